@@ -1,0 +1,84 @@
+"""Compiles a source into a constraint, from which each sequence gets a processor."""
+
+import sys
+from collections.abc import Collection, Mapping, Sequence
+
+from .errors import BudgetError, ConstraintError
+from .lark import LarkWriter
+from .masks import compile_matcher
+from .notations import compile_language
+from .processor import Options, Processor
+from .sources import Source
+from .state import MAX_ENDING
+from .vocabulary import Vocabulary
+from .witness import Answer, first_witness
+
+_RECURSION_LIMIT = 6000
+"""Python's default of 1,000 is too low for a schema that is nested 128 deep."""
+
+
+class Constraint:
+    """Immutable, and safe to share between sequences and threads."""
+
+    def __init__(self, source: Source, vocabulary: Vocabulary) -> None:
+        writer = LarkWriter()
+        language = compile_language(source, vocabulary, writer)
+        witness = first_witness(language.start, vocabulary)
+        if witness is None:
+            raise ConstraintError(
+                "The constraint is unsatisfiable: no answer was found that meets it, that this "
+                f"model's vocabulary can spell, and that is under {MAX_ENDING:,} characters."
+            )
+        lark = writer.grammar(language.rule)
+        self.vocabulary = vocabulary
+        self.warnings = language.warnings
+        self.min_tokens = len(witness.tokens)
+        """The smallest budget that it accepts, not counting EOS."""
+        self.shortest = vocabulary.decode(witness.tokens)
+        self.size_bytes = 200_000 + 200 * len(lark) + 10 * len(witness.data)
+        """An estimate of the memory that it holds once in use."""
+        self._start = language.start
+        self._witness = witness
+        self._matcher = compile_matcher(lark, vocabulary)
+
+    def accepts(self, text: str) -> bool:
+        """Whether `text` is an answer that this constraint can give."""
+        state = self._start.feed(text.encode())
+        return state is not None and state.accepting
+
+    def processor(
+        self,
+        max_tokens: int,
+        jump: bool = True,
+        *,
+        close: bool = True,
+        min_tokens: int = 0,
+        stop: Sequence[str] = (),
+        part_limits: Mapping[str, int] | None = None,
+        unclosed_parts: Collection[str] = (),
+    ) -> Processor:
+        """A processor for one answer of at most `max_tokens`, not counting the EOS that ends it.
+
+        jump: emit forced tokens at once. Without it, `advance` returns one token or none.
+        close: end validly within the budget. Without it, the answer is cut off there.
+        min_tokens: withhold EOS until then, as far as the constraint can go on.
+        stop: end before any of these strings, where the text before it is a complete answer.
+        part_limits: close each named part of a composed answer after so many tokens.
+        unclosed_parts: cut these parts off at the budget, and never complete them.
+        """
+        if close and max_tokens < self.min_tokens:
+            raise BudgetError(max_tokens, self.min_tokens)
+        answer = Answer(self.vocabulary, self._matcher.deep_copy(), self._start, self._witness)
+        options = Options(
+            max_tokens, jump, close, min_tokens, stop, part_limits or {}, unclosed_parts
+        )
+        return Processor(answer, self.vocabulary, options)
+
+
+def compile_constraint(source: Source, vocabulary: Vocabulary) -> Constraint:
+    """Raises `ConstraintError` unless all of `source` can be enforced."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    try:
+        return Constraint(source, vocabulary)
+    except RecursionError:
+        raise ConstraintError("The constraint is nested too deeply. Flatten it.") from None

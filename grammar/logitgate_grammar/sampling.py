@@ -1,0 +1,36 @@
+"""Valid examples of a constraint, with no model."""
+
+import random
+
+from . import masks
+from .constraint import Constraint
+
+_MAX_TRIES = 24
+
+
+def sample(constraint: Constraint, *, seed: int | None = None, max_tokens: int = 256) -> str:
+    """A random valid answer of at most `max_tokens`. The same seed gives the same answer."""
+    chance = random.Random(seed)
+    processor = constraint.processor(max_tokens)
+    row = masks.new_row(constraint.vocabulary)
+    tokens = processor.start()
+    while not processor.finished:
+        processor.fill_mask(row)
+        tokens += processor.advance(_pick(constraint, row, chance))
+    return constraint.vocabulary.decode(tokens)
+
+
+def _pick(constraint: Constraint, row: masks.Row, chance: random.Random) -> int:
+    """Favours plain words and the ends of things: a uniform pick would hardly ever end a string."""
+    vocabulary = constraint.vocabulary
+    allowed = masks.allowed_tokens(row)
+    if chance.random() < 0.25:
+        closers = [*vocabulary.eos_tokens]
+        closers += [token for mark in '"}],' for token in vocabulary.encode(mark)[:1]]
+        if available := [token for token in closers if token in allowed]:
+            return chance.choice(available)
+    for _ in range(_MAX_TRIES):
+        token = int(allowed[chance.randrange(len(allowed))])
+        if vocabulary.token_bytes(token).strip().isalnum() or len(allowed) < 1000:
+            break
+    return token

@@ -1,0 +1,72 @@
+"""Spells bytes in as few tokens as it can."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+Tokens = tuple[int, ...]
+
+_CHUNK = 256
+_MAX_REMEMBERED = 60_000
+
+
+class Speller:
+    """A shortest path over tokens, found from the end.
+
+    One ending differs from the last at its front, so remembering suffixes leaves little to do.
+    Long texts are cut into chunks, also counted from the end, at a cost of a token each at most.
+    """
+
+    def __init__(self, tokens: Mapping[bytes, int]) -> None:
+        self._prefixes = {piece[:end]: -1 for piece in tokens for end in range(1, len(piece))}
+        self._prefixes.update(tokens)
+        self.longest = max(map(len, tokens))
+        self._suffixes: dict[bytes, Tokens | None] = {b"": ()}
+        self._spell_chunks = lru_cache(maxsize=64)(self._join_chunks)
+
+    def spell(self, data: bytes) -> Tokens | None:
+        """None if the vocabulary lacks a byte of `data`."""
+        if len(data) <= _CHUNK:
+            return self._spell_short(data)
+        cut = _character_start(data, len(data) % _CHUNK)
+        front, back = self._spell_short(data[:cut]), self._spell_chunks(data[cut:])
+        return None if front is None or back is None else front + back
+
+    def _join_chunks(self, data: bytes) -> Tokens | None:
+        tokens: list[int] = []
+        start = 0
+        for cut in range(len(data) % _CHUNK, len(data) + 1, _CHUNK):
+            end = _character_start(data, cut)
+            if (chunk := self._spell_short(data[start:end])) is None:
+                return None
+            tokens += chunk
+            start = end
+        return tuple(tokens)
+
+    def _spell_short(self, data: bytes) -> Tokens | None:
+        if len(self._suffixes) > _MAX_REMEMBERED:
+            self._suffixes = {b"": ()}
+        suffixes = self._suffixes  # another thread may replace it meanwhile
+        known = 0
+        while data[known:] not in suffixes:
+            known += 1
+        for start in reversed(range(known)):
+            suffixes[data[start:]] = self._best(data[start:], suffixes)
+        return suffixes[data]
+
+    def _best(self, data: bytes, suffixes: dict[bytes, Tokens | None]) -> Tokens | None:
+        first, best = -1, None
+        for end in range(1, len(data) + 1):
+            token = self._prefixes.get(data[:end])
+            if token is None:
+                break
+            rest = suffixes[data[end:]] if token >= 0 else None
+            if rest is not None and (best is None or len(rest) <= len(best)):
+                first, best = token, rest
+        return None if best is None else (first, *best)
+
+
+def _character_start(data: bytes, index: int) -> int:
+    """Some vocabularies have tokens for whole characters only."""
+    while index < len(data) and data[index] & 0xC0 == 0x80:
+        index += 1
+    return index

@@ -1,0 +1,54 @@
+"""What every notation compiles to: an exact recogniser, and a grammar for llguidance's masks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+MAX_ENDING = 1 << 20
+"""No ending longer than this many characters is built: no budget could hold one."""
+
+
+class State(ABC):
+    """An immutable point in an answer. It alone decides what is valid; masks may be looser."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def feed(self, data: bytes) -> "State | None":
+        """The state after `data`, which may end inside a character, or None if that is invalid.
+
+        A state may still be a dead end. It is alive if it has an ending.
+        """
+
+    @abstractmethod
+    def endings(self) -> Iterator[bytes]:
+        """A few ways to complete the answer, the shortest first. Each of them must be valid."""
+
+    @property
+    @abstractmethod
+    def accepting(self) -> bool:
+        """Whether the answer is complete and valid as it stands."""
+
+    @property
+    def has_loose_mask(self) -> bool:
+        """Whether llguidance is likely to allow tokens here that lead nowhere."""
+        return False
+
+    @property
+    def pointer(self) -> str | None:
+        """The JSON Pointer of the value being written, in a JSON answer."""
+        return None
+
+    @property
+    def part(self) -> str | None:
+        """The name of the part being written, in a composed answer."""
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Language:
+    """A compiled notation. `rule` names a superset of it in the Lark grammar being written."""
+
+    start: State
+    rule: str
+    warnings: tuple[str, ...] = ()

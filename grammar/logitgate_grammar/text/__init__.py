@@ -1,0 +1,1 @@
+"""Languages of characters, as lazy automata: the base of patterns, choices, GBNF and strings."""

@@ -1,0 +1,115 @@
+"""The guarantee: an answer grows only by steps that come with proof that it can still end."""
+
+import math
+from collections.abc import Iterator
+from enum import Enum, auto
+from itertools import islice
+from typing import NamedTuple
+
+from llguidance import LLMatcher
+
+from .speller import Tokens
+from .state import State
+from .vocabulary import Vocabulary
+
+_MAX_ENDINGS = 8
+_VERIFIED_TOKENS = 24
+"""llguidance checks the front of a witness. Further on, endings repeat those checked before."""
+
+
+class Witness(NamedTuple):
+    """A valid ending, and a way to spell it."""
+
+    data: bytes
+    tokens: Tokens
+
+
+class Step(NamedTuple):
+    """Tokens that may be added, with the state and the witness that follow them."""
+
+    tokens: Tokens
+    data: bytes
+    state: State
+    witness: Witness
+
+
+class Refusal(Enum):
+    DEAD_END = auto()
+    OVER_BUDGET = auto()
+
+
+class Answer:
+    """The answer so far. It always holds a witness, so it can always take one more `Step`."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, matcher: LLMatcher, state: State, witness: Witness
+    ) -> None:
+        self._pieces = vocabulary.pieces
+        self._speller = vocabulary.speller
+        self.matcher = matcher
+        self.state = state
+        self.witness = witness
+        self.length = 0
+
+    def propose(self, tokens: Tokens, room: float) -> Step | Refusal:
+        """The step that adds `tokens`, if they and an ending fit in `room` tokens."""
+        data = b"".join([self._pieces[token] for token in tokens])
+        state = self.state.feed(data) if data else None
+        if state is None:
+            return Refusal.DEAD_END
+        held = self.witness
+        if held.tokens[: len(tokens)] == tokens and len(held.tokens) <= room:
+            rest = Witness(held.data[len(data) :], held.tokens[len(tokens) :])
+            return Step(tokens, data, state, rest)
+        refusal = Refusal.DEAD_END
+        for ending in self._endings(data, state):
+            spelled = self._spell(ending, room - len(tokens))
+            if spelled is Refusal.OVER_BUDGET:
+                refusal = spelled
+            elif isinstance(spelled, tuple) and self._verify(tokens + spelled[:_VERIFIED_TOKENS]):
+                return Step(tokens, data, state, Witness(ending, spelled))
+        return refusal
+
+    def towards_the_end(self) -> Step:
+        """The step that takes the witness's next token, which is always possible."""
+        step = self.propose(self.witness.tokens[:1], math.inf)
+        if isinstance(step, Refusal):
+            raise RuntimeError(f"The recogniser rejects its ending {self.witness.data[:80]!r}.")
+        return step
+
+    def other_first_tokens(self) -> list[int]:
+        """How the other known endings begin."""
+        spellings = map(self._speller.spell, islice(self.state.endings(), _MAX_ENDINGS))
+        return [tokens[0] for tokens in spellings if tokens]
+
+    def take(self, step: Step) -> None:
+        self.matcher.consume_tokens(list(step.tokens))
+        self.state = step.state
+        self.witness = step.witness
+        self.length += len(step.tokens)
+
+    def _endings(self, data: bytes, state: State) -> Iterator[bytes]:
+        if self.witness.data.startswith(data):
+            yield self.witness.data[len(data) :]
+        yield from islice(state.endings(), _MAX_ENDINGS)
+
+    def _spell(self, ending: bytes, room: float) -> Tokens | Refusal:
+        if len(ending) > room * self._speller.longest:
+            return Refusal.OVER_BUDGET
+        tokens = self._speller.spell(ending)
+        if tokens is None:
+            return Refusal.DEAD_END
+        return tokens if len(tokens) <= room else Refusal.OVER_BUDGET
+
+    def _verify(self, tokens: Tokens) -> bool:
+        return self.matcher.validate_tokens(list(tokens)) == len(tokens)
+
+
+def first_witness(state: State, vocabulary: Vocabulary) -> Witness | None:
+    """The cheapest ending of an empty answer that the recogniser confirms."""
+    witnesses = []
+    for ending in islice(state.endings(), _MAX_ENDINGS):
+        tokens = vocabulary.speller.spell(ending)
+        if tokens is not None and (end := state.feed(ending)) is not None and end.accepting:
+            witnesses.append(Witness(ending, tokens))
+    return min(witnesses, key=lambda witness: len(witness.tokens), default=None)

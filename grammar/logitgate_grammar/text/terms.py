@@ -318,17 +318,17 @@ def either(terms: Iterable[Term]) -> Term:
 def _factor(members: Iterable[Term]) -> Term:
     """Merges the stacks that have one top, which keeps ambiguous grammars polynomial."""
     stacks: dict[Term, list[Term]] = {}
-    single = CharSet()
+    ranges: list[tuple[int, int]] = []
     for member in members:
         if isinstance(member, Chars):
-            single |= member.chars
+            ranges += member.chars.ranges()
         else:
             stacks.setdefault(split(member)[0], []).append(member)
     merged = [
         concat(top, either(split(stack)[1] for stack in same)) if len(same) > 1 else same[0]
         for top, same in stacks.items()
     ]
-    merged += options(chars(single))
+    merged += options(chars(CharSet.from_ranges(ranges)))
     if len(merged) == 1:
         return merged[0]
     return _intern(frozenset(m.serial for m in merged), lambda: Either(tuple(merged)))
@@ -373,6 +373,11 @@ def optional(term: Term) -> Term:
 
 def non_empty(term: Term) -> Term:
     return both(term, negate(EMPTY_TEXT)) if term.nullable else term
+
+
+def without(texts: Iterable[str]) -> Term:
+    """Any text in which none of `texts` occurs."""
+    return negate(concat(ANY_TEXT, words(texts), ANY_TEXT))
 
 
 def walk(root: Term) -> Iterator[Term]:

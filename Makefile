@@ -1,0 +1,45 @@
+# `make serve ARGS="--port 9000"` passes flags on. `make setup DEVICE=cpu` overrides the detection.
+DEVICE ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
+UV ?= $(or $(shell command -v uv),.tools/bin/uv)
+BIN := .venv/bin
+READY := .venv/.ready-$(DEVICE)
+
+.PHONY: setup serve test lint format check bench validity
+
+setup: $(READY)
+
+serve: setup
+	$(BIN)/logitgate serve $(ARGS)
+
+test: setup
+	$(BIN)/pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: setup
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+check:
+	.ci/run
+
+bench: setup
+	$(BIN)/python -m loadtests.speed $(ARGS)
+
+validity: setup
+	$(BIN)/python -m loadtests.validity $(ARGS)
+
+$(READY): pyproject.toml | $(filter .tools/%,$(UV))
+	$(UV) sync --extra $(DEVICE)
+	@rm -f .venv/.ready-*
+	@touch $@
+
+# Through pip where there is one, which honours the machine's own package index.
+.tools/bin/uv:
+	python3 -m pip install --quiet --target .tools uv \
+	  || curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL=.tools/bin sh
+	test -x $@

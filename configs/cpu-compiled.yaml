@@ -1,0 +1,3 @@
+# Faster steps on a CPU, for a slower start. It needs a C++ compiler.
+engine:
+  enforce-eager: false

@@ -1,0 +1,1 @@
+"""The HTTP front end: OpenAI's wire formats in, generations out, and back."""

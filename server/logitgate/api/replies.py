@@ -1,0 +1,140 @@
+"""Makes whole and streamed replies from the one stream of events."""
+
+import time
+import uuid
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import aclosing
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from fastapi import Request, Response
+from pydantic import BaseModel
+
+from logitgate.api.fields import GenerationRequest
+from logitgate.api.transport import EventStream, unless_disconnected
+from logitgate.generation import Delta, Event, Finish, Generation
+from logitgate.pipeline import Pipeline, Run
+
+ChoiceT = TypeVar("ChoiceT", bound=BaseModel)
+
+
+class Usage(BaseModel):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+
+
+class Reply(BaseModel, Generic[ChoiceT]):
+    """A whole reply, or one chunk of a stream."""
+
+    id: str
+    object: str
+    created: int
+    model: str
+    choices: list[ChoiceT]
+    usage: Usage | None = None
+    warnings: list[str] | None = None
+
+
+class Ending(BaseModel):
+    """What each endpoint's choices have in common."""
+
+    index: int
+    finish_reason: Literal["stop", "length"] | None = None
+    closed_at: str | int | None = None
+
+    @staticmethod
+    def of(event: Event) -> dict[str, Any]:
+        if isinstance(event, Delta):
+            return {"index": event.index}
+        return {"index": event.index, "finish_reason": event.reason, "closed_at": event.closed_at}
+
+
+class Dialect(Protocol):
+    """How an endpoint spells its choices."""
+
+    id_prefix: str
+    whole_object: str
+    chunk_object: str
+
+    def whole(self, delta: Delta, finish: Finish) -> BaseModel: ...
+
+    def opening(self, index: int) -> BaseModel | None: ...
+
+    def chunk(self, event: Event) -> BaseModel: ...
+
+
+async def respond(
+    http: Request,
+    pipeline: Pipeline,
+    request: GenerationRequest,
+    generations: Sequence[Generation],
+    dialect: Dialect,
+) -> Response:
+    run = await pipeline.start(generations)
+    writer = _Writer(run, dialect, pipeline.settings.model_name)
+    if request.stream:
+        return EventStream(writer.chunks(request.stream_options.include_usage), pipeline.metrics)
+    reply = await unless_disconnected(http.receive, writer.whole())
+    if reply is None:
+        return Response(status_code=499)  # for the access log; nobody is listening
+    return Response(reply.model_dump_json(), media_type="application/json")
+
+
+class _Writer:
+    def __init__(self, run: Run, dialect: Dialect, model: str) -> None:
+        self._run = run
+        self._dialect = dialect
+        self._head = {
+            "id": f"{dialect.id_prefix}-{uuid.uuid4().hex}",
+            "created": int(time.time()),
+            "model": model,
+        }
+        self._unsent_warnings = list(run.warnings)
+        self._finishes: dict[int, Finish] = {}
+
+    async def whole(self) -> BaseModel:
+        deltas: list[list[Delta]] = [[] for _ in range(self._run.choices)]
+        async with aclosing(self._run.events) as events:
+            async for event in events:
+                if isinstance(event, Delta):
+                    deltas[event.index].append(event)
+                else:
+                    self._finishes[event.index] = event
+        choices = (
+            self._dialect.whole(_joined(index, pieces), self._finishes[index])
+            for index, pieces in enumerate(deltas)
+        )
+        return self._reply(self._dialect.whole_object, choices, self._usage())
+
+    async def chunks(self, include_usage: bool) -> AsyncGenerator[BaseModel, None]:
+        kind = self._dialect.chunk_object
+        async with aclosing(self._run.events) as events:
+            # The SDK needs choices to first appear in index order.
+            for opening in filter(None, map(self._dialect.opening, range(self._run.choices))):
+                yield self._reply(kind, [opening])
+            async for event in events:
+                if isinstance(event, Finish):
+                    self._finishes[event.index] = event
+                yield self._reply(kind, [self._dialect.chunk(event)])
+        if include_usage:
+            yield self._reply(kind, [], self._usage())
+
+    def _reply(
+        self, kind: str, choices: Iterable[BaseModel], usage: Usage | None = None
+    ) -> BaseModel:
+        warnings, self._unsent_warnings = self._unsent_warnings or None, []
+        return Reply[Any](
+            **self._head, object=kind, choices=list(choices), usage=usage, warnings=warnings
+        )
+
+    def _usage(self) -> Usage:
+        prompt = self._run.prompt_tokens
+        completion = sum(finish.tokens for finish in self._finishes.values())
+        return Usage(
+            prompt_tokens=prompt, completion_tokens=completion, total_tokens=prompt + completion
+        )
+
+
+def _joined(index: int, deltas: Sequence[Delta]) -> Delta:
+    logprobs = tuple(logprob for delta in deltas for logprob in delta.logprobs)
+    return Delta(index, "".join(delta.text for delta in deltas), logprobs)

@@ -1,0 +1,54 @@
+"""`logitgate serve`."""
+
+import argparse
+import os
+from typing import Any
+
+from logitgate.engine import hardware
+from logitgate.settings import Settings, load_settings
+
+_FLAGS = {name: field for name, field in Settings.model_fields.items() if name != "engine"}
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser(
+        "serve",
+        help="serve a model",
+        allow_abbrev=False,
+        epilog="Each flag is also a LOGITGATE_* variable and a key of a profile. "
+        "Any other flag, such as --max-model-len, goes to vLLM's engine.",
+    )
+    parser.set_defaults(run=_run)
+    add_settings(parser)
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config",
+        default=os.environ.get("LOGITGATE_CONFIG"),
+        help="a YAML profile, by path or bundled name, laid over the cpu or gpu one",
+    )
+    for name, field in _FLAGS.items():
+        shown = not field.is_required() and field.default is not None
+        parser.add_argument(
+            f"--{name.replace('_', '-')}",
+            action=argparse.BooleanOptionalAction if field.annotation is bool else "store",
+            default=argparse.SUPPRESS,
+            help=f"{field.description}{f' (default: {field.default})' if shown else ''}",
+        )
+
+
+def read_settings(args: argparse.Namespace) -> Settings:
+    flags = {name: value for name, value in vars(args).items() if name in _FLAGS}
+    profiles = [hardware.device(), *filter(None, [args.config])]
+    settings = load_settings(*profiles, flags=flags)
+    return settings.model_copy(update={"engine": hardware.engine_defaults() | settings.engine})
+
+
+def _run(args: argparse.Namespace) -> None:
+    settings = read_settings(args)
+    # vLLM and OpenMP read their variables on import.
+    os.environ.update(hardware.environment(settings.log_level))
+    from logitgate.server import serve
+
+    serve(settings, args.engine_flags)

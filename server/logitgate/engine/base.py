@@ -1,0 +1,73 @@
+"""What the server needs from an engine."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from logitgate.generation import FinishReason, Logprob, Sampling
+from logitgate_grammar import Constraint, Outcome, Processor, Vocabulary
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    vocabulary: Vocabulary
+    context_length: int
+    sampling: Sampling = field(default_factory=Sampling)
+    """What the model's authors recommend, for fields that a request leaves out."""
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """All it takes to build a sequence's processor, in a form that can cross processes."""
+
+    source_text: str
+    max_tokens: int
+    min_tokens: int = 0
+    stop: tuple[str, ...] = ()
+    jump: bool = True
+    close: bool = True
+    opening: tuple[int, ...] = ()
+    """The forced tokens that the job's prompt already ends with."""
+
+    def start(self, constraint: Constraint) -> tuple[Processor, tuple[int, ...]]:
+        """A processor, and the opening that it has moved past."""
+        processor = constraint.processor(
+            self.max_tokens, self.jump, close=self.close, min_tokens=self.min_tokens, stop=self.stop
+        )
+        return processor, tuple(processor.start()) if self.jump else ()
+
+
+@dataclass(frozen=True)
+class Job:
+    """One sequence. Under guidance, the processor alone decides when it ends."""
+
+    prompt: tuple[int, ...]
+    sampling: Sampling
+    max_tokens: int
+    """Counts the end token, as vLLM does."""
+    min_tokens: int = 0
+    ignore_eos: bool = False
+    guidance: Guidance | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """The tokens that a sequence gained, without the end token."""
+
+    tokens: tuple[int, ...]
+    logprobs: tuple[Logprob, ...] = ()
+    end: FinishReason | None = None
+    outcome: Outcome | None = None
+    """Comes with the last step of a guided job."""
+
+
+class Engine(Protocol):
+    @property
+    def model(self) -> ModelInfo: ...
+
+    @property
+    def is_alive(self) -> bool: ...
+
+    def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        """Raises EngineError. Closing the generator frees the sequence's slot."""
+        ...

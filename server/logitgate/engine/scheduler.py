@@ -1,0 +1,132 @@
+"""The seam: a vLLM scheduler that masks, jumps and vetoes. It runs in the engine's process.
+
+A logits processor cannot skip a step, so this overrides private methods of vLLM's scheduler.
+`compatibility.py` checks at start-up that they are the ones this was written for.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+from vllm.sampling_params import StructuredOutputsParams
+from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
+from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.request import Request, RequestStatus
+from vllm.v1.structured_output.request import StructuredOutputRequest
+
+from logitgate.engine.guide import KEY, Guide, build_guide
+from logitgate.grammar_service import GrammarService
+from logitgate.metrics import Metrics
+from logitgate_grammar import Vocabulary
+
+
+def load_vocabulary(model_config: Any) -> Vocabulary:
+    """Both processes build theirs here, so that they agree."""
+    return Vocabulary.from_pretrained(
+        model_config.tokenizer,
+        size=model_config.get_vocab_size(),
+        revision=model_config.tokenizer_revision,
+    )
+
+
+class GuidedScheduler(Scheduler):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        vocabulary = load_vocabulary(self.vllm_config.model_config)
+        cache_bytes = self.vllm_config.additional_config[KEY]["constraint_cache_bytes"]
+        self._grammars = GrammarService(vocabulary, cache_bytes, Metrics())
+        # Torch drops the GIL at every operation. At Python's 5 ms, a compile in another thread
+        # would keep it that long each time, and stretch one forward pass to seconds.
+        sys.setswitchinterval(5e-5)
+        self._mask_words = -(-vocabulary.size // 32)
+        # The model runner keeps its own copy of each history, made of what it sampled.
+        # These requests have departed from that copy.
+        self._rewritten: set[str] = set()
+        self._announcements: list[NewRequestData] = []
+
+    def add_request(self, request: Request) -> None:
+        extra_args = request.sampling_params and request.sampling_params.extra_args
+        if extra_args and KEY in extra_args:
+            # Popped, or each announcement would carry the constraint to the workers again.
+            guide = build_guide(extra_args.pop(KEY), self._grammars)
+            request.structured_output_request = StructuredOutputRequest(
+                params=StructuredOutputsParams(json_object=True),  # required, and never read
+                _grammar=guide,
+            )
+            request.status = RequestStatus.WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR
+        super().add_request(request)
+
+    def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
+        output = super().schedule(*args, **kwargs)
+        output.scheduled_new_reqs += self._announcements
+        self._announcements = []
+        # This also covers resumed requests on the V2 runner, which vLLM announces by itself.
+        self._rewritten.difference_update(data.req_id for data in output.scheduled_new_reqs)
+        self._rewritten -= output.finished_req_ids
+        return output
+
+    def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
+        if not scheduler_output.has_structured_output_requests:
+            return None
+        scheduled = map(self.requests.get, scheduler_output.num_scheduled_tokens)
+        guided = [r for r in scheduled if r and r.use_structured_output and not r.is_prefill_chunk]
+        if not guided:
+            return None
+        # A new array each step: a worker may still be copying the last one.
+        masks = np.zeros((len(guided), self._mask_words), np.int32)
+        for request, row in zip(guided, masks, strict=True):
+            _guide(request).fill_mask(row)
+        return GrammarOutput([request.request_id for request in guided], masks, [0] * len(guided))
+
+    def _update_request_with_output(
+        self, request: Request, new_token_ids: list[int], is_stale: bool = False
+    ) -> tuple[list[int], bool]:
+        emitted: list[int] | None = new_token_ids
+        if request.use_structured_output:
+            emitted = self._advance(request, new_token_ids[0], is_stale)
+        if emitted is None:
+            request.status = RequestStatus.FINISHED_ERROR
+            return [], True
+        emitted, stopped = super()._update_request_with_output(request, emitted, is_stale)
+        if stopped and request.use_structured_output:
+            request.stop_reason = _guide(request).report
+        return emitted, stopped
+
+    def _advance(self, request: Request, token: int, is_stale: bool) -> list[int] | None:
+        guide = _guide(request)
+        emitted = guide.advance(token)
+        if emitted == [] and not is_stale:  # stale: preempted since, and starting over anyway
+            request.num_computed_tokens -= 1  # a veto samples the same position again
+        # Until its first announcement, V1 drops a vetoed token by itself. Leaving it to do so
+        # keeps the penalties of a request that never jumps.
+        if emitted != [token] and (guide.jumps or self.use_v2_model_runner):
+            self._rewritten.add(request.request_id)
+        return emitted
+
+    def _make_cached_request_data(
+        self, running_reqs: list[Request], resumed_reqs: list[Request], *rest: Any
+    ) -> Any:
+        """Sends rewritten requests as new ones, even when they resume from a preemption."""
+        rewritten = self._rewritten
+        self._announcements = [
+            self._announce(r) for r in (*running_reqs, *resumed_reqs) if r.request_id in rewritten
+        ]
+        return super()._make_cached_request_data(
+            [request for request in running_reqs if request.request_id not in rewritten],
+            [request for request in resumed_reqs if request.request_id not in rewritten],
+            *rest,
+        )
+
+    def _announce(self, request: Request) -> NewRequestData:
+        blocks = self.kv_cache_manager.get_block_ids(request.request_id)
+        data = NewRequestData.from_request(request, blocks)
+        if self.use_v2_model_runner:
+            data.prefill_token_ids = list(request.all_token_ids)
+        else:
+            data.prompt_token_ids = list(request.all_token_ids)
+        return data
+
+
+def _guide(request: Request) -> Guide:
+    guide: Guide = request.structured_output_request.grammar
+    return guide

@@ -1,0 +1,47 @@
+"""Every error that the server raises on purpose. `api/errors.py` maps them to HTTP.
+
+LogitgateError
+    StartupError            the server cannot run as configured
+    RequestError            the caller can mend the request
+        UnknownModelError
+    EngineError             the engine failed this request
+        EngineDownError
+    InvalidAnswerError      the safety net stopped an answer
+"""
+
+
+class LogitgateError(Exception):
+    code: str | None = None
+    param: str | None = None
+
+
+class StartupError(LogitgateError):
+    pass
+
+
+class RequestError(LogitgateError):
+    def __init__(self, message: str, *, param: str | None, code: str = "invalid_value") -> None:
+        super().__init__(message)
+        self.param = param
+        self.code = code
+
+
+class UnknownModelError(RequestError):
+    def __init__(self, asked: str, served: str) -> None:
+        message = f"The model {asked!r} is not served here. This server has {served!r}."
+        super().__init__(message, param="model", code="model_not_found")
+
+
+class EngineError(LogitgateError):
+    code = "engine_error"
+
+
+class EngineDownError(EngineError):
+    code = "engine_down"
+
+    def __init__(self) -> None:
+        super().__init__("The engine has stopped. The server's log says why.")
+
+
+class InvalidAnswerError(LogitgateError):
+    code = "invalid_answer"

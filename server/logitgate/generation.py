@@ -1,0 +1,91 @@
+"""What every endpoint asks for, and the events that it gets back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from logitgate_grammar import Source
+
+OnLength = Literal["close", "accept", "truncate"]
+FinishReason = Literal["stop", "length"]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a token is picked among those allowed. The names are OpenAI's and vLLM's."""
+
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+    min_p: float = 0.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    seed: int | None = None
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    logprobs: int | None = None
+    """How many alternatives to report beside each token; None reports nothing."""
+
+    @property
+    def allows_jumps(self) -> bool:
+        # A jumped token has no logprob, and vLLM would read another request's row for it.
+        # Its V1 runner takes a jumped history for prompt, which these two penalties skip.
+        return self.logprobs is None and not (self.presence_penalty or self.frequency_penalty)
+
+
+@dataclass(frozen=True)
+class Params:
+    """The endpoint's names for the parts of a generation, so that errors can point at them."""
+
+    prompt: str = "prompt"
+    constraint: str | None = None
+    max_tokens: str = "max_tokens"
+
+
+@dataclass(frozen=True)
+class Generation:
+    """`n` answers to one prompt. None stands for the server's default."""
+
+    prompt: tuple[int, ...]
+    sampling: Sampling = Sampling()
+    source: Source | None = None
+    n: int = 1
+    max_tokens: int | None = None
+    min_tokens: int = 0
+    ignore_eos: bool = False
+    stop: tuple[str, ...] = ()
+    on_length: OnLength | None = None
+    jump: bool | None = None
+    params: Params = Params()
+
+
+@dataclass(frozen=True)
+class Logprob:
+    token: int
+    logprob: float
+    top: tuple[tuple[int, float], ...]
+    """The likeliest allowed tokens with their logprobs, best first."""
+
+
+@dataclass(frozen=True)
+class Delta:
+    """More of a choice's text. It holds whole characters and is never taken back."""
+
+    index: int
+    text: str
+    logprobs: tuple[Logprob, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finish:
+    """A choice's last event."""
+
+    index: int
+    reason: FinishReason
+    tokens: int
+    """The answer's length, without the end token."""
+    closed_at: str | int | None = None
+    """Where the budget first stepped in: a JSON Pointer, or else a character offset."""
+
+
+Event = Delta | Finish

@@ -1,0 +1,135 @@
+"""Settles a generation's budget and defaults, and makes one engine job for each choice.
+
+Whatever is wrong with a request shows here, before any stream starts.
+"""
+
+import random
+from dataclasses import dataclass, replace
+
+from logitgate.engine.base import Guidance, Job, ModelInfo
+from logitgate.errors import RequestError
+from logitgate.generation import Generation, OnLength, Sampling
+from logitgate.settings import Settings
+from logitgate_grammar import BudgetError, Constraint, Outcome, dump_source
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one choice is produced."""
+
+    generation: Generation
+    on_length: OnLength
+    opening: tuple[int, ...]
+    """The answer's forced first tokens. They ride in the job's prompt and cost no step."""
+    work: Job | Outcome
+    """What the engine has to do, or the outcome if the opening is the whole answer."""
+
+
+def plan_choices(
+    generation: Generation, constraint: Constraint | None, model: ModelInfo, settings: Settings
+) -> list[Plan]:
+    """Raises RequestError. May block for milliseconds."""
+    _check_tokens(generation, model)
+    plan = _Planner(generation, model, settings).plan(constraint)
+    return [_for_choice(plan, index) for index in range(generation.n)]
+
+
+class _Planner:
+    def __init__(self, generation: Generation, model: ModelInfo, settings: Settings) -> None:
+        self._generation = generation
+        self._model = model
+        self._on_length = generation.on_length or settings.on_length
+        jump = settings.jump_forward if generation.jump is None else generation.jump
+        self._jump = jump and generation.sampling.allows_jumps
+        self._asked = generation.max_tokens or settings.default_max_tokens
+        # One position is kept for the end token, which the budget does not count.
+        self._room = model.context_length - len(generation.prompt) - 1
+        self._budget = min(self._asked, self._room)
+        self._min_tokens = min(generation.min_tokens, self._budget)
+
+    def plan(self, constraint: Constraint | None) -> Plan:
+        if self._room < 1:
+            raise self._context_error(1)
+        return self._free() if constraint is None else self._constrained(constraint)
+
+    def _free(self) -> Plan:
+        asked = self._generation
+        job = Job(asked.prompt, asked.sampling, self._budget, self._min_tokens, asked.ignore_eos)
+        return Plan(asked, self._on_length, (), job)
+
+    def _constrained(self, constraint: Constraint) -> Plan:
+        asked, guidance = self._generation, self._guidance()
+        try:
+            processor, opening = guidance.start(constraint)
+        except BudgetError as error:
+            raise self._budget_error(error.needed) from error
+        if processor.finished:
+            return Plan(asked, self._on_length, opening[:-1], processor.outcome)
+        job = Job(
+            prompt=asked.prompt + opening,
+            sampling=asked.sampling,
+            max_tokens=self._budget - len(opening) + 1,
+            guidance=replace(guidance, opening=opening),
+        )
+        return Plan(asked, self._on_length, opening, job)
+
+    def _guidance(self) -> Guidance:
+        asked = self._generation
+        assert asked.source is not None
+        return Guidance(
+            source_text=dump_source(asked.source),
+            max_tokens=self._budget,
+            min_tokens=self._budget if asked.ignore_eos else self._min_tokens,
+            stop=asked.stop,
+            jump=self._jump,
+            close=self._on_length != "truncate",
+        )
+
+    def _budget_error(self, needed: int) -> RequestError:
+        if needed > self._room:
+            return self._context_error(needed)
+        param = self._generation.params.max_tokens
+        limit = param if self._generation.max_tokens else "the server's default budget"
+        return RequestError(
+            f"The shortest valid answer takes {needed} tokens, but {limit} is {self._asked}. "
+            f"Set {param} to at least {needed}.",
+            param=param,
+            code="budget_too_small",
+        )
+
+    def _context_error(self, needed: int) -> RequestError:
+        return RequestError(
+            f"The prompt takes {len(self._generation.prompt)} tokens and the answer needs at least "
+            f"{needed} and an end token, but the model's maximum context length is "
+            f"{self._model.context_length}. Shorten the prompt.",
+            param=self._generation.params.prompt,
+            code="context_length_exceeded",
+        )
+
+
+def _check_tokens(generation: Generation, model: ModelInfo) -> None:
+    if not generation.prompt:
+        raise RequestError("The prompt is empty.", param=generation.params.prompt)
+    size = model.vocabulary.size
+    given = {
+        generation.params.prompt: generation.prompt,
+        "logit_bias": tuple(generation.sampling.logit_bias),
+    }
+    for param, tokens in given.items():
+        for token in tokens:
+            if not 0 <= token < size:
+                reason = f"{param} has the token id {token}; this model's go from 0 to {size - 1}."
+                raise RequestError(reason, param=param)
+
+
+def _for_choice(plan: Plan, index: int) -> Plan:
+    if index == 0 or not isinstance(plan.work, Job):
+        return plan
+    return replace(plan, work=replace(plan.work, sampling=_reseeded(plan.work.sampling, index)))
+
+
+def _reseeded(sampling: Sampling, index: int) -> Sampling:
+    """Not `seed + index`, which would make neighbouring seeds share their choices."""
+    if sampling.seed is None:
+        return sampling
+    return replace(sampling, seed=random.Random(f"{sampling.seed}/{index}").getrandbits(63))

@@ -1,0 +1,122 @@
+"""The life of the server's process: load, prove the engine, listen, shut down."""
+
+import asyncio
+import json
+import logging
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import uvicorn
+
+from logitgate.api.app import create_app
+from logitgate.errors import StartupError
+from logitgate.generation import Delta, Generation
+from logitgate.pipeline import Pipeline
+from logitgate.prompts import Prompter
+from logitgate.settings import Settings
+from logitgate_grammar import Choice
+
+_PROGRESS_SECONDS = 10
+_DRAIN_SECONDS = 30
+
+
+def serve(settings: Settings, engine_flags: Sequence[str]) -> None:
+    logging.basicConfig(level=settings.log_level.upper(), format="%(levelname)s %(message)s")
+    # By default SIGTERM would skip the clean-up and leave the engine's processes behind.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with ExitStack() as stack:
+        listener = stack.enter_context(_bind(settings))  # first, so that a taken port fails fast
+        with _progress(f"Loading {settings.model}"):
+            pipeline = _load(settings, engine_flags, stack)
+        asyncio.run(_listen(pipeline, listener))
+
+
+def _bind(settings: Settings) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # Connections inherit this. Without it, each small write waits for the last one's ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    try:
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        listener.close()
+        raise StartupError(f"cannot listen on {settings.host}:{settings.port}: {error}") from error
+    return listener
+
+
+def _load(settings: Settings, engine_flags: Sequence[str], stack: ExitStack) -> Pipeline:
+    from logitgate.engine.vllm_engine import VllmEngine, build_config  # slow: show progress first
+
+    try:
+        template = settings.chat_template.read_text("utf-8-sig") if settings.chat_template else None
+    except (OSError, ValueError) as error:
+        raise StartupError(f"cannot read the chat template: {error}") from error
+    config = build_config(settings, engine_flags)
+    model = config.model_config
+    prompter = Prompter.from_pretrained(
+        model.tokenizer, revision=model.tokenizer_revision, chat_template=template
+    )
+    engine = VllmEngine(config)
+    stack.callback(engine.shutdown)
+    return Pipeline(settings, engine, prompter)
+
+
+async def _listen(pipeline: Pipeline, listener: socket.socket) -> None:
+    with _progress("Checking the engine"):
+        await _prove_engine(pipeline)
+    config = uvicorn.Config(
+        create_app(pipeline),
+        log_level=pipeline.settings.log_level,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    listener.listen(config.backlog)
+    print(_welcome(pipeline, listener), flush=True)
+    await uvicorn.Server(config).serve([listener])
+
+
+async def _prove_engine(pipeline: Pipeline) -> None:
+    """One answer that takes masks and jumps, so that no caller finds a broken seam first."""
+    options = tuple(f"{a} comes before {b}" for a in "12" for b in "34")
+    check = Generation(pipeline.prompter.text("Say:"), source=Choice(options), max_tokens=32)
+    run = await pipeline.start([check])
+    text = "".join([event.text async for event in run.events if isinstance(event, Delta)])
+    if text not in options:
+        raise StartupError(f"the engine did not obey a constraint: it wrote {text!r}")
+
+
+def _welcome(pipeline: Pipeline, listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    question = "Is the sky blue?"
+    path, prompt = (
+        ("chat/completions", {"messages": [{"role": "user", "content": question}]})
+        if pipeline.prompter.can_chat
+        else ("completions", {"prompt": question})
+    )
+    body = json.dumps({**prompt, "choice": ["yes", "no"]})
+    return (
+        f"Serving {pipeline.settings.model_name} at {url}/v1 (API docs: {url}/docs). Try:\n"
+        f"  curl {url}/v1/{path} -H 'Content-Type: application/json' -d '{body}'"
+    )
+
+
+@contextmanager
+def _progress(label: str) -> Iterator[None]:
+    done, started = threading.Event(), time.monotonic()
+
+    def tick() -> None:
+        while not done.wait(_PROGRESS_SECONDS):
+            print(f"{label} ... {time.monotonic() - started:.0f} s", file=sys.stderr)
+
+    print(f"{label} ...", file=sys.stderr)
+    threading.Thread(target=tick, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

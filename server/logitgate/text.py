@@ -1,0 +1,51 @@
+"""Turns an answer's bytes into text that is safe to stream: whole characters, no stop string."""
+
+import codecs
+from collections.abc import Sequence
+
+
+class AnswerText:
+    """Holds back the bytes that may yet prove to be a stop string or part of a character."""
+
+    def __init__(self, stop: Sequence[str]) -> None:
+        self._stops = [text.encode() for text in stop]
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = b""
+        self._released = 0
+        self.stop_offset: int | None = None
+        """The byte offset of a stop string that the last piece completed, if it did."""
+
+    def add(self, piece: bytes) -> None:
+        known = len(self._held)
+        self._held += piece
+        starts = (self._held.find(stop, max(0, known - len(stop) + 1)) for stop in self._stops)
+        first = min((start for start in starts if start >= 0), default=None)
+        self.stop_offset = None if first is None else self._released + first
+
+    def release(self) -> str:
+        """The text that no stop string can claim.
+
+        A complete stop string is kept for one more piece: under a constraint, only the end of
+        the answer tells whether it counted.
+        """
+        end = min((self._unfinished(stop) for stop in self._stops), default=len(self._held))
+        if self.stop_offset is not None:
+            end = min(end, self.stop_offset - self._released)
+        return self._take(end)
+
+    def finish(self, stop_offset: int | None) -> str:
+        """The rest of the text, up to a byte offset. Half a character at the end is dropped."""
+        end = len(self._held) if stop_offset is None else stop_offset - self._released
+        return self._take(max(end, 0))
+
+    def _unfinished(self, stop: bytes) -> int:
+        """Where the held bytes end with the beginning of `stop`, or else their length."""
+        start = self._held.find(stop[0], max(0, len(self._held) - len(stop) + 1))
+        while start >= 0 and not stop.startswith(self._held[start:]):
+            start = self._held.find(stop[0], start + 1)
+        return len(self._held) if start < 0 else start
+
+    def _take(self, count: int) -> str:
+        taken, self._held = self._held[:count], self._held[count:]
+        self._released += len(taken)
+        return self._decoder.decode(taken)

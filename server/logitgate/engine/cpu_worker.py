@@ -1,22 +1,30 @@
-"""vLLM's CPU worker, less a crash.
-
-When a seeded request is only partly prefilled, the V1 runner samples for it anyway and then
-rewinds its generator. Only CUDA generators can rewind, so on a CPU that kills the engine.
-"""
+"""vLLM's CPU worker, less two ways in which one request can kill the engine."""
 
 from typing import Any
 
 import numpy as np
+import torch
 from vllm.v1.worker.cpu_worker import CPUWorker
 
 
-class SeedSafeWorker(CPUWorker):  # type: ignore[misc]
+class SafeCpuWorker(CPUWorker):  # type: ignore[misc]
+    def init_device(self) -> None:
+        if self.model_config.enforce_eager:
+            # Even then, the sampler compiles helpers at their first use, such as for logprobs.
+            # That stalls every request for seconds, and is fatal without a C++ compiler.
+            torch.compiler.set_stance("force_eager")
+        super().init_device()
+
     def sample_tokens(self, grammar_output: Any) -> Any:
+        """Hides the generators of seeded requests that are only partly prefilled.
+
+        The V1 runner samples for those too, and then rewinds their generators, which only
+        CUDA's can do. A generator out of sight is not drawn from, and needs no rewinding.
+        """
         if self.use_v2_model_runner:
             return super().sample_tokens(grammar_output)
         batch = self.model_runner.input_batch
         discarded = np.flatnonzero(self.model_runner.discard_request_mask.np[: batch.num_reqs])
-        # A generator that is out of sight is not drawn from, and needs no rewinding.
         hidden = {i: batch.generators.pop(i) for i in discarded.tolist() if i in batch.generators}
         try:
             return super().sample_tokens(grammar_output)

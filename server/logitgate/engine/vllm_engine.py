@@ -34,7 +34,7 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
         raise StartupError("--scheduler-cls is taken: logitgate's scheduler enforces constraints")
     args.scheduler_cls = f"{GuidedScheduler.__module__}.{GuidedScheduler.__name__}"
     if current_platform.is_cpu() and args.worker_cls == "auto":
-        args.worker_cls = "logitgate.engine.cpu_worker.SeedSafeWorker"
+        args.worker_cls = "logitgate.engine.cpu_worker.SafeCpuWorker"
     args.async_scheduling = bool(args.async_scheduling)  # unset, it would be on for GPUs
     ours = {"constraint_cache_bytes": settings.constraint_cache_mib << 20}
     args.additional_config = {**args.additional_config, KEY: ours}

@@ -1,0 +1,1 @@
+"""Measurements against running servers. They send load to loopback only."""

@@ -1,0 +1,37 @@
+from contextlib import closing
+
+import pytest
+
+from loadtests.servers import running
+from tests.server.helpers import Client
+from tests.server.scripted import MODEL
+
+FLAGS = [
+    f"--model={MODEL}",
+    "--dtype=float32",  # in bfloat16, rounding can decide a near tie differently after a jump
+    "--max-model-len=512",
+    "--block-size=32",
+    "--num-gpu-blocks-override=24",  # so few that a batch forces preemptions
+    "--max-num-batched-tokens=96",  # so few that prompts and jumps are split over steps
+    "--max-num-seqs=16",
+]
+ENV = {
+    "OMP_WAIT_POLICY": "passive",  # threads that spin for each other crawl on a busy machine
+    "CXX": "no-such-compiler",  # a fresh machine has none
+}
+
+
+@pytest.fixture(scope="session")
+def server():
+    """One `logitgate serve` on real vLLM, shared by all tests."""
+    with running(FLAGS, env=ENV) as server:
+        yield server
+        server.process.terminate()
+        assert server.process.wait(120) == 0
+
+
+@pytest.fixture
+def client(server):
+    with closing(Client(server.url)) as client:
+        yield client
+        assert client.http.get("/health").status_code == 200

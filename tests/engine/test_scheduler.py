@@ -1,0 +1,233 @@
+"""The traps of the seam, on vLLM's real scheduler. The tests play the model runner."""
+
+import os
+import sys
+import threading
+from copy import copy
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import torch
+from vllm import SamplingParams
+from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.engine import FinishReason
+from vllm.v1.kv_cache_interface import FullAttentionSpec, KVCacheConfig, KVCacheGroupSpec
+from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.request import Request
+from vllm.v1.structured_output import StructuredOutputManager
+
+from logitgate import grammar_service
+from logitgate.engine import compatibility
+from logitgate.engine import scheduler as seam
+from logitgate.engine.base import Guidance
+from logitgate.engine.guide import KEY, dump_guidance, load_outcome
+from logitgate.engine.vllm_engine import build_config
+from logitgate.errors import StartupError
+from logitgate.settings import load_settings
+from logitgate_grammar import Processor, Regex, dump_source
+from tests.server.helpers import wait_until
+from tests.server.scripted import MODEL
+
+PROMPT = [100, 101, 102]
+JUMPY = r"\d and then \d\d"
+VETOING = r"x{200}|\d\d"
+both_runners = pytest.mark.parametrize("v2", [False, True], ids=["V1", "V2"])
+
+
+def configure(*flags):
+    with mock.patch.dict(os.environ):  # vLLM writes variables, such as LD_PRELOAD
+        settings = load_settings("cpu", flags={"model": MODEL})
+        return build_config(settings, ["--max-model-len=256", "--no-enable-prefix-caching", *flags])
+
+
+@pytest.fixture(scope="module")
+def config():
+    return configure()
+
+
+@pytest.fixture(scope="module")
+def vocabulary(config):
+    return seam.load_vocabulary(config.model_config)
+
+
+class Rig:
+    def __init__(self, config, vocabulary):
+        spec = FullAttentionSpec(block_size=32, num_kv_heads=1, head_size=1, dtype=torch.float32)
+        config.cache_config.num_gpu_blocks = 16
+        self.vocabulary = vocabulary
+        self.scheduler = seam.GuidedScheduler(
+            vllm_config=config,
+            kv_cache_config=KVCacheConfig(16, [], [KVCacheGroupSpec(["layer"], spec)]),
+            structured_output_manager=StructuredOutputManager(config),
+            block_size=32,
+        )
+
+    def add(self, name, pattern=None, *, text=None, wait=True, jump=True):
+        if pattern is not None:
+            text = dump_guidance(Guidance(dump_source(Regex(pattern)), max_tokens=10, jump=jump))
+        params = SamplingParams(
+            max_tokens=11,
+            stop_token_ids=list(self.vocabulary.eos_tokens),
+            extra_args=text and {KEY: text},
+        )
+        request = Request(name, list(PROMPT), params, None)
+        self.scheduler.add_request(request)
+        if text and wait:
+            wait_until(lambda: request.structured_output_request.is_grammar_ready)
+        return request
+
+    def schedule(self):
+        scheduled = self.scheduler.schedule()
+        self.masks = self.scheduler.get_grammar_bitmask(scheduled)
+        return scheduled
+
+    def sample(self, scheduled, text):
+        """Every scheduled request samples `text`. Returns the outputs by request."""
+        names = list(scheduled.num_scheduled_tokens)
+        output = ModelRunnerOutput(
+            req_ids=names,
+            req_id_to_index={name: index for index, name in enumerate(names)},
+            sampled_token_ids=[self.vocabulary.encode(text) for _ in names],
+        )
+        batches = self.scheduler.update_from_output(scheduled, output).values()
+        return {each.request_id: each for batch in batches for each in batch.outputs}
+
+    def step(self, text):
+        return self.sample(self.schedule(), text)
+
+    def preempt(self, request):
+        self.scheduler.running.remove(request)
+        self.scheduler._preempt_request(request, 0)
+
+
+@pytest.fixture
+def rig(config, vocabulary, monkeypatch):
+    monkeypatch.setattr(seam, "load_vocabulary", lambda _: vocabulary)
+    interval = sys.getswitchinterval()
+    yield Rig(config, vocabulary)
+    sys.setswitchinterval(interval)
+
+
+def announced_history(scheduled, v2):
+    (data,) = scheduled.scheduled_new_reqs
+    assert scheduled.scheduled_cached_reqs.req_ids == []
+    return data.prefill_token_ids if v2 else data.prompt_token_ids, data.num_computed_tokens
+
+
+@both_runners
+def test_a_jump_is_announced_once(rig, vocabulary, v2):
+    rig.scheduler.use_v2_model_runner = v2
+    rig.add("a", JUMPY)
+    answer = rig.step("1")["a"].new_token_ids
+    assert vocabulary.decode(answer).startswith("1 and then")
+    scheduled = rig.schedule()
+    assert announced_history(scheduled, v2) == (PROMPT + answer, len(PROMPT))
+    assert scheduled.scheduled_new_reqs[0].sampling_params.extra_args == {}
+    rig.sample(scheduled, "2" if vocabulary.decode(answer).endswith(" ") else " ")
+    assert rig.schedule().scheduled_cached_reqs.req_ids == ["a"]
+
+
+@both_runners
+def test_a_request_preempted_after_a_jump_resumes_with_the_jump(rig, v2):
+    rig.scheduler.use_v2_model_runner = v2
+    request = rig.add("a", JUMPY)
+    answer = rig.step("1")["a"].new_token_ids
+    rig.preempt(request)
+    assert announced_history(rig.schedule(), v2) == (PROMPT + answer, 0)
+
+
+@both_runners
+def test_a_veto_samples_the_position_again_without_the_token(rig, vocabulary, v2):
+    rig.scheduler.use_v2_model_runner = v2
+    rig.add("a", VETOING, jump=False)
+    assert rig.step("x") == {}
+    scheduled = rig.schedule()
+    (token,) = vocabulary.encode("x")
+    assert not rig.masks.grammar_bitmask[0, token // 32] >> token % 32 & 1
+    if v2:
+        assert announced_history(scheduled, v2) == (PROMPT, len(PROMPT) - 1)
+    else:  # an announcement would reset its penalties
+        cached = scheduled.scheduled_cached_reqs
+        assert (cached.num_computed_tokens, cached.num_output_tokens) == ([len(PROMPT) - 1], [0])
+
+
+def test_a_stale_veto_leaves_the_counters_alone(rig):
+    request = rig.add("a", VETOING, jump=False)
+    scheduled = rig.schedule()
+    rig.preempt(request)
+    assert rig.sample(scheduled, "x") == {}
+    assert request.num_computed_tokens == 0
+
+
+def test_the_outcome_leaves_with_the_last_tokens(rig, vocabulary):
+    rig.add("a", r"\d is all")
+    output = rig.step("1")["a"]
+    assert output.new_token_ids == [*vocabulary.encode("1 is all"), vocabulary.eos_token]
+    assert load_outcome(output.stop_reason).jumped == 2
+
+
+def test_a_slow_compile_stalls_no_other_request(rig, monkeypatch):
+    may_finish, real = threading.Event(), grammar_service.compile_constraint
+    monkeypatch.setattr(
+        grammar_service, "compile_constraint", lambda *args: may_finish.wait(60) and real(*args)
+    )
+    slow = rig.add("slow", JUMPY, wait=False)
+    rig.add("free")
+    assert list(rig.step("1")) == ["free"]
+    may_finish.set()
+    wait_until(lambda: slow.structured_output_request.is_grammar_ready)
+    assert set(rig.step("1")) == {"free", "slow"}
+
+
+@pytest.mark.parametrize("method", ["start", "fill_mask", "advance"])
+def test_a_faulty_processor_ends_only_its_request(rig, monkeypatch, method):
+    monkeypatch.setattr(Processor, method, mock.Mock(side_effect=ZeroDivisionError))
+    rig.add("bad", JUMPY)
+    rig.add("free")
+    outputs = rig.step("1")
+    assert outputs["bad"].finish_reason == FinishReason.ERROR
+    assert outputs["free"].finish_reason is None
+    assert list(rig.step("1")) == ["free"]
+
+
+@pytest.mark.parametrize(
+    "request_", [{"text": "not JSON"}, {"pattern": "("}, {"pattern": r"unsent opening \d"}]
+)
+def test_guidance_that_cannot_be_followed_ends_only_its_request(rig, request_):
+    rig.add("bad", **request_)
+    rig.add("good", JUMPY)
+    outputs = rig.step("1")
+    assert outputs["bad"].finish_reason == FinishReason.ERROR
+    assert outputs["good"].finish_reason is None
+
+
+@pytest.mark.parametrize(
+    ("part", "changes", "words"),
+    [
+        ("scheduler_config", {"async_scheduling": True}, "async"),
+        ("speculative_config", {}, "speculative"),
+        ("parallel_config", {"pipeline_parallel_size": 2}, "pipeline"),
+        ("model_config", {"is_hybrid": True}, "hybrid"),
+    ],
+)
+def test_what_the_seam_would_get_wrong_is_refused(config, part, changes, words):
+    assert config.scheduler_config.async_scheduling is False
+    changed = copy(config)
+    setattr(changed, part, mock.Mock(**changes) if changes else SimpleNamespace())
+    with pytest.raises(StartupError, match=words):
+        compatibility.check_config(changed)
+
+
+def test_another_scheduler_is_refused():
+    with pytest.raises(StartupError, match="scheduler-cls"):
+        configure("--scheduler-cls=other.Scheduler")
+
+
+def test_a_changed_vllm_is_refused(monkeypatch):
+    monkeypatch.setattr(Scheduler, "_update_request_with_output", lambda self, request: None)
+    with pytest.raises(StartupError, match="_update_request_with_output"):
+        compatibility.check_vllm()
+    monkeypatch.setattr("vllm.__version__", "0.33.0")
+    with pytest.raises(StartupError, match=r"found 0\.33"):
+        compatibility.check_vllm()

@@ -1,0 +1,64 @@
+import socket
+import threading
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+import uvicorn
+
+from logitgate.api.app import create_app
+from logitgate.pipeline import Pipeline
+from logitgate.prompts import Prompter
+from logitgate.settings import Settings
+from logitgate_grammar import Vocabulary
+from tests.server.helpers import Client
+from tests.server.scripted import MODEL, ScriptedEngine
+
+
+@pytest.fixture(scope="session")
+def vocabulary():
+    return Vocabulary.from_pretrained(MODEL)
+
+
+@pytest.fixture(scope="session")
+def prompter():
+    return Prompter.from_pretrained(MODEL)
+
+
+@pytest.fixture(scope="session")
+def shared_engine(vocabulary):
+    return ScriptedEngine(vocabulary)
+
+
+@pytest.fixture
+def engine(shared_engine):
+    shared_engine.reset()
+    return shared_engine
+
+
+@contextmanager
+def serving(pipeline):
+    server = uvicorn.Server(uvicorn.Config(create_app(pipeline), log_level="critical"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            with closing(Client(url)) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def client_with(engine, prompter):
+    """Starts a server on the scripted engine, with the given settings."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(
+            serving(Pipeline(Settings(model=MODEL, **settings), engine, prompter))
+        )
+
+
+@pytest.fixture
+def client(client_with):
+    return client_with()

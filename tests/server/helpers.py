@@ -1,0 +1,73 @@
+"""Shorthand for driving a server, scripted or real, through the OpenAI SDK."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+from openai import DefaultHttpxClient, OpenAI
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.server.scripted import MODEL
+
+HELLO = [{"role": "user", "content": "Hello"}]
+
+STORY = {
+    "type": "object",
+    "properties": {"title": {"type": "string"}, "pages": {"type": "integer"}},
+    "required": ["title", "pages"],
+    "additionalProperties": False,
+}
+
+
+def as_format(schema: Any, **more: Any) -> dict[str, Any]:
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, **more}}
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+
+
+class Client:
+    def __init__(self, url: str) -> None:
+        self.http = httpx.Client(base_url=url, timeout=300, trust_env=False)
+        self.sdk = OpenAI(
+            base_url=f"{url}/v1",
+            api_key="unused",
+            max_retries=0,
+            http_client=DefaultHttpxClient(trust_env=False),
+            _strict_response_validation=True,
+        )
+
+    def close(self) -> None:
+        self.http.close()
+        self.sdk.close()
+
+    def chat(self, messages: Any = HELLO, **fields: Any) -> Any:
+        return self.sdk.chat.completions.create(model=MODEL, messages=messages, extra_body=fields)
+
+    def choice(self, messages: Any = HELLO, **fields: Any) -> Any:
+        return self.chat(messages, **fields).choices[0]
+
+    def text(self, messages: Any = HELLO, **fields: Any) -> str:
+        return self.choice(messages, **fields).message.content
+
+    def chunks(self, messages: Any = HELLO, **fields: Any) -> list[Any]:
+        create = self.sdk.chat.completions.create
+        return list(create(model=MODEL, messages=messages, stream=True, extra_body=fields))
+
+    def pieces(self, messages: Any = HELLO, **fields: Any) -> list[str]:
+        choices = (choice for chunk in self.chunks(messages, **fields) for choice in chunk.choices)
+        return [choice.delta.content for choice in choices if choice.delta.content]
+
+    def complete(self, prompt: Any, **fields: Any) -> Any:
+        return self.sdk.completions.create(model=MODEL, prompt=prompt, extra_body=fields)
+
+    def metric(self, name: str) -> float:
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        values = [s.value for family in families for s in family.samples if s.name == name]
+        assert values, f"no metric is named {name}"
+        return sum(values)

@@ -1,0 +1,95 @@
+"""An engine without a model. It runs the real processor and obeys its masks."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, Iterator
+
+import numpy as np
+
+from logitgate.engine.base import Job, ModelInfo, Step
+from logitgate.engine.guide import Guide, dump_guidance, load_guidance, load_outcome
+from logitgate.generation import Logprob
+from logitgate_grammar import Vocabulary, compile_constraint, load_source
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CONTEXT = 512
+
+
+class ScriptedEngine:
+    """Writes `script` as far as the masks let it, then ends as soon as it can."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.model = ModelInfo(vocabulary, CONTEXT)
+        self._vocabulary = vocabulary
+        self._by_bytes = {vocabulary.token_bytes(t): t for t in range(vocabulary.size)}
+        self.reset()
+
+    def reset(self) -> None:
+        self.script = ""
+        self.is_alive = True
+        self.jobs: list[Job] = []
+        self.running = 0
+        self.stalls = False
+        """Whether to hang after the first step."""
+        self.failure: Exception | None = None
+        """Raised after the first step."""
+        self.tamper = lambda step: step
+
+    @property
+    def prompt(self) -> str:
+        """The last job's prompt, without its special tokens."""
+        return self._vocabulary.decode(self.jobs[-1].prompt)
+
+    async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        assert len(job.prompt) + job.max_tokens <= CONTEXT
+        self.jobs.append(job)
+        self.running += 1
+        try:
+            for step in self._guided(job) if job.guidance else self._free(job):
+                yield self.tamper(step)
+                await asyncio.sleep(3600 if self.stalls else 0)
+                if self.failure:
+                    raise self.failure
+        finally:
+            self.running -= 1
+
+    def _free(self, job: Job) -> Iterator[Step]:
+        tokens = self._vocabulary.encode(self.script)
+        for token in tokens[: job.max_tokens]:
+            yield Step((token,), _logprobs(job, [token]))
+        yield Step((), end="length" if len(tokens) >= job.max_tokens else "stop")
+
+    def _guided(self, job: Job) -> Iterator[Step]:
+        guidance = load_guidance(dump_guidance(job.guidance))
+        source = load_source(guidance.source_text)
+        guide = Guide(guidance, compile_constraint(source, self._vocabulary))
+        rng = random.Random(job.sampling.seed)
+        answer = list(guidance.opening)
+        while True:
+            emitted = guide.advance(self._pick(guide, answer, rng))
+            answer += emitted
+            assert len(answer) - len(guidance.opening) <= job.max_tokens
+            if guide.report:
+                last = emitted[:-1]
+                yield Step(tuple(last), _logprobs(job, last), "stop", load_outcome(guide.report))
+                return
+            if emitted:
+                yield Step(tuple(emitted), _logprobs(job, emitted))
+
+    def _pick(self, guide: Guide, answer: list[int], rng: random.Random) -> int:
+        row = np.zeros(-(-self._vocabulary.size // 32), np.int32)
+        guide.fill_mask(row)
+        allowed = np.unpackbits(row.view(np.uint8), bitorder="little")
+        written, script = b"".join(map(self._vocabulary.token_bytes, answer)), self.script.encode()
+        rest = script[len(written) :][:24] if script.startswith(written) else b""
+        wishes = [self._by_bytes.get(rest[:size]) for size in range(len(rest), 0, -1)]
+        for token in [*wishes, self._vocabulary.eos_token]:
+            if token is not None and allowed[token]:
+                return token
+        return int(rng.choice(np.flatnonzero(allowed)))
+
+
+def _logprobs(job: Job, tokens: list[int]) -> tuple[Logprob, ...]:
+    if job.sampling.logprobs is None:
+        return ()
+    return tuple(Logprob(t, -0.5, ((t, -0.5),)[: job.sampling.logprobs]) for t in tokens)

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 
 from .errors import BudgetError, ConstraintError
+from .guide import Guide, MaskGrammar
 from .lark import LarkWriter
-from .masks import compile_matcher
 from .notations import compile_language
 from .processor import Options, Processor
 from .sources import Source
@@ -39,7 +39,7 @@ class Constraint:
         """An estimate of the memory that it holds once in use."""
         self._start = language.start
         self._witness = witness
-        self._matcher = compile_matcher(lark, vocabulary)
+        self._grammar = MaskGrammar(lark, language.start, vocabulary)
 
     def accepts(self, text: str) -> bool:
         """Whether `text` is an answer that this constraint can give."""
@@ -68,7 +68,7 @@ class Constraint:
         """
         if close and max_tokens < self.min_tokens:
             raise BudgetError(max_tokens, self.min_tokens)
-        answer = Answer(self.vocabulary, self._matcher.deep_copy(), self._start, self._witness)
+        answer = Answer(self.vocabulary, Guide(self._grammar), self._start, self._witness)
         options = Options(
             max_tokens, jump, close, min_tokens, stop, part_limits or {}, unclosed_parts
         )

@@ -43,16 +43,19 @@ class LarkWriter:
 
     def rule(self, body: str, name: str | None = None) -> str:
         name = name or self.new_name()
-        self._lines.append(f'{name}: {body or quote("")}')
+        self._lines.append(f"{name}: {body or quote('')}")
         return name
 
     def lexeme(self, term: Term) -> str:
         """A terminal that matches at least the texts of `term`."""
-        return self._term(_approximate(term, True), in_json=False)
+        return self._term(term if term.is_plain else _approximate(term, True), in_json=False)
 
     def json_string(self, term: Term) -> str:
         """A terminal that matches at least the texts of `term`, quoted and escaped."""
         return self._define((term, '"'), lambda: self._quoted(_approximate(term, True)))
+
+    def json_literal(self, text: str) -> str:
+        return quote(f'"{_escape(text)}"')
 
     def grammar(self, start: str) -> str:
         return "\n".join([f"start: {start}", *self._lines, ""])
@@ -64,6 +67,8 @@ class LarkWriter:
 
     def _quoted(self, term: Term) -> str:
         # llguidance skips most of the vocabulary only if the quotes are inside each conjunct.
+        if isinstance(term, Words):
+            return " | ".join(map(self.json_literal, term.rests()))
         if isinstance(term, Both):
             return " & ".join(map(self.json_string, term.members))
         if isinstance(term, Not):

@@ -132,7 +132,9 @@ class _Division:
         if isinstance(term, Concat):
             return _Production([self._runs(term)])
         if isinstance(term, Either):
-            return _Production([[option] for option in self._by_kind(term) if option is not NOTHING])
+            return _Production(
+                [[option] for option in self._by_kind(term) if option is not NOTHING]
+            )
         if isinstance(term, Repeat):
             return self._open_repeat(term)
         if isinstance(term, Chars) and term.chars - SPECIAL:

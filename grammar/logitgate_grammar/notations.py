@@ -2,6 +2,7 @@
 
 from .errors import ConstraintError
 from .gbnf.parser import parse_gbnf
+from .json_schema import compile_json_schema
 from .lark import LarkWriter
 from .lexemes import write_grammar
 from .sources import Choice, Gbnf, JsonSchema, Regex, Source
@@ -15,7 +16,6 @@ from .vocabulary import Vocabulary
 
 def compile_language(source: Source, vocabulary: Vocabulary, writer: LarkWriter) -> Language:
     if isinstance(source, JsonSchema):
-        from .json_schema import compile_json_schema
         return compile_json_schema(source, vocabulary.alphabet, writer)
     term, warnings = _term(source, vocabulary)
     return Language(TextState(term), write_grammar(term, vocabulary, writer), tuple(warnings))

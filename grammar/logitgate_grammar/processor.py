@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from . import masks
+from .errors import ConstraintError
 from .speller import Tokens
 from .stops import StopWatcher
 from .vocabulary import Vocabulary
@@ -99,7 +100,7 @@ class Processor:
         state = self._answer.state
         if self.finished or self.outcome.stop_offset is not None or self.outcome.truncated:
             return True
-        return state.accepting and self._answer.matcher.is_stopped()
+        return state.accepting and self._answer.guide.is_exhausted
 
     @property
     def _may_end(self) -> bool:
@@ -123,8 +124,9 @@ class Processor:
         return None
 
     def _fill_from_grammar(self, row: masks.Row) -> None:
-        masks.fill(row, self._answer.matcher)
-        if self._answer.matcher.is_error():  # it ran out of fuel: the witness is all that is left
+        if (mask := self._answer.guide.mask(self._answer.state)) is not None:
+            masks.fill(row, mask)
+        else:  # the witness is all that is left
             self._note_closing()
             row.fill(0)
         (masks.allow if self._may_end else masks.forbid)(row, self._vocabulary.eos_tokens)
@@ -155,7 +157,7 @@ class Processor:
                 unbounded = self._answer.propose(tokens, math.inf)
                 if isinstance(unbounded, Step) and self._may_overrun(unbounded):
                     return unbounded
-        except RecursionError:
+        except (RecursionError, ConstraintError):  # too deep or too involved to find an ending
             return Refusal.DEAD_END
         return step
 
@@ -206,7 +208,7 @@ class Processor:
 
     def _is_respelling(self, token: int) -> bool:
         """Whether the witness only writes the same forced text in fewer tokens."""
-        forced = self._answer.matcher.compute_ff_bytes()
+        forced = self._answer.guide.forced_bytes(self._answer.state)
         pieces = (self._vocabulary.pieces[each] for each in (token, self._way_out()))
         return all(piece and forced.startswith(piece) for piece in pieces)
 
@@ -244,7 +246,7 @@ class Processor:
             return self._force(dictated[0])
         if self._answer.state.accepting:
             return []
-        forced = tuple(self._answer.matcher.compute_ff_tokens())
+        forced = self._answer.guide.forced_tokens(self._answer.state)
         if not forced:
             return []
         for tokens in (forced, forced[:1]):

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from .speller import Speller
 from .text.chars import SPECIAL, CharSet, utf8_continuations
 from .text.state import encode
+from .trie import Trie
 
 
 class Vocabulary:
@@ -39,6 +40,7 @@ class Vocabulary:
         for token, char in self._stand_ins.items():
             self.pieces[token] = encode(char)
         self.speller = Speller({piece: token for token, piece in enumerate(self.pieces) if piece})
+        self.trie = Trie(self.pieces)
         self.alphabet = _spellable(self._bytes)
         self.for_llguidance = llguidance.LLTokenizer(
             llguidance.TokenizerWrapper(_Adapter(self)),

@@ -6,15 +6,14 @@ from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
-from llguidance import LLMatcher
-
+from .guide import Guide
 from .speller import Tokens
 from .state import State
 from .vocabulary import Vocabulary
 
 _MAX_ENDINGS = 8
-_VERIFIED_TOKENS = 24
-"""llguidance checks the front of a witness. Further on, endings repeat those checked before."""
+_VERIFIED = 24
+"""llguidance checks so many tokens of a witness. Further on, it repeats those checked before."""
 
 
 class Witness(NamedTuple):
@@ -42,11 +41,11 @@ class Answer:
     """The answer so far. It always holds a witness, so it can always take one more `Step`."""
 
     def __init__(
-        self, vocabulary: Vocabulary, matcher: LLMatcher, state: State, witness: Witness
+        self, vocabulary: Vocabulary, guide: Guide, state: State, witness: Witness
     ) -> None:
         self._pieces = vocabulary.pieces
         self._speller = vocabulary.speller
-        self.matcher = matcher
+        self.guide = guide
         self.state = state
         self.witness = witness
         self.length = 0
@@ -66,7 +65,7 @@ class Answer:
             spelled = self._spell(ending, room - len(tokens))
             if spelled is Refusal.OVER_BUDGET:
                 refusal = spelled
-            elif isinstance(spelled, tuple) and self._verify(tokens + spelled[:_VERIFIED_TOKENS]):
+            elif isinstance(spelled, tuple) and self.guide.allows(tokens + spelled[:_VERIFIED]):
                 return Step(tokens, data, state, Witness(ending, spelled))
         return refusal
 
@@ -83,7 +82,7 @@ class Answer:
         return [tokens[0] for tokens in spellings if tokens]
 
     def take(self, step: Step) -> None:
-        self.matcher.consume_tokens(list(step.tokens))
+        self.guide.consume(step.tokens)
         self.state = step.state
         self.witness = step.witness
         self.length += len(step.tokens)
@@ -100,9 +99,6 @@ class Answer:
         if tokens is None:
             return Refusal.DEAD_END
         return tokens if len(tokens) <= room else Refusal.OVER_BUDGET
-
-    def _verify(self, tokens: Tokens) -> bool:
-        return self.matcher.validate_tokens(list(tokens)) == len(tokens)
 
 
 def first_witness(state: State, vocabulary: Vocabulary) -> Witness | None:

@@ -146,6 +146,8 @@ def anchor_end(term: Term, padding: Term) -> Term:
     *front, last = [*factors(term)] or [EMPTY_TEXT]
     if last is END:
         return anchor_end(concat(*front), EMPTY_TEXT)
+    if isinstance(last, Ahead) and not last.negated and padding is ANY_TEXT:
+        return concat(*front, last.rest)
     if isinstance(last, Either) and not last.is_plain:
         return concat(*front, either(anchor_end(branch, padding) for branch in last.members))
     if isinstance(last, Repeat) and last.high == 1 and not last.is_plain:

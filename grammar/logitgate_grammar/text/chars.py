@@ -99,6 +99,7 @@ def _rank(chars: CharSet) -> int:
     return _PREFERRED.index(char) if char in _PREFERRED else len(_PREFERRED) + ord(char)
 
 
+@lru_cache(maxsize=4096)
 def utf8_continuations(started: bytes) -> CharSet:
     """The characters whose UTF-8 form begins with the incomplete sequence `started`."""
     width = 2 if started[0] < 0xE0 else 3 if started[0] < 0xF0 else 4

@@ -12,6 +12,9 @@ from .terms import ANY_TEXT, NOTHING, Chars, Concat, Either, Repeat, Term, Words
 _MAX_DETOURS = 3000
 """How many states a search may visit beyond those on a straight path."""
 
+_ALPHANUMERIC = CharSet.from_ranges([(48, 57), (65, 90), (97, 122)])
+_UNREADABLE = CharSet.from_ranges([(0, 32), (127, 160)])
+
 _Trail = tuple[Term, str, "_Trail"] | None
 
 
@@ -55,9 +58,7 @@ def alternatives(term: Term, least: int = 0, most: float = math.inf) -> Iterator
         yield from (text for text in found if text is not None and text != first)
 
 
-def shortest_from(
-    first: CharSet, term: Term, least: int = 0, most: float = math.inf
-) -> str | None:
+def shortest_from(first: CharSet, term: Term, least: int = 0, most: float = math.inf) -> str | None:
     """A short match that begins with one of the characters `first`."""
     matches = []
     for block in partition(term.heads):
@@ -66,6 +67,29 @@ def shortest_from(
             if (rest := shortest(term.after(char), max(least - 1, 0), most - 1)) is not None:
                 matches.append(char + rest)
     return min(matches, key=len, default=None)
+
+
+def likely_characters(term: Term) -> Iterator[str]:
+    """Some of the characters with which a match can begin, to try when the first will not do."""
+    for block in partition(term.heads):
+        readable = block & _ALPHANUMERIC or block - _UNREADABLE or block
+        codes = (code for first, last in readable.ranges() for code in range(first, last + 1))
+        yield from map(chr, itertools.islice(codes, 62))
+
+
+def distinct_matches(term: Term, limit: int) -> Iterator[str]:
+    """Up to `limit` different matches, roughly the shortest first."""
+    queue, seen = [("", term)], set()
+    for prefix, rest in queue:
+        if (ending := shortest(rest)) is None:
+            continue
+        if prefix + ending not in seen:
+            seen.add(prefix + ending)
+            yield prefix + ending
+        if len(seen) >= limit:
+            return
+        if len(queue) < 4 * limit + _MAX_DETOURS:
+            queue += [(prefix + char, rest.after(char)) for char in likely_characters(rest)]
 
 
 def _shortest_plain(term: Term) -> str:

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterator
 
 from ..state import State
-from .chars import utf8_continuations
+from .chars import SPECIAL, CharSet, utf8_continuations
 from .search import alternatives, shortest_from
 from .terms import NOTHING, Term
 
@@ -12,6 +12,11 @@ from .terms import NOTHING, Term
 def encode(text: str) -> bytes:
     """UTF-8, with room for the surrogates that stand for special tokens."""
     return text.encode("utf-8", "surrogatepass")
+
+
+def _can_begin(term: Term, started: bytes) -> bool:
+    wanted = utf8_continuations(started)
+    return any(first & wanted for first in term.heads)
 
 
 class TextState(State):
@@ -28,7 +33,9 @@ class TextState(State):
         except UnicodeDecodeError:
             return None
         term = self._term.after(text)
-        return None if term is NOTHING else TextState(term, data[used:])
+        if term is NOTHING or (used < len(data) and not _can_begin(term, data[used:])):
+            return None
+        return TextState(term, data[used:])
 
     def endings(self) -> Iterator[bytes]:
         if not self._pending:
@@ -39,6 +46,16 @@ class TextState(State):
     @property
     def accepting(self) -> bool:
         return self._term.nullable and not self._pending
+
+    def forced_text(self) -> str:
+        """The ordinary characters with which every ending begins."""
+        text, term = "", self._term
+        while not self._pending and not term.nullable and len(term.heads) == 1:
+            (first,) = term.heads
+            if first != CharSet.of(first.pick()) or first & SPECIAL:
+                break
+            text, term = text + first.pick(), term.after(first.pick())
+        return text
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TextState):

@@ -1,0 +1,80 @@
+"""Says which tokens may come next, and which are forced. This is llguidance's part."""
+
+from functools import cached_property
+
+from llguidance import LLMatcher, LLParserLimits
+
+from .errors import ConstraintError
+from .speller import Tokens
+from .state import State
+from .text.state import TextState
+from .vocabulary import Vocabulary
+from .walk import TrieWalker
+
+_PARSER_ITEMS_BEFORE_WALKING = 8000
+_MAX_PARSER_ITEMS = 2_000_000
+
+
+class MaskGrammar:
+    """A compiled Lark grammar, shared by all the sequences under one constraint."""
+
+    def __init__(self, lark: str, start: State, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        can_walk = isinstance(start, TextState)
+        limits = LLParserLimits(
+            max_items_in_row=100_000,
+            initial_lexer_fuel=50_000_000,
+            step_lexer_fuel=2_000_000,
+            step_max_items=_PARSER_ITEMS_BEFORE_WALKING if can_walk else _MAX_PARSER_ITEMS,
+            max_grammar_size=2_000_000,
+            precompute_large_lexemes=False,
+            verbose_errors=False,
+        )
+        grammar = LLMatcher.grammar_from_lark(lark)
+        self.matcher = LLMatcher(vocabulary.for_llguidance, grammar, log_level=0, limits=limits)
+        if self.matcher.is_error():  # llguidance records errors and does not raise them
+            reason = self.matcher.get_error().splitlines()[0][:200]
+            raise ConstraintError(f"The constraint is too complex for token masks: {reason}")
+
+    @cached_property
+    def walker(self) -> TrieWalker:
+        return TrieWalker(self.vocabulary)
+
+
+class Guide:
+    """Follows one sequence. Once its matcher runs out of fuel, it goes by the state alone."""
+
+    def __init__(self, grammar: MaskGrammar) -> None:
+        self._grammar = grammar
+        self._matcher = grammar.matcher.deep_copy()
+
+    def consume(self, tokens: Tokens) -> None:
+        self._matcher.consume_tokens(list(tokens))
+
+    def allows(self, tokens: Tokens) -> bool:
+        matcher = self._matcher
+        return matcher.validate_tokens(list(tokens)) == len(tokens) or matcher.is_error()
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether it is certain that nothing can follow."""
+        return self._matcher.is_stopped() and not self._matcher.is_error()
+
+    def mask(self, state: State) -> bytes | None:
+        """One bit per token, or None if there is no way left to compute it."""
+        mask = self._matcher.compute_bitmask()
+        if not self._matcher.is_error():
+            return mask
+        return self._grammar.walker.mask(state) if isinstance(state, TextState) else None
+
+    def forced_bytes(self, state: State) -> bytes:
+        if self._matcher.is_error() and isinstance(state, TextState):
+            return state.forced_text().encode()
+        return self._matcher.compute_ff_bytes()
+
+    def forced_tokens(self, state: State) -> Tokens:
+        """The forced text, less any last tokens that the model might merge with what follows."""
+        if not self._matcher.is_error():
+            return tuple(self._matcher.compute_ff_tokens())
+        tokenizer = self._grammar.vocabulary.for_llguidance
+        return tuple(tokenizer.tokenize_partial(self.forced_bytes(state))[0])

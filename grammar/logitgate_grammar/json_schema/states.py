@@ -1,0 +1,352 @@
+"""The states of a JSON answer: before a value, within one, between members, and within a key."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, cast
+
+from ..text.search import alternatives, likely_characters, shortest_from
+from ..text.terms import ANY_TEXT, EMPTY_TEXT, NOTHING, Term, concat, literal
+from .base_state import Consumed, JsonState, best_first
+from .cursor import Cursor
+from .layout import rest_of
+from .nodes import Node, Shape
+from .numbers import NumberShape, finish_number, is_number_prefix
+from .objects import ObjectCursor
+from .places import Members, Place, assemble
+from .scalars import ConstantShape, StringShape
+from .strings import could_become, read_string
+from .values import CONSTANTS, Kind, Number, Value, escape
+
+if TYPE_CHECKING:
+    from .examples import Examples
+
+_NUMBER_BYTES = re.compile(rb"[-+.0-9eE]*")
+_QUOTE = literal('"')
+_MAX_KEYS_TRIED = 16
+_Track = tuple[StringShape, Term]
+
+
+def start_of(root: Node, examples: "Examples", depth: int = 0) -> JsonState:
+    return _BeforeValue(Place(root, examples, depth), EMPTY_TEXT)
+
+
+def _complete(place: Place, matched: list[Shape], value: Value) -> JsonState | None:
+    if not matched:
+        return None
+    if place.parent is None:
+        return _Done(place)
+    cursors = place.cursors_after(matched, value)
+    members = ((place.key, value), place.members) if place.parent.judge else None
+    return _Between(place.parent, cursors, members) if cursors else None
+
+
+def _skip_gap(gap: Term, data: bytes) -> tuple[Term, bytes]:
+    """Reads as much of `data` as belongs to the gap."""
+    for at, byte in enumerate(data):
+        if (following := gap.after(chr(byte))) is NOTHING:
+            return gap, data[at:]
+        gap = following
+    return gap, b""
+
+
+class _Done(JsonState):
+    __slots__ = ()
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+
+    def consume(self, data: bytes) -> Consumed:
+        return None, b""
+
+    def proposals(self) -> Iterator[bytes]:
+        yield b""
+
+    @property
+    def accepting(self) -> bool:
+        return True
+
+
+class _BeforeValue(JsonState):
+    __slots__ = ("_gap",)
+
+    def __init__(self, place: Place, gap: Term) -> None:
+        self.place = place
+        self._gap = gap  # the punctuation that is still to come
+
+    def consume(self, data: bytes) -> Consumed:
+        gap, data = _skip_gap(self._gap, data)
+        place = self.place
+        if not data:
+            return _BeforeValue(place, gap), b""
+        if not gap.nullable:
+            return None, b""
+        if data[0] == 0x22:
+            shapes = cast("tuple[StringShape, ...]", place.shapes(Kind.STRING))
+            tracks = [(shape, shape.term) for shape in shapes]
+            return (_InString(place, tracks) if tracks else None), data[1:]
+        if data[0] in b"[{":
+            kind = Kind.ARRAY if data[0] == 0x5B else Kind.OBJECT
+            cursors = [place.examples.open(shape, place.depth) for shape in place.shapes(kind)]
+            return (_Between(place, cursors, None) if cursors else None), data[1:]
+        return (_InConstant(place, b"") if data[0] in b"tfn" else _InNumber(place, "")), data
+
+    def proposals(self) -> Iterator[bytes]:
+        place, gap = self.place, rest_of(self._gap)
+        examples = place.examples
+        values = ((examples.shortest(node, place.depth), rest) for node, rest in place.node_rests())
+        best = sorted((gap + value + rest for value, rest in values if value), key=len)
+        yield from best
+        for shape, rest in place.rests().items():
+            value = examples.of_shape(shape, place.depth)
+            if value is not None and gap + value + rest not in best:
+                yield gap + value + rest
+        for state in (self.feed(gap + b'"'), _InConstant(place, b"")):
+            opening = gap + b'"' * isinstance(state, _InString)
+            yield from (
+                opening + text for text in islice(state.proposals() if state else (), 1, None)
+            )
+
+    def options(self) -> Iterable[bytes]:
+        return [bytes([byte]) for byte in b'0123456789tfn"-[{'] if self._gap.nullable else ()
+
+
+class _InConstant(JsonState):
+    __slots__ = ("_text",)
+
+    def __init__(self, place: Place, text: bytes) -> None:
+        self.place = place
+        self._text = text
+
+    def _shapes(self) -> tuple[ConstantShape, ...]:
+        return cast("tuple[ConstantShape, ...]", self.place.shapes(Kind.CONSTANT))
+
+    def consume(self, data: bytes) -> Consumed:
+        text = self._text + data
+        for spelling, value in CONSTANTS.items():
+            if text.startswith(spelling):
+                matched: list[Shape] = [s for s in self._shapes() if spelling in s.spellings]
+                return _complete(self.place, matched, value), text[len(spelling) :]
+        alive = any(s.startswith(text) for shape in self._shapes() for s in shape.spellings)
+        return (_InConstant(self.place, text) if alive else None), b""
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.place.rests()
+        texts = (
+            spelling[len(self._text) :] + rests[shape]
+            for shape in self._shapes()
+            for spelling in shape.spellings
+            if shape in rests and spelling.startswith(self._text)
+        )
+        return iter(sorted(texts, key=len))
+
+
+class _InNumber(JsonState):
+    __slots__ = ("_text",)
+
+    def __init__(self, place: Place, text: str) -> None:
+        self.place = place
+        self._text = text
+
+    def _shapes(self) -> tuple[NumberShape, ...]:
+        return cast("tuple[NumberShape, ...]", self.place.shapes(Kind.NUMBER))
+
+    def consume(self, data: bytes) -> Consumed:
+        found = _NUMBER_BYTES.match(data)
+        end = found.end() if found else 0
+        state = _InNumber(self.place, self._text + data[:end].decode())
+        if end < len(data):
+            return state.settled(), data[end:]
+        return (state if self._shapes() and is_number_prefix(state._text) else None), b""
+
+    def settled(self) -> JsonState | None:
+        matched: list[Shape] = [shape for shape in self._shapes() if shape.accepts(self._text)]
+        return _complete(self.place, matched, Number(self._text))
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.place.rests()
+        whole = ((finish_number(shape, self._text), shape) for shape in self._shapes())
+        texts = (n[len(self._text) :].encode() + rests[s] for n, s in whole if n and s in rests)
+        return iter(sorted(texts, key=len))
+
+    def options(self) -> Iterable[bytes]:
+        return [bytes([byte]) for byte in b"0123456789."]
+
+    @property
+    def accepting(self) -> bool:
+        return self.place.parent is None and self.settled() is not None
+
+    @property
+    def has_loose_mask(self) -> bool:
+        return self.place.judge is not None or any(shape.has_gaps for shape in self._shapes())
+
+
+class _InString(JsonState):
+    __slots__ = ("_length", "_pending", "_text", "_tracks")
+
+    def __init__(
+        self,
+        place: Place,
+        tracks: list[_Track],
+        length: int = 0,
+        text: str = "",
+        pending: bytes = b"",
+    ) -> None:
+        self.place = place
+        self._tracks = tracks
+        self._length = length
+        self._text = text  # kept only for a judge
+        self._pending = pending
+
+    def consume(self, data: bytes) -> Consumed:
+        if (piece := read_string(self._pending + data)) is None:
+            return None, b""
+        length = self._length + len(piece.text)
+        tracks = [
+            (shape, rest)
+            for shape, term in self._tracks
+            if length <= shape.max_length
+            and (rest := term if term is ANY_TEXT else term.after(piece.text)) is not NOTHING
+        ]
+        text = self._text + piece.text if self.place.judge else ""
+        if piece.after is None:
+            return (
+                _InString(self.place, tracks, length, text, piece.pending) if tracks else None
+            ), b""
+        matched: list[Shape] = [s for s, term in tracks if term.nullable and length >= s.min_length]
+        return _complete(self.place, matched, text), piece.after
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.place.rests()
+        return best_first([self._finish(*t, rests[t[0]]) for t in self._tracks if t[0] in rests])
+
+    def _finish(self, shape: StringShape, term: Term, rest: bytes) -> Iterator[bytes]:
+        least, most = max(shape.min_length - self._length, 0), shape.max_length - self._length
+        if not self._pending:
+            yield from (escape(text) + b'"' + rest for text in alternatives(term, least, most))
+        elif text := shortest_from(could_become(self._pending), term, least, most):
+            yield escape(text)[len(self._pending) :] + b'"' + rest
+
+    def options(self) -> Iterable[bytes]:
+        characters = (char for _, term in self._tracks for char in likely_characters(term))
+        return () if self._pending else [b'"', *map(escape, dict.fromkeys(characters))]
+
+
+class _Between(JsonState):
+    """After an opening bracket or a member, until it is clear whether another member follows."""
+
+    __slots__ = ("_close", "_cursors", "_members", "_separator")
+    is_structural = True
+
+    def __init__(self, place: Place, cursors: list[Cursor], members: Members) -> None:
+        self.place = place
+        self._cursors = cursors
+        self._members = members
+        cursor = cursors[0]
+        self._separator = cursor.spacing.before(cursor.size).term
+        self._close = cursor.spacing.close(cursor.size, cursor.bracket).term
+
+    def consume(self, data: bytes) -> Consumed:
+        char = chr(data[0])
+        close = self._close.after(char)
+        if close is NOTHING:
+            return self._next_member(), data
+        if close.nullable:
+            return self._closed(), data[1:]
+        state = _Between(self.place, self._cursors, self._members)
+        state._separator, state._close = self._separator.after(char), close
+        return state, data[1:]
+
+    def _next_member(self) -> JsonState | None:
+        cursors = self._cursors
+        if isinstance(cursors[0], ObjectCursor):
+            gap = concat(self._separator, _QUOTE)
+            return _InKey(self.place, cast("list[ObjectCursor]", cursors), self._members, gap)
+        place = self.place.inside(cursors, cursors[0].size, self._members)
+        return place and _BeforeValue(place, self._separator)
+
+    def _closed(self) -> JsonState | None:
+        matched = [cursor.shape for cursor in self._cursors if cursor.can_close]
+        value = assemble(self._members, self._cursors[0].shape.kind) if self.place.judge else None
+        return _complete(self.place, matched, value)
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.place.rests()
+        found = ((self._finish(cursor), cursor.shape) for cursor in self._cursors)
+        return iter(sorted((text + rests[s] for text, s in found if text and s in rests), key=len))
+
+    def _finish(self, cursor: Cursor) -> bytes | None:
+        if cursor.can_close:
+            return rest_of(self._close)
+        if self._separator is NOTHING or (closing := cursor.closing()) is None:
+            return None
+        return rest_of(self._separator) + closing[len(cursor.spacing.before(cursor.size).text) :]
+
+    def options(self) -> Iterable[bytes]:
+        separator = rest_of(self._separator)
+        is_object = isinstance(self._cursors[0], ObjectCursor)
+        starts = [b'"'] if is_object else [bytes([byte]) for byte in b'0123456789tfn"-[{']
+        return [rest_of(self._close), *([separator] if separator else starts)]
+
+    @property
+    def has_loose_mask(self) -> bool:
+        return any(cursor.is_loosely_masked for cursor in self._cursors)
+
+
+class _InKey(JsonState):
+    __slots__ = ("_cursors", "_gap", "_members", "_pending", "_text")
+    is_structural = True
+
+    def __init__(
+        self,
+        place: Place,
+        cursors: list[ObjectCursor],
+        members: Members,
+        gap: Term,
+        text: str = "",
+        pending: bytes = b"",
+    ) -> None:
+        self.place = place
+        self._cursors = cursors
+        self._members = members
+        self._gap = gap  # what is still to come, up to the opening quote
+        self._text = text
+        self._pending = pending
+
+    def consume(self, data: bytes) -> Consumed:
+        gap, data = _skip_gap(self._gap, data)
+        piece = read_string(self._pending + data) if gap is EMPTY_TEXT or not data else None
+        if piece is None:
+            return None, b""
+        text = self._text + piece.text
+        if piece.after is None:
+            return _InKey(self.place, self._cursors, self._members, gap, text, piece.pending), b""
+        place = self.place.inside([*self._cursors], text, self._members)
+        return place and _BeforeValue(place, self._cursors[0].spacing.colon.term), piece.after
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.place.rests()
+        return best_first(
+            [self._finish(c, rests[c.shape]) for c in self._cursors if c.shape in rests]
+        )
+
+    def _finish(self, cursor: ObjectCursor, rest: bytes) -> Iterator[bytes]:
+        written, gap = escape(self._text) + self._pending, rest_of(self._gap)
+        pending = could_become(self._pending) if self._pending else None
+        colon = b'"' + cursor.spacing.colon.text
+        if not written and not cursor.can_close and (closing := cursor.closing()):
+            yield gap + closing[len(cursor.spacing.before(cursor.size).text) + 1 :] + rest
+        for key in islice(cursor.keys_from(written, self._text, pending), _MAX_KEYS_TRIED):
+            if (member := cursor.finish_member(key)) is not None:
+                yield gap + escape(key)[len(written) :] + colon + member + rest
+
+    def options(self) -> Iterable[bytes]:
+        if self._gap is not EMPTY_TEXT or self._pending:
+            return ()
+        written = escape(self._text)
+        keys = (key for c in self._cursors for key in c.keys_from(written, self._text, None))
+        return [*(escape(key)[len(written) :] + b'"' for key in keys), b"a", b"b", b"0"]
+
+    @property
+    def has_loose_mask(self) -> bool:
+        return any(cursor.is_loosely_masked for cursor in self._cursors)

@@ -1,0 +1,54 @@
+"""JSON values as the recogniser holds them, and the one way in which it spells strings."""
+
+import json
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import IntEnum
+from json.encoder import encode_basestring
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A number keeps its spelling: `1.0` is no integer to many readers, and floats round."""
+
+    text: str
+
+
+Value = bool | Number | str | list["Value"] | dict[str, "Value"] | None
+
+
+class Kind(IntEnum):
+    CONSTANT = 0
+    NUMBER = 1
+    STRING = 2
+    ARRAY = 3
+    OBJECT = 4
+
+
+_KINDS = {Number: Kind.NUMBER, str: Kind.STRING, list: Kind.ARRAY, dict: Kind.OBJECT}
+CONSTANTS: dict[bytes, bool | None] = {b"null": None, b"true": True, b"false": False}
+
+
+def kind_of(value: Value) -> Kind:
+    return _KINDS.get(type(value), Kind.CONSTANT)
+
+
+def parse(text: bytes) -> Value:
+    value: Value = json.loads(text, parse_int=Number, parse_float=Number)
+    return value
+
+
+def escape(text: str) -> bytes:
+    """The inside of a JSON string, with only the escapes that JSON demands."""
+    return encode_basestring(text)[1:-1].encode("utf-8", "surrogatepass")
+
+
+def identity(value: Value) -> Hashable:
+    """Equal for any two values that some reader takes for equal."""
+    if isinstance(value, Number):
+        return Kind.NUMBER, float(value.text)
+    if isinstance(value, list):
+        return Kind.ARRAY, tuple(map(identity, value))
+    if isinstance(value, dict):
+        return frozenset((key, identity(member)) for key, member in value.items())
+    return value

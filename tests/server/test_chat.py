@@ -83,6 +83,7 @@ def test_a_stream_opens_choices_in_order_and_ends_with_usage(client, engine):
         (index, "assistant") for index in range(3)
     ]
     assert sum(chunk.choices[0].finish_reason == "stop" for chunk in chunks) == 3
+    assert sum(hasattr(chunk.choices[0], "closed_at") for chunk in chunks) == 3
     assert (last.choices, last.usage.completion_tokens) == ([], 6)
     assert len({chunk.id for chunk in (*chunks, last)}) == 1
 

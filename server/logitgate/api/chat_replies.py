@@ -35,9 +35,18 @@ class ChatChoice(Ending):
     logprobs: ChatLogprobs | None = None
 
 
-class ChatChunkChoice(Ending):
+class ChatChunkChoice(BaseModel):
+    """It has no `closed_at`: the SDK's stream helper would keep the first one that it sees."""
+
+    index: int
     delta: dict[str, str]
     logprobs: ChatLogprobs | None = None
+    finish_reason: None = None
+
+
+class LastChatChunkChoice(Ending):
+    delta: dict[str, str]
+    logprobs: None = None
 
 
 class ChatDialect:
@@ -56,9 +65,9 @@ class ChatDialect:
     def opening(self, index: int) -> ChatChunkChoice:
         return ChatChunkChoice(index=index, delta={"role": "assistant", "content": ""})
 
-    def chunk(self, event: Event) -> ChatChunkChoice:
+    def chunk(self, event: Event) -> BaseModel:
         if isinstance(event, Finish):
-            return ChatChunkChoice(**Ending.of(event), delta={})
+            return LastChatChunkChoice(**Ending.of(event), delta={})
         delta = {"content": event.text}
         return ChatChunkChoice(index=event.index, delta=delta, logprobs=self._logprobs(event))
 

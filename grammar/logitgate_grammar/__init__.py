@@ -4,22 +4,47 @@ from .constraint import Constraint, compile_constraint
 from .errors import BudgetError, ConstraintError
 from .processor import Outcome, Processor
 from .sampling import sample
-from .sources import Choice, Gbnf, JsonLayout, JsonSchema, Regex, Source, dump_source, load_source
+from .sources import (
+    Alternatives,
+    Choice,
+    Concatenation,
+    FreeText,
+    Gbnf,
+    JsonLayout,
+    JsonSchema,
+    LarkGrammar,
+    Marker,
+    Named,
+    Regex,
+    Repetition,
+    Source,
+    Text,
+    dump_source,
+    load_source,
+)
 from .text.pattern import pattern_matches
 from .vocabulary import Vocabulary
 
 __all__ = [
+    "Alternatives",
     "BudgetError",
     "Choice",
+    "Concatenation",
     "Constraint",
     "ConstraintError",
+    "FreeText",
     "Gbnf",
     "JsonLayout",
     "JsonSchema",
+    "LarkGrammar",
+    "Marker",
+    "Named",
     "Outcome",
     "Processor",
     "Regex",
+    "Repetition",
     "Source",
+    "Text",
     "Vocabulary",
     "compile_constraint",
     "dump_source",

@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Collection, Mapping, Sequence
 
+from .composed_state import ComposedState
 from .errors import BudgetError, ConstraintError
 from .guide import Guide, MaskGrammar
-from .lark import LarkWriter
-from .notations import compile_language
+from .languages import compile_language
+from .lark_writer import LarkWriter
 from .processor import Options, Processor
 from .sources import Source
 from .state import MAX_ENDING
@@ -46,6 +47,13 @@ class Constraint:
         state = self._start.feed(text.encode())
         return state is not None and state.accepting
 
+    def parts(self, tokens: Sequence[int]) -> list[tuple[str, str]]:
+        """The name and text of each `Named` part in an answer, which may be unfinished."""
+        data = b"".join(self.vocabulary.pieces[token] for token in tokens)
+        state = self._start.feed(data)
+        spans = state.spans() if isinstance(state, ComposedState) else []
+        return [(name, data[start:end].decode(errors="ignore")) for name, start, end in spans]
+
     def processor(
         self,
         max_tokens: int,
@@ -66,7 +74,8 @@ class Constraint:
         part_limits: close each named part of a composed answer after so many tokens.
         unclosed_parts: cut these parts off at the budget, and never complete them.
         """
-        if close and max_tokens < self.min_tokens:
+        may_overrun = not close or self._start.part in unclosed_parts
+        if max_tokens < (0 if may_overrun else self.min_tokens):
             raise BudgetError(max_tokens, self.min_tokens)
         answer = Answer(self.vocabulary, Guide(self._grammar), self._start, self._witness)
         options = Options(

@@ -9,9 +9,11 @@ run on past a place where a rival has to end.
 import math
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from itertools import pairwise
 from operator import or_
 
-from .lark import LarkWriter, counts
+from .lark_writer import LarkWriter, counts
+from .text.assertions import unfold
 from .text.chars import SPECIAL, CharSet, partition
 from .text.terms import (
     NOTHING,
@@ -25,6 +27,7 @@ from .text.terms import (
     chars,
     concat,
     either,
+    factors,
     literal,
     repeat,
     substitute,
@@ -130,7 +133,7 @@ class _Division:
         if isinstance(term, Rule):
             return _Production([[term.body]])
         if isinstance(term, Concat):
-            return _Production([self._runs(term)])
+            return _Production([self._runs(each) for each in self._joined_to_markers(term)])
         if isinstance(term, Either):
             return _Production(
                 [[option] for option in self._by_kind(term) if option is not NOTHING]
@@ -141,9 +144,19 @@ class _Division:
             return _Production([[chars(term.chars - SPECIAL)], [chars(term.chars & SPECIAL)]])
         return None
 
-    def _runs(self, term: Concat) -> list[Term]:
+    def _joined_to_markers(self, term: Term) -> list[Term]:
+        """Text that lacks a marker cannot be cut, so it must share a lexeme with what ends it."""
+        parts = list(factors(term))
+        for index, (text, following) in enumerate(pairwise(parts), 1):
+            is_uncuttable = not text.is_plain and self._is_regular(text)
+            if is_uncuttable and not self._is_regular(following) and _can_unfold(following):
+                front, back = parts[:index], parts[index + 1 :]
+                return [concat(*front, branch, *back) for branch in unfold(following)]
+        return [term]
+
+    def _runs(self, term: Term) -> list[Term]:
         runs: list[list[Term]] = []
-        for factor in term.children:
+        for factor in factors(term):
             if runs and self._is_regular(factor) and self._is_regular(runs[-1][-1]):
                 runs[-1].append(factor)
             else:
@@ -211,6 +224,11 @@ class _Division:
         if key not in self._conflicts:
             self._conflicts[key] = _find_overrun(_uncounted(long), _uncounted(rival), after)
         return self._conflicts[key]
+
+
+def _can_unfold(term: Term) -> bool:
+    """Unfolding a loop that can go round on no text would never end."""
+    return isinstance(term, Either) or (isinstance(term, Repeat) and not term.body.nullable)
 
 
 def _find_overrun(long: Term, rival: Term, after: int) -> str | None:

@@ -1,42 +1,41 @@
-"""Hands each kind of source to its front end."""
+"""Turns each notation that describes plain text into a term."""
+
+from collections.abc import Sequence
 
 from .errors import ConstraintError
-from .gbnf.parser import parse_gbnf
-from .json_schema import compile_json_schema
-from .lark import LarkWriter
-from .lexemes import write_grammar
-from .sources import Choice, Gbnf, JsonSchema, Regex, Source
-from .state import Language
+from .gbnf import parse_gbnf
+from .lark_grammar import parse_lark
+from .sources import Choice, FreeText, Gbnf, LarkGrammar, Marker, Notation, Regex
 from .text.pattern import parse_pattern
 from .text.rules import link
-from .text.state import TextState
-from .text.terms import Term, words
+from .text.terms import ANY_TEXT, Term, both, concat, literal, negate, without, words
 from .vocabulary import Vocabulary
 
 
-def compile_language(source: Source, vocabulary: Vocabulary, writer: LarkWriter) -> Language:
-    if isinstance(source, JsonSchema):
-        return compile_json_schema(source, vocabulary.alphabet, writer)
-    term, warnings = _term(source, vocabulary)
-    return Language(TextState(term), write_grammar(term, vocabulary, writer), tuple(warnings))
-
-
-def _term(source: Regex | Choice | Gbnf, vocabulary: Vocabulary) -> tuple[Term, list[str]]:
+def read_notation(source: Notation, vocabulary: Vocabulary, warnings: list[str]) -> Term:
     if isinstance(source, Regex):
-        return parse_pattern(source.pattern, alphabet=vocabulary.alphabet), []
-    if isinstance(source, Choice):
-        return _choice(source, vocabulary), []
-    definitions, warnings = parse_gbnf(source.text, vocabulary)
-    return link(definitions, "root"), warnings
+        return parse_pattern(source.pattern, alphabet=vocabulary.alphabet)
+    if isinstance(source, Gbnf):
+        return link(parse_gbnf(source.text, vocabulary, warnings), "root")
+    if isinstance(source, LarkGrammar):
+        return link(parse_lark(source.text, vocabulary.alphabet), "start")
+    if isinstance(source, FreeText):
+        unwanted_start = concat(words(source.not_starting_with), ANY_TEXT)
+        return both(without(source.without), negate(unwanted_start))
+    if isinstance(source, Marker):
+        token = vocabulary.token_id(source.name)
+        if token is not None and not vocabulary.token_bytes(token):
+            return literal(vocabulary.stand_in(token) or source.name)
+        return _choice([source.name], vocabulary)
+    return _choice(source.options if isinstance(source, Choice) else [source.text], vocabulary)
 
 
-def _choice(source: Choice, vocabulary: Vocabulary) -> Term:
-    options = source.options
+def _choice(options: Sequence[str], vocabulary: Vocabulary) -> Term:
     if isinstance(options, str) or not options or not all(isinstance(o, str) for o in options):
         raise ConstraintError("A choice must be a list of one or more strings.")
     for option in options:
         if missing := [char for char in option if char not in vocabulary.alphabet]:
             raise ConstraintError(
-                f"This model's vocabulary cannot spell {missing[0]!a} in the choice {option!a}."
+                f"This model's vocabulary cannot spell {missing[0]!a} in {option!a:.80}."
             )
     return words(options)

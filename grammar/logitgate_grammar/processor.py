@@ -6,16 +6,18 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from . import masks
-from .errors import ConstraintError
 from .speller import Tokens
 from .stops import StopWatcher
 from .vocabulary import Vocabulary
 from .witness import Answer, Refusal, Step
+from .work import spent
 
 _MAX_VETOES = 3
 """After this many at one position, the model chooses only among tokens that are known to work."""
 _MAX_TRIALS = 32
 """The most tokens that one step tries out, since it runs in the engine's loop."""
+_STEERING_WORK = 1000
+"""Trials stop after this much work, and a veto takes care of the tokens that were not tried."""
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
@@ -31,6 +33,8 @@ class Outcome:
     """The offset in bytes at which a stop string ends the text."""
     jumped: int = 0
     vetoes: int = 0
+    limited_parts: Sequence[str] = ()
+    """The named parts that used up a limit of their own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +123,7 @@ class Processor:
         if self._left == 0 and self._answer.witness.tokens:
             return [self._way_out()]
         part = self._answer.state.part if self._options.part_limits else None
-        if part and self._part_lengths[part] >= self._options.part_limits.get(part, math.inf):
+        if part and self._is_spent(part):
             return [self._way_out()]
         return None
 
@@ -137,7 +141,8 @@ class Processor:
         tokens = masks.few_allowed_tokens(row, _MAX_TRIALS)
         if tokens is None:
             return None
-        return [token for token in tokens if self._try(token) is not Refusal.DEAD_END]
+        enough = spent() + _STEERING_WORK
+        return [t for t in tokens if spent() > enough or self._try(t) is not Refusal.DEAD_END]
 
     def _try(self, token: int) -> Step | Refusal | None:
         """What adding `token` would do. None stands for the end of the answer."""
@@ -151,14 +156,11 @@ class Processor:
         options = self._options
         if len(tokens) > self._left:
             return Refusal.OVER_BUDGET
-        try:
-            step = self._answer.propose(tokens, self._left if options.close else math.inf)
-            if step is Refusal.OVER_BUDGET and options.unclosed_parts:
-                unbounded = self._answer.propose(tokens, math.inf)
-                if isinstance(unbounded, Step) and self._may_overrun(unbounded):
-                    return unbounded
-        except (RecursionError, ConstraintError):  # too deep or too involved to find an ending
-            return Refusal.DEAD_END
+        step = self._answer.propose(tokens, self._left if options.close else math.inf)
+        if step is Refusal.OVER_BUDGET and options.unclosed_parts:
+            unbounded = self._answer.propose(tokens, math.inf)
+            if isinstance(unbounded, Step) and self._may_overrun(unbounded):
+                return unbounded
         return step
 
     def _may_overrun(self, step: Step) -> bool:
@@ -178,7 +180,7 @@ class Processor:
 
     def _take(self, step: Step) -> list[int]:
         if self._options.part_limits:
-            self._part_lengths[step.state.part] += len(step.tokens)
+            self._count_in_part(step)
         self._answer.take(step)
         self._characters += len(step.data.translate(None, _CONTINUATION_BYTES))
         self._choices, self._vetoed = None, []
@@ -188,8 +190,19 @@ class Processor:
                 self.outcome = replace(self.outcome, stop_offset=offset)
         return list(step.tokens)
 
+    def _count_in_part(self, step: Step) -> None:
+        part = step.state.part
+        self._part_lengths[part] += len(step.tokens)
+        if part and self._is_spent(part) and part not in self.outcome.limited_parts:
+            self.outcome = replace(self.outcome, limited_parts=(*self.outcome.limited_parts, part))
+
+    def _is_spent(self, part: str) -> bool:
+        return self._part_lengths[part] >= self._options.part_limits.get(part, math.inf)
+
     def _overrule(self, token: int, refusal: Refusal) -> list[int]:
         """Vetoes `token`, or takes the only one that is left in its place."""
+        if token == self._way_out():
+            return self._force(token)
         self._vetoed.append(token)
         if refusal is Refusal.OVER_BUDGET and not self._is_respelling(token):
             self._note_closing()
@@ -203,7 +216,7 @@ class Processor:
     def _force(self, token: int) -> list[int]:
         emitted = self._emit(token)
         if isinstance(emitted, Refusal):
-            return self._take(self._answer.towards_the_end())
+            raise RuntimeError(f"The recogniser rejects its own ending, at token {token}.")
         return emitted
 
     def _is_respelling(self, token: int) -> bool:
@@ -229,7 +242,8 @@ class Processor:
         tokens = masks.few_allowed_tokens(row, _MAX_TRIALS)
         if tokens is None:
             tokens = self._answer.other_first_tokens()
-        fitting = [token for token in tokens if not isinstance(self._try(token), Refusal)]
+        enough = spent() + _STEERING_WORK
+        fitting = [t for t in tokens if spent() <= enough and not isinstance(self._try(t), Refusal)]
         return list(dict.fromkeys([self._way_out(), *fitting]))
 
     def _jump(self) -> list[int]:
@@ -253,5 +267,5 @@ class Processor:
             if isinstance(step := self._propose(tokens), Step):
                 return self._take(step)
         if step is Refusal.OVER_BUDGET and self._is_respelling(forced[0]):
-            return self._take(self._answer.towards_the_end())
+            return self._force(self._way_out())
         return []

@@ -8,7 +8,16 @@ from typing import Any, Literal, get_args
 JsonLayout = Literal["spaced", "compact", "indented", "flexible"]
 
 
-@dataclass(frozen=True, slots=True)
+class _WithTuples:
+    """Lists become tuples, so that a source equals its copy from `load_source`."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, list):
+                object.__setattr__(self, name, tuple(value))
+
+
+@dataclass(frozen=True)
 class JsonSchema:
     """JSON that is valid under `schema`. `JsonSchema(True)` is any JSON."""
 
@@ -16,42 +25,112 @@ class JsonSchema:
     layout: JsonLayout = "spaced"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Regex:
     """Text that an ECMA-262 pattern matches whole."""
 
     pattern: str
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+@dataclass(frozen=True)
+class Choice(_WithTuples):
     """Exactly one of `options`."""
 
     options: Sequence[str]
 
-    def __post_init__(self) -> None:
-        if isinstance(self.options, list):
-            object.__setattr__(self, "options", tuple(self.options))
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Gbnf:
     """A sentence of a grammar in llama.cpp's notation, from its rule `root`."""
 
     text: str
 
 
-Source = JsonSchema | Regex | Choice | Gbnf
+@dataclass(frozen=True)
+class LarkGrammar:
+    """A sentence of a grammar in Lark's notation, from its rule `start`."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """Exactly this text."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class FreeText(_WithTuples):
+    """Any text, even none. Put it last, or before one of the strings that it is `without`."""
+
+    without: Sequence[str] = ()
+    not_starting_with: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Marker:
+    """The token of this name if it is a special one, which adds no text, and else this text."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Concatenation(_WithTuples):
+    sources: Sequence["Source"]
+
+
+@dataclass(frozen=True)
+class Alternatives(_WithTuples):
+    """One of `sources`. If one is JSON, any other that begins as JSON does must be JSON too."""
+
+    sources: Sequence["Source"]
+
+
+@dataclass(frozen=True)
+class Repetition:
+    source: "Source"
+    at_least: int = 0
+    at_most: int | None = None
+
+
+@dataclass(frozen=True)
+class Named:
+    """A part that can be limited while it is written, and picked out afterwards."""
+
+    source: "Source"
+    name: str
+
+
+Notation = Regex | Choice | Gbnf | LarkGrammar | Text | FreeText | Marker
+Composition = Concatenation | Alternatives | Repetition | Named
+Source = JsonSchema | Notation | Composition
 _KINDS = {kind.__name__: kind for kind in get_args(Source)}
 
 
 def dump_source(source: Source) -> str:
     """`source` as ASCII text. It keeps the order of properties, so it can be a cache key."""
-    values = [getattr(source, field.name) for field in fields(source)]
-    return json.dumps([type(source).__name__, *values], separators=(",", ":"))
+    return json.dumps(_as_list(source), separators=(",", ":"))
 
 
 def load_source(text: str) -> Source:
-    kind, *values = json.loads(text)
-    source: Source = _KINDS[kind](*values)
+    return _from_list(json.loads(text))
+
+
+def _as_list(source: Source) -> list[Any]:
+    values = [getattr(source, field.name) for field in fields(source)]
+    if isinstance(source, Concatenation | Alternatives):
+        values[0] = [_as_list(inner) for inner in source.sources]
+    elif isinstance(source, Repetition | Named):
+        values[0] = _as_list(source.source)
+    return [type(source).__name__, *values]
+
+
+def _from_list(listed: list[Any]) -> Source:
+    kind, values = _KINDS[listed[0]], listed[1:]
+    if kind in (Concatenation, Alternatives):
+        values[0] = [_from_list(inner) for inner in values[0]]
+    elif kind in (Repetition, Named):
+        values[0] = _from_list(values[0])
+    source: Source = kind(*values)
     return source

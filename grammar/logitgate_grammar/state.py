@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 
 MAX_ENDING = 1 << 20
 """No ending longer than this many characters is built: no budget could hold one."""
@@ -30,6 +31,11 @@ class State(ABC):
         """Whether the answer is complete and valid as it stands."""
 
     @property
+    def is_final(self) -> bool:
+        """Whether it is complete, and plainly nothing can follow."""
+        return False
+
+    @property
     def has_loose_mask(self) -> bool:
         """Whether llguidance is likely to allow tokens here that lead nowhere."""
         return False
@@ -52,3 +58,11 @@ class Language:
     start: State
     rule: str
     warnings: tuple[str, ...] = ()
+
+
+def best_first(sources: list[Iterator[bytes]]) -> Iterator[bytes]:
+    """The first text of each source by length, and then their others."""
+    if len(sources) == 1:
+        return sources[0]
+    firsts = [text for source in sources for text in islice(source, 1)]
+    return chain(sorted(dict.fromkeys(firsts), key=len), *sources)

@@ -1,17 +1,20 @@
 """The guarantee: an answer grows only by steps that come with proof that it can still end."""
 
-import math
 from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
+from .errors import ConstraintError
 from .guide import Guide
 from .speller import Tokens
 from .state import State
 from .vocabulary import Vocabulary
+from .work import WorkLimit
 
 _MAX_ENDINGS = 8
+_MAX_WORK = 40_000
+_FRONT = 64
 _VERIFIED = 24
 """llguidance checks so many tokens of a witness. Further on, it repeats those checked before."""
 
@@ -53,13 +56,21 @@ class Answer:
     def propose(self, tokens: Tokens, room: float) -> Step | Refusal:
         """The step that adds `tokens`, if they and an ending fit in `room` tokens."""
         data = b"".join([self._pieces[token] for token in tokens])
-        state = self.state.feed(data) if data else None
-        if state is None:
-            return Refusal.DEAD_END
         held = self.witness
         if held.tokens[: len(tokens)] == tokens and len(held.tokens) <= room:
             rest = Witness(held.data[len(data) :], held.tokens[len(tokens) :])
-            return Step(tokens, data, state, rest)
+            state = self.state.feed(data)
+            return Step(tokens, data, state, rest) if state else Refusal.DEAD_END
+        try:
+            with WorkLimit(_MAX_WORK):
+                return self._search(tokens, data, room)
+        except (RecursionError, ConstraintError):  # too deep or too involved to find an ending
+            return Refusal.DEAD_END
+
+    def _search(self, tokens: Tokens, data: bytes, room: float) -> Step | Refusal:
+        state = self.state.feed(data) if data else None
+        if state is None:
+            return Refusal.DEAD_END
         refusal = Refusal.DEAD_END
         for ending in self._endings(data, state):
             spelled = self._spell(ending, room - len(tokens))
@@ -69,17 +80,14 @@ class Answer:
                 return Step(tokens, data, state, Witness(ending, spelled))
         return refusal
 
-    def towards_the_end(self) -> Step:
-        """The step that takes the witness's next token, which is always possible."""
-        step = self.propose(self.witness.tokens[:1], math.inf)
-        if isinstance(step, Refusal):
-            raise RuntimeError(f"The recogniser rejects its ending {self.witness.data[:80]!r}.")
-        return step
-
     def other_first_tokens(self) -> list[int]:
         """How the other known endings begin."""
-        spellings = map(self._speller.spell, islice(self.state.endings(), _MAX_ENDINGS))
-        return [tokens[0] for tokens in spellings if tokens]
+        try:
+            with WorkLimit(_MAX_WORK):
+                endings = list(islice(self.state.endings(), _MAX_ENDINGS))
+        except (RecursionError, ConstraintError):
+            return []
+        return [tokens[0] for e in endings if (tokens := self._speller.spell(e[:_FRONT]))]
 
     def take(self, step: Step) -> None:
         self.guide.consume(step.tokens)

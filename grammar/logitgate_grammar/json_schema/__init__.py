@@ -8,16 +8,19 @@ mask                 the looser grammar for llguidance
 """
 
 from ..errors import ConstraintError
-from ..lark import LarkWriter
+from ..lark_writer import LarkWriter
 from ..sources import JsonSchema
 from ..state import Language
 from ..text.chars import CharSet
+from ..work import TooInvolvedError, WorkLimit
 from .document import Document
 from .examples import Examples
 from .layout import LAYOUTS
 from .mask import write_mask
-from .nodes import bounded_work
+from .nodes import LoopError
 from .states import start_of
+
+_MAX_WORK = 2_000_000
 
 
 def compile_json_schema(source: JsonSchema, alphabet: CharSet, writer: LarkWriter) -> Language:
@@ -25,8 +28,11 @@ def compile_json_schema(source: JsonSchema, alphabet: CharSet, writer: LarkWrite
         raise ConstraintError(f"Unknown layout {source.layout!r}. Use one of {[*LAYOUTS]}.")
     document = Document(source.schema, alphabet)
     examples = Examples(LAYOUTS[source.layout])
-    with bounded_work():
-        if examples.shortest(document.root, 0) is None:
-            raise document.explain_emptiness(lambda node: examples.shortest(node, 0) is None)
-        rule = write_mask(document.root, examples, writer)
+    try:
+        with WorkLimit(_MAX_WORK):
+            if examples.shortest(document.root, 0) is None:
+                raise document.explain_emptiness(lambda node: examples.shortest(node, 0) is None)
+            rule = write_mask(document.root, examples, writer)
+    except (TooInvolvedError, LoopError) as error:
+        raise document.locate(error) from None
     return Language(start_of(document.root, examples), rule, document.warnings())

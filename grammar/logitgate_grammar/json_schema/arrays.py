@@ -9,7 +9,7 @@ from .conditions import Condition, Contains, Key, advance
 from .containers import ArrayShape
 from .cursor import MAX_MASKED_COUNT, Cursor
 from .layout import Spacing
-from .nodes import Node
+from .nodes import Node, all_of
 from .values import Value
 
 if TYPE_CHECKING:
@@ -79,6 +79,8 @@ class ArrayCursor(Cursor):
     def _search(self) -> list[bytes] | None:
         """Depth first, through the conditions themselves."""
         counted = [condition for condition in self.conditions if isinstance(condition, Contains)]
+        if not all(self._could_find(condition) for condition in counted if condition.least):
+            return None
         settled = max(self.size, len(self.shape.prefix), *(c.start for c in counted))
         longest = max(self.shape.min_size, settled + sum(c.least for c in counted) + 2) - self.size
         items: list[bytes] = []
@@ -97,6 +99,11 @@ class ArrayCursor(Cursor):
                 items.append(text)
                 choices.append(_few_ways(cursor, len(items)))
         return None
+
+    def _could_find(self, wanted: Contains) -> bool:
+        nodes = [*self.shape.prefix[max(self.size, wanted.start) :], self.shape.rest]
+        depth = self.spacing.inner_depth
+        return any(self.examples.shortest(all_of([node, wanted.node]), depth) for node in nodes)
 
 
 def _few_ways(cursor: Cursor, planned: int) -> Iterator[tuple[bytes, Cursor]]:

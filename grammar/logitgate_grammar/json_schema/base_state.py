@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import ClassVar
 
 from ..state import State
+from ..work import spend
 from .places import Place
 
 _EFFORT = 150
@@ -79,6 +80,7 @@ class JsonState(State):
         for candidates in (self.proposals(), self._vary(judge, effort)):
             found = False
             for text in candidates:
+                spend(4 + len(text) // 4)
                 state = self.feed(text)
                 state = state and state.settled()
                 for rest in islice(state._endings_to(goal, effort), 1) if state else ():
@@ -94,6 +96,7 @@ class JsonState(State):
         yield from [text for _, _, text in queue]
         while queue:
             for prefix, state in _detours(*queue.popleft(), goal):
+                spend(4)
                 if next(effort, None) is None:
                     return
                 for text in islice(state._endings_to(goal, effort), 1):
@@ -124,11 +127,3 @@ def _detours(
             yield from leave(at, state)
         state = state.feed(ending[at : at + 1])
     yield from chain.from_iterable(leave(*stop) for stop in later)
-
-
-def best_first(sources: list[Iterator[bytes]]) -> Iterator[bytes]:
-    """The first text of each source by length, and then their others."""
-    if len(sources) == 1:
-        return sources[0]
-    firsts = [text for source in sources for text in islice(source, 1)]
-    return chain(sorted(dict.fromkeys(firsts), key=len), *sources)

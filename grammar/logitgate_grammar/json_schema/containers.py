@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..text.terms import ANY_TEXT, Term
+from ..work import spend
 from .conditions import Condition, Key, advance
-from .nodes import ANYTHING, Node, Shape, all_of, spend
+from .nodes import ANYTHING, Node, Shape, all_of
 from .values import Kind, Value
 
 _MAX_BRANCHES = 256

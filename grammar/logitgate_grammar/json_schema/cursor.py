@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, ClassVar
 
+from ..work import spend
 from .conditions import Condition, Key
 from .layout import Spacing
 from .nodes import Node, Shape, all_of
@@ -63,6 +64,7 @@ class Cursor(ABC):
         """Values for the next member that the conditions allow, each with the position after it."""
         if (node := self.node_at(key)) is None:
             return
+        spend(4)
         depth = self.spacing.inner_depth
         if not (guides := self.guides(key, node) if self.conditions else []):
             text = self.examples.shortest(node, depth)

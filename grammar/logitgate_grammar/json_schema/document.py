@@ -11,8 +11,9 @@ from referencing.exceptions import Unresolvable
 
 from ..errors import ConstraintError
 from ..text.chars import CharSet
+from ..work import TooInvolvedError
 from .keywords import SINCE_DRAFT, Keyword
-from .nodes import ANYTHING, NEVER, LoopError, Node, Shapes, TooInvolvedError, all_of
+from .nodes import ANYTHING, NEVER, LoopError, Node, Shapes, all_of
 from .subschema import Draft, Subschema
 from .unevaluated import unevaluated_items, unevaluated_properties
 
@@ -28,9 +29,29 @@ _SPECIFICATIONS: dict[Draft, Specification[Any]] = {
     Draft.V2020: specifications.DRAFT202012,
 }
 _HARMLESS = frozenset(
-    """$schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $comment $defs definitions
-    title description default examples deprecated readOnly writeOnly discriminator contentEncoding
-    contentMediaType contentSchema""".split()
+    [
+        "$schema",
+        "$id",
+        "id",
+        "$anchor",
+        "$dynamicAnchor",
+        "$recursiveAnchor",
+        "$vocabulary",
+        "$comment",
+        "$defs",
+        "definitions",
+        "title",
+        "description",
+        "default",
+        "examples",
+        "deprecated",
+        "readOnly",
+        "writeOnly",
+        "discriminator",
+        "contentEncoding",
+        "contentMediaType",
+        "contentSchema",
+    ]
 )
 """Annotations that promise nothing about a value, and so need no warning."""
 _READ_BY = {
@@ -166,6 +187,12 @@ class Document:
         self._read.append((schema, node, meaning))
         return node
 
+    def locate(self, error: ConstraintError) -> ConstraintError:
+        """Blames the first combinator for a fault that arose in no subschema in particular."""
+        located = (self._locate(error, schema) for schema, _, _ in self._read)
+        fallback = ConstraintError(f"Cannot enforce the schema: {error}. Simplify it.", "")
+        return next((each for each in located if each.pointer is not None), fallback)
+
     def _locate(self, error: ConstraintError, schema: Subschema) -> ConstraintError:
         keyword = next((each for each in _COMBINATORS if each in schema.contents), None)
         if error.pointer is not None or keyword is None:
@@ -221,7 +248,8 @@ class Document:
 
     @cached_property
     def _pointers(self) -> dict[int, str]:
-        pointers, queue = {id(self._contents): ""}, [self._contents]
+        pointers = {id(self._contents): ""}
+        queue: list[object] = [self._contents]
         for container in queue:
             children = container.items() if isinstance(container, dict) else ()
             for key, child in enumerate(container) if isinstance(container, list) else children:

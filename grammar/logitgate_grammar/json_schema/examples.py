@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ..text.search import shortest
+from ..work import spend
 from .arrays import ArrayCursor
 from .containers import ANY_OBJECT, ArrayShape, ObjectShape
 from .cursor import Cursor
 from .keys import KeyTable
 from .layout import Layout
-from .nodes import WHOLE, Node, Shape, spend
+from .nodes import WHOLE, Node, Shape
 from .numbers import NumberShape, finish_number
 from .objects import ObjectCursor
 from .scalars import ConstantShape, StringShape
@@ -125,10 +126,12 @@ class Examples:
             return []
         found = known or [(first, parse(first))]
         self._several[node, depth] = math.inf, found  # all that a recursive search gets
-        if count > 1:
-            others = start_of(node, self, depth).variations(4 * count + 60)
+        try:
+            others = start_of(node, self, depth).variations(4 * count + 60) if count > 1 else ()
             texts = dict.fromkeys([first, *islice(others, count)])
-            found = [(text, parse(text)) for text in texts]
+        finally:
+            self._several[node, depth] = len(found), found
+        found = [(text, parse(text)) for text in texts]
         self._several[node, depth] = (count if len(found) >= count else math.inf), found
         return found
 

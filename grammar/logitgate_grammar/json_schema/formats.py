@@ -137,7 +137,10 @@ def _uri(extra: str = "", relative: bool = False, schemes: str = _SCHEME) -> Ter
     starts = [
         concat(not_file, parse_pattern(f":{_AUTHORITY}")),
         concat(other_scheme, parse_pattern(f":/?{char}+")),
-        concat(both(parse_pattern(schemes), parse_pattern("file")), parse_pattern(f":///{char}*")),
+        concat(
+            both(parse_pattern(schemes), parse_pattern("file")),
+            parse_pattern(f"://({_HOST}|/{char}*)"),
+        ),
     ]
     located = concat(either(starts), parse_pattern(path + end))
     if not relative:

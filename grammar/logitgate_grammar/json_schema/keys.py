@@ -1,4 +1,4 @@
-"""The keys that an object may have: its named ones in order, and then any others."""
+"""The keys that an object may have: its named ones in order, and others after the required."""
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator
@@ -6,8 +6,9 @@ from functools import cached_property
 
 from ..text.search import is_proven_empty
 from ..text.terms import ANY_TEXT, Term, both, negate
+from ..work import spend
 from .containers import KeyRule, ObjectShape
-from .nodes import NEVER, Node, all_of, spend
+from .nodes import NEVER, Node, all_of
 from .values import escape
 
 _MAX_CLOSINGS = 4096

@@ -2,13 +2,14 @@
 
 import math
 
-from ..lark import LarkWriter, counts
+from ..lark_writer import LarkWriter, counts
 from ..text.terms import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, Term, both, negate, repeat, words
+from ..work import spend
 from .containers import ArrayShape, ObjectShape
 from .cursor import MAX_MASKED_COUNT
 from .examples import Examples
 from .layout import Gap, Spacing
-from .nodes import Node, Shape, spend
+from .nodes import Node, Shape
 from .number_masks import number_term
 from .numbers import NumberShape
 from .scalars import ConstantShape, StringShape
@@ -109,24 +110,26 @@ class _MaskWriter:
     def _members(self, shape: ObjectShape, spacing: Spacing) -> str | None:
         """One member or more, built from the last key to the first.
 
-        `first` reads from a key on where nothing is written yet, and `rest` where something is.
+        `firsts` read from a key on where nothing is written yet, and `later` where something is.
+        Unnamed keys may come anywhere after the last required one.
         """
         table, comma = self._examples.table(shape), self._gap(spacing.comma)
         spend(len(table.names))
         other = self._other_member(shape, spacing)
-        rest = self._writer.rule(f"({comma} {other})*") if other else ""
-        firsts = [f"{other} {rest}"] if other else []
-        required = set(shape.required)
+        others = self._writer.rule(f"({comma} {other})*") if other else ""
+        firsts: list[str] = []
+        later, required = "", set(shape.required)
         for name, node in zip(reversed(table.names), reversed(table.nodes), strict=True):
             if (value := self._node(node, spacing.inner_depth)) is None:
                 continue
-            member = f"{self._writer.json_literal(name)} {self._gap(spacing.colon)} {value} {rest}"
+            key = f"{self._writer.json_literal(name)} {self._gap(spacing.colon)}"
+            member = f"{key} {value} {others} {later}"
             if name in required:
-                firsts, rest = [member], self._writer.rule(f"{comma} {member}")
+                firsts, later, others = [member], self._writer.rule(f"{comma} {member}"), ""
             else:
                 firsts.append(member)
-                rest = self._writer.rule(f"{comma} {member} | {rest}")
-        return self._either(firsts)
+                later = self._writer.rule(f"{comma} {member} | {later}")
+        return self._either([*firsts, f"{other} {others} {later}"] if others else firsts)
 
     def _other_member(self, shape: ObjectShape, spacing: Spacing) -> str | None:
         table, colon = self._examples.table(shape), self._gap(spacing.colon)

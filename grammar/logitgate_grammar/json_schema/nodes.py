@@ -7,13 +7,12 @@ rejects. The few on which validators disagree are in neither, so they are never 
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 from ..errors import ConstraintError
-from .values import Kind, Value, kind_of
+from ..work import spend
+from .values import Kind, Object, Value, kind_of
 
-_MAX_WORK = 1_500_000
 _MAX_IMPLICATION_DEPTH = 3
 
 
@@ -60,37 +59,16 @@ Shapes = tuple[tuple[Any, ...], ...]
 WHOLE: tuple[None] = (None,)
 
 
-class TooInvolvedError(ConstraintError):
-    pass
-
-
 class LoopError(ConstraintError):
     pass
 
 
-class _Work(threading.local):
+class _Expanding(threading.local):
     def __init__(self) -> None:
-        self.expanding: set[Node] = set()
-        self.left = float("inf")
+        self.nodes: set[Node] = set()
 
 
-_work = _Work()
-
-
-@contextmanager
-def bounded_work() -> Iterator[None]:
-    """Some schemas grow exponentially as their combinators are multiplied out."""
-    outer, _work.left = _work.left, min(_work.left, _MAX_WORK)
-    try:
-        yield
-    finally:
-        _work.left = outer
-
-
-def spend(amount: int) -> None:
-    _work.left -= amount
-    if _work.left < 0:
-        raise TooInvolvedError("its alternatives multiply into too many cases")
+_expanding = _Expanding()
 
 
 class Node:
@@ -107,14 +85,14 @@ class Node:
     @property
     def shapes(self) -> Shapes:
         if self._shapes is None:
-            if self in _work.expanding:
+            if self in _expanding.nodes:
                 raise LoopError("it refers to itself before any value is read")
             spend(8)
-            _work.expanding.add(self)
+            _expanding.nodes.add(self)
             try:
                 self._shapes = self._expand()
             finally:
-                _work.expanding.discard(self)
+                _expanding.nodes.discard(self)
         return self._shapes
 
     def __invert__(self) -> "Node":
@@ -137,7 +115,13 @@ class Node:
 
     def admits(self, value: Value) -> bool:
         shapes = self.shapes[kind_of(value)]
-        return shapes is WHOLE or any(shape.admits(value) for shape in shapes)
+        if shapes is WHOLE:
+            return True
+        verdicts = value.verdicts if isinstance(value, Object) else {}
+        if self not in verdicts:
+            spend(len(shapes))
+            verdicts[self] = any(shape.admits(value) for shape in shapes)
+        return verdicts[self]
 
     def implies(self, other: "Node", depth: int) -> bool:
         if other is ANYTHING or self is NEVER or all(atom in self.atoms for atom in other.atoms):

@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING
 from ..state import MAX_ENDING
 from ..text.chars import CharSet
 from ..text.search import distinct_matches
-from ..text.terms import ANY_TEXT, Term, both, chars, concat
+from ..text.terms import ANY_TEXT, Term, both, chars, concat, negate
+from ..work import spend
 from .conditions import Condition, Key, advance
 from .containers import KeyRule, ObjectShape, OneOfShapes, SomeMember
 from .cursor import Cursor
 from .keys import KeyTable
 from .layout import Spacing
-from .nodes import Node, all_of
+from .nodes import NEVER, Node, all_of
 from .values import Value, escape
 
 if TYPE_CHECKING:
     from .examples import Examples
 
 _MAX_ATTEMPTS = 300
+_MAX_RULES_PER_KEY = 4
 _MAX_PLANNED_KEYS = 10_000
 
 
@@ -67,7 +69,7 @@ class ObjectCursor(Cursor):
         index = self.table.index.get(str(key))
         following = ObjectCursor(self.table, self.examples, self.spacing)
         following.size = self.size + 1
-        following.position = len(self.table.names) if index is None else index + 1
+        following.position = self.position if index is None else index + 1
         following.others = self.others | {str(key)} if index is None else self.others
         following.conditions = conditions
         return following
@@ -130,21 +132,27 @@ class _Planner:
 
     def plan(self, chosen: list[ObjectShape], left: tuple[Condition, ...]) -> list[bytes] | None:
         self._attempts += 1
+        spend(4 + len(chosen))
         members = self._members(chosen)
         if members is None or not left:
             return members
-        for way in self._ways(left[0]):
+        for way in self._ways(left, chosen):
             if self._attempts > _MAX_ATTEMPTS + len(self._cursor.conditions):
                 break
             if (members := self.plan([*chosen, way], way.conditions + left[1:])) is not None:
                 return members
         return None
 
-    def _ways(self, condition: Condition) -> Iterator[ObjectShape]:
+    def _ways(
+        self, left: tuple[Condition, ...], chosen: list[ObjectShape]
+    ) -> Iterator[ObjectShape]:
+        """Shapes that meet the first of the conditions."""
+        condition = left[0]
         if isinstance(condition, OneOfShapes):
             yield from sorted(condition.options, key=self._burden)
         elif isinstance(condition, SomeMember):
-            for key in self._keys_under(condition.rule):
+            rules = [each.rule for each in left if isinstance(each, SomeMember)]
+            for key in filter(condition.rule.covers, self._keys_for(rules, chosen)):
                 yield ObjectShape({key: condition.rule.node}, (key,))
 
     def _burden(self, shape: ObjectShape) -> int:
@@ -152,12 +160,18 @@ class _Planner:
         added = sum(key not in self._table.shape.required for key in shape.required)
         return added + len(shape.conditions)
 
-    def _keys_under(self, rule: KeyRule) -> Iterator[str]:
-        named = filter(rule.covers, self._table.names[self._cursor.position :])
-        yield from sorted(named, key=lambda key: key not in self._table.shape.required)
-        for keys, _ in self._table.regions:
-            unused = self._cursor.unused_keys(both(keys, rule.keys))
-            yield from islice(filter(rule.covers, unused), 3)
+    def _keys_for(self, rules: list[KeyRule], chosen: list[ObjectShape]) -> Iterator[str]:
+        """Keys that are written anyway, other named ones, then new ones for many rules."""
+        named = self._table.names[self._cursor.position :]
+        needed = dict.fromkeys(k for shape in (self._table.shape, *chosen) for k in shape.required)
+        yield from needed
+        yield from (key for key in named if key not in needed)
+        banned = [rule.keys for shape in chosen for rule in shape.rules if rule.node is NEVER]
+        for count in range(min(len(rules), _MAX_RULES_PER_KEY), 0, -1):
+            wanted = both(*(rule.keys for rule in rules[:count]))
+            for keys, _ in self._table.regions:
+                usable = both(keys, wanted, *map(negate, banned))
+                yield from islice(self._cursor.unused_keys(usable), 3 + len(needed))
 
     def _members(self, chosen: list[ObjectShape]) -> list[bytes] | None:
         cursor, table = self._cursor, self._table

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from .conditions import Key
 from .cursor import Cursor
 from .nodes import Node, Shape
-from .values import Kind, Value
+from .values import Kind, Object, Value
 
 if TYPE_CHECKING:
     from .examples import Examples
@@ -25,8 +25,18 @@ class Place:
     depends on that value, so endings are known in advance only as far as the nearest `judge`.
     """
 
-    __slots__ = ("_rests", "depth", "examples", "judge", "key", "level", "members", "nodes")
-    __slots__ += ("parent", "slots")
+    __slots__ = (
+        "_rests",
+        "depth",
+        "examples",
+        "judge",
+        "key",
+        "level",
+        "members",
+        "nodes",
+        "parent",
+        "slots",
+    )
 
     def __init__(self, root: Node, examples: "Examples", depth: int) -> None:
         self.examples = examples
@@ -108,4 +118,4 @@ def assemble(members: Members, kind: Kind) -> Value:
         pairs.append(pair)
     if kind is Kind.ARRAY:
         return [value for _, value in reversed(pairs)]
-    return {str(key): value for key, value in reversed(pairs)}
+    return Object((str(key), value) for key, value in reversed(pairs))

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
+from ..state import best_first
 from ..text.search import alternatives, likely_characters, shortest_from
 from ..text.terms import ANY_TEXT, EMPTY_TEXT, NOTHING, Term, concat, literal
-from .base_state import Consumed, JsonState, best_first
+from .base_state import Consumed, JsonState
 from .cursor import Cursor
 from .layout import rest_of
 from .nodes import Node, Shape
@@ -64,6 +65,10 @@ class _Done(JsonState):
 
     @property
     def accepting(self) -> bool:
+        return True
+
+    @property
+    def is_final(self) -> bool:
         return True
 
 
@@ -263,7 +268,7 @@ class _Between(JsonState):
             gap = concat(self._separator, _QUOTE)
             return _InKey(self.place, cast("list[ObjectCursor]", cursors), self._members, gap)
         place = self.place.inside(cursors, cursors[0].size, self._members)
-        return place and _BeforeValue(place, self._separator)
+        return _BeforeValue(place, self._separator) if place else None
 
     def _closed(self) -> JsonState | None:
         matched = [cursor.shape for cursor in self._cursors if cursor.can_close]
@@ -322,7 +327,8 @@ class _InKey(JsonState):
         if piece.after is None:
             return _InKey(self.place, self._cursors, self._members, gap, text, piece.pending), b""
         place = self.place.inside([*self._cursors], text, self._members)
-        return place and _BeforeValue(place, self._cursors[0].spacing.colon.term), piece.after
+        colon = self._cursors[0].spacing.colon.term
+        return (_BeforeValue(place, colon) if place else None), piece.after
 
     def proposals(self) -> Iterator[bytes]:
         rests = self.place.rests()

@@ -4,6 +4,7 @@ import json
 from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from json.encoder import encode_basestring
 
 
@@ -14,7 +15,15 @@ class Number:
     text: str
 
 
-Value = bool | Number | str | list["Value"] | dict[str, "Value"] | None
+class Object(dict[str, "Value"]):
+    """It remembers which nodes admit it, or nested alternatives would ask exponentially often."""
+
+    @cached_property
+    def verdicts(self) -> dict[object, bool]:
+        return {}
+
+
+Value = bool | Number | str | list["Value"] | Object | None
 
 
 class Kind(IntEnum):
@@ -25,7 +34,7 @@ class Kind(IntEnum):
     OBJECT = 4
 
 
-_KINDS = {Number: Kind.NUMBER, str: Kind.STRING, list: Kind.ARRAY, dict: Kind.OBJECT}
+_KINDS = {Number: Kind.NUMBER, str: Kind.STRING, list: Kind.ARRAY, Object: Kind.OBJECT}
 CONSTANTS: dict[bytes, bool | None] = {b"null": None, b"true": True, b"false": False}
 
 
@@ -34,7 +43,7 @@ def kind_of(value: Value) -> Kind:
 
 
 def parse(text: bytes) -> Value:
-    value: Value = json.loads(text, parse_int=Number, parse_float=Number)
+    value: Value = json.loads(text, parse_int=Number, parse_float=Number, object_pairs_hook=Object)
     return value
 
 

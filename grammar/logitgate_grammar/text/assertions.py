@@ -112,11 +112,12 @@ class _Context:
         if isinstance(head, Chars):
             key = head.chars, tail
             return self._steps.setdefault(key, Contextual(*key, self))
-        branches = (concat(branch, tail) for branch in _unfold(head))
+        branches = (concat(branch, tail) for branch in unfold(head))
         return either(self.settle(branch, previous, (*open_loops, term)) for branch in branches)
 
 
-def _unfold(term: Term) -> list[Term]:
+def unfold(term: Term) -> list[Term]:
+    """Terms whose union is `term`, each with a simpler beginning."""
     if isinstance(term, Repeat):
         return [concat(term.body, term.remainder()), *([] if term.low else [EMPTY_TEXT])]
     if isinstance(term, Words):
@@ -151,5 +152,5 @@ def anchor_end(term: Term, padding: Term) -> Term:
     if isinstance(last, Either) and not last.is_plain:
         return concat(*front, either(anchor_end(branch, padding) for branch in last.members))
     if isinstance(last, Repeat) and last.high == 1 and not last.is_plain:
-        return concat(*front, anchor_end(either(_unfold(last)), padding))
+        return concat(*front, anchor_end(either(unfold(last)), padding))
     return concat(term, padding)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..state import State
 from .chars import SPECIAL, CharSet, utf8_continuations
 from .search import alternatives, shortest_from
-from .terms import NOTHING, Term
+from .terms import EMPTY_TEXT, NOTHING, Term
 
 
 def encode(text: str) -> bytes:
@@ -46,6 +46,10 @@ class TextState(State):
     @property
     def accepting(self) -> bool:
         return self._term.nullable and not self._pending
+
+    @property
+    def is_final(self) -> bool:
+        return self._term is EMPTY_TEXT
 
     def forced_text(self) -> str:
         """The ordinary characters with which every ending begins."""

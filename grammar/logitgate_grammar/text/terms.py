@@ -25,8 +25,17 @@ _interned: "WeakValueDictionary[Hashable, Term]" = WeakValueDictionary()
 class Term:
     """`least` and `most` bound the length of a match. `least` is exact if the term `is_plain`."""
 
-    __slots__ = ("__weakref__", "_heads", "_next", "found")
-    __slots__ += ("is_plain", "least", "most", "nullable", "serial")
+    __slots__ = (
+        "__weakref__",
+        "_heads",
+        "_next",
+        "found",
+        "is_plain",
+        "least",
+        "most",
+        "nullable",
+        "serial",
+    )
 
     def __init__(self, least: float, most: float, is_plain: bool = True) -> None:
         self.serial = next(_serials)
@@ -302,9 +311,9 @@ def concat(*terms: Term) -> Term:
 def _push(head: Term, tail: Term) -> Term:
     if tail is EMPTY_TEXT:
         return head
-    if isinstance(head, Repeat) and (head.low, head.high) == (0, math.inf):
-        if split(tail)[0] is head:
-            return tail
+    is_star = isinstance(head, Repeat) and (head.low, head.high) == (0, math.inf)
+    if is_star and split(tail)[0] is head:
+        return tail
     return _intern((head.serial, tail.serial), lambda: Concat(head, tail))
 
 

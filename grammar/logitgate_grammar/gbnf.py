@@ -4,10 +4,10 @@ import math
 import re
 from typing import NamedTuple, NoReturn
 
-from ..errors import ConstraintError
-from ..text.chars import UNICODE, CharSet
-from ..text.rules import Definitions, Reference
-from ..text.terms import (
+from .errors import ConstraintError
+from .text.chars import UNICODE, CharSet
+from .text.rules import Definitions, Reference
+from .text.terms import (
     ANY_TEXT,
     Term,
     chars,
@@ -18,7 +18,7 @@ from ..text.terms import (
     repeat,
     without,
 )
-from ..vocabulary import Vocabulary
+from .vocabulary import Vocabulary
 
 _MAX_DEPTH = 128
 _TOKEN = re.compile(
@@ -44,14 +44,12 @@ class _Token(NamedTuple):
     offset: int
 
 
-def parse_gbnf(text: str, vocabulary: Vocabulary) -> tuple[Definitions, list[str]]:
-    """The rules by name, and any warnings."""
-    parser = _Parser(text, vocabulary)
-    return parser.parse(), parser.warnings
+def parse_gbnf(text: str, vocabulary: Vocabulary, warnings: list[str]) -> Definitions:
+    return _Parser(text, vocabulary, warnings).parse()
 
 
 class _Parser:
-    def __init__(self, text: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, text: str, vocabulary: Vocabulary, warnings: list[str]) -> None:
         self._text = text
         self._vocabulary = vocabulary
         found = (_Token(m.lastgroup or "", m[0], m.start()) for m in _TOKEN.finditer(text))
@@ -59,7 +57,7 @@ class _Parser:
         self._tokens += [_Token("end", "", len(text))] * 2
         self._at = 0
         self._uses: dict[str, tuple[Reference, _Token]] = {}
-        self.warnings: list[str] = []
+        self._warnings = warnings
 
     def parse(self) -> Definitions:
         rules: Definitions = {}
@@ -68,7 +66,7 @@ class _Parser:
                 self._fail(self._peek(), f"expected `name ::=`, found {self._peek().text!r}")
             name, _ = self._next().text, self._next()
             if name in rules:
-                self.warnings.append(f"The rule {name!r} is defined twice. The last one counts.")
+                self._warnings.append(f"The rule {name!r} is defined twice. The last one counts.")
             rules[name] = self._alternatives(0)
         for name, (_, token) in self._uses.items():
             if name not in rules:
@@ -120,7 +118,7 @@ class _Parser:
             return self._token_reference(token)
         if token.text == "(":
             return self._group(token, depth + 1)
-        self._fail(token, _UNCLOSED.get(token.text, f"unexpected {token.text!r}"))
+        return self._fail(token, _UNCLOSED.get(token.text, f"unexpected {token.text!r}"))
 
     def _group(self, opening: _Token, depth: int) -> Term:
         if depth > _MAX_DEPTH:

@@ -1,0 +1,105 @@
+"""The state of an answer that is put together from several languages."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .state import State, best_first
+
+
+@dataclass(eq=False)
+class Leaf:
+    """One language at one place in the composition."""
+
+    start: State
+    name: str | None = None
+    opens_part: bool = False
+    successors: list["Leaf"] = field(default_factory=list)
+    is_last: bool = False
+    rest: bytes | None = None  # a short way from its end to the end of the answer
+
+
+Trail = tuple[Leaf, int, "Trail"] | None
+"""The leaves that a reading went through, last first, each with the offset where it began."""
+
+
+class _Thread(NamedTuple):
+    state: State
+    trail: tuple[Leaf, int, Trail]
+
+
+class ComposedState(State):
+    """Every reading of the text so far. The first is the one that stayed longest in its leaves."""
+
+    __slots__ = ("_complete", "_offset", "_threads")
+
+    def __init__(self, threads: list[_Thread], offset: int) -> None:
+        self._offset = offset
+        self._threads: list[_Thread] = []
+        self._complete: Trail = None  # the first reading by which the answer is whole
+        seen: set[tuple[Leaf, State]] = set()
+        for thread in threads:  # it grows meanwhile
+            leaf = thread.trail[0]
+            if (leaf, thread.state) in seen or leaf.rest is None:
+                continue
+            seen.add((leaf, thread.state))
+            if not thread.state.is_final:
+                self._threads.append(thread)
+            if thread.state.accepting:
+                threads += [_Thread(s.start, (s, offset, thread.trail)) for s in leaf.successors]
+                self._complete = self._complete or (thread.trail if leaf.is_last else None)
+
+    @staticmethod
+    def at(leaf: Leaf) -> "ComposedState":
+        return ComposedState([_Thread(leaf.start, (leaf, 0, None))], 0)
+
+    def feed(self, data: bytes) -> "ComposedState | None":
+        state = self
+        for at in range(len(data)):
+            fed = (
+                (thread.state.feed(data[at : at + 1]), thread.trail) for thread in state._threads
+            )
+            if not (threads := [_Thread(inner, trail) for inner, trail in fed if inner]):
+                return None
+            state = ComposedState(threads, state._offset + 1)
+        return state
+
+    def endings(self) -> Iterator[bytes]:
+        if self._complete:
+            yield b""
+        yield from best_first([_endings_of(thread) for thread in self._threads])
+
+    @property
+    def accepting(self) -> bool:
+        return self._complete is not None
+
+    @property
+    def has_loose_mask(self) -> bool:
+        return any(thread.state.has_loose_mask for thread in self._threads)
+
+    @property
+    def pointer(self) -> str | None:
+        return self._threads[0].state.pointer if self._threads else None
+
+    @property
+    def part(self) -> str | None:
+        names = [thread.trail[0].name for thread in self._threads]
+        is_decided = names and (self._threads[0].trail[1] < self._offset or len(set(names)) == 1)
+        return names[0] if is_decided else None
+
+    def spans(self) -> list[tuple[str, int, int]]:
+        """The name, start and end of each named part so far, in bytes."""
+        trail = self._complete or (self._threads[0].trail if self._threads else None)
+        spans: list[tuple[str, int, int]] = []
+        part_end = self._offset
+        while trail is not None:
+            leaf, start, trail = trail
+            continues = trail is not None and trail[0].name == leaf.name and not leaf.opens_part
+            if not continues:
+                spans += [(leaf.name, start, part_end)] if leaf.name else []
+                part_end = start
+        return spans[::-1]
+
+
+def _endings_of(thread: _Thread) -> Iterator[bytes]:
+    return (ending + (thread.trail[0].rest or b"") for ending in thread.state.endings())

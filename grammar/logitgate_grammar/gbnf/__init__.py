@@ -1,1 +1,0 @@
-"""Grammars in llama.cpp's notation."""

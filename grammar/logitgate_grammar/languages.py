@@ -1,0 +1,143 @@
+"""Compiles any source, single or composed, to a recogniser and a grammar for masks."""
+
+import math
+from typing import NamedTuple
+
+from .composed_state import ComposedState, Leaf
+from .errors import ConstraintError
+from .json_schema import compile_json_schema
+from .lark_writer import LarkWriter
+from .lexemes import Embedded, write_grammar
+from .notations import read_notation
+from .sources import (
+    Alternatives,
+    Composition,
+    Concatenation,
+    JsonSchema,
+    Named,
+    Notation,
+    Repetition,
+    Source,
+)
+from .state import Language, State
+from .text.chars import CharSet
+from .text.state import TextState
+from .text.terms import EMPTY_TEXT, Term, concat, either, repeat
+from .vocabulary import Vocabulary
+
+_MAX_LEAVES = 10_000
+_JSON_OPENINGS = '{["-0123456789tfn'
+
+
+def compile_language(source: Source, vocabulary: Vocabulary, writer: LarkWriter) -> Language:
+    if isinstance(source, JsonSchema):
+        return compile_json_schema(source, vocabulary.alphabet, writer)
+    composer = _Composer(vocabulary, writer)
+    start, term = (
+        composer.whole(source) if isinstance(source, Composition) else composer.leaf(source)
+    )
+    warnings = tuple(dict.fromkeys(composer.warnings))
+    return Language(start, write_grammar(term, vocabulary, writer), warnings)
+
+
+class _Fragment(NamedTuple):
+    first: Leaf
+    last: Leaf
+    term: Term
+
+
+class _Composer:
+    """Builds an automaton whose steps are whole languages. Empty leaves serve as its joints."""
+
+    def __init__(self, vocabulary: Vocabulary, writer: LarkWriter) -> None:
+        self._vocabulary = vocabulary
+        self._writer = writer
+        self._compiled: dict[int, tuple[State, Term]] = {}
+        self._leaves: list[Leaf] = []
+        self.warnings: list[str] = []
+
+    def whole(self, source: Composition) -> tuple[State, Term]:
+        fragment = self._fragment(source, None)
+        end = self._joint(None)
+        end.is_last, end.rest = True, b""
+        fragment.last.successors.append(end)
+        self._find_rests()
+        return ComposedState.at(fragment.first), fragment.term
+
+    def leaf(self, source: JsonSchema | Notation) -> tuple[State, Term]:
+        if not isinstance(source, JsonSchema):
+            term = read_notation(source, self._vocabulary, self.warnings)
+            return TextState(term), term
+        language = compile_json_schema(source, self._vocabulary.alphabet, self._writer)
+        self.warnings += language.warnings
+        opening = CharSet.of(c for c in _JSON_OPENINGS if language.start.feed(c.encode()))
+        return language.start, Embedded(language.rule, opening)
+
+    def _add(self, start: State, name: str | None) -> Leaf:
+        if len(self._leaves) >= _MAX_LEAVES:
+            raise ConstraintError(f"The constraint has more than {_MAX_LEAVES:,} parts.")
+        self._leaves.append(Leaf(start, name))
+        return self._leaves[-1]
+
+    def _joint(self, name: str | None) -> Leaf:
+        return self._add(TextState(EMPTY_TEXT), name)
+
+    def _fragment(self, source: Source, name: str | None) -> _Fragment:
+        if isinstance(source, Named):
+            named = self._chain([self._fragment(source.source, source.name)], source.name)
+            named.first.opens_part = True
+            return named
+        if isinstance(source, Concatenation):
+            return self._chain([self._fragment(inner, name) for inner in source.sources], name)
+        if isinstance(source, Alternatives):
+            return self._branch([self._fragment(inner, name) for inner in source.sources], name)
+        if isinstance(source, Repetition):
+            return self._repeat(source, name)
+        if id(source) not in self._compiled:
+            self._compiled[id(source)] = self.leaf(source)
+        start, term = self._compiled[id(source)]
+        leaf = self._add(start, name)
+        return _Fragment(leaf, leaf, term)
+
+    def _chain(self, fragments: list[_Fragment], name: str | None) -> _Fragment:
+        first = last = self._joint(name)
+        for fragment in fragments:
+            last.successors.append(fragment.first)
+            last = fragment.last
+        return _Fragment(first, last, concat(*(fragment.term for fragment in fragments)))
+
+    def _branch(self, fragments: list[_Fragment], name: str | None) -> _Fragment:
+        first, last = self._joint(name), self._joint(name)
+        for fragment in fragments:
+            first.successors.append(fragment.first)
+            fragment.last.successors.append(last)
+        return _Fragment(first, last, either(fragment.term for fragment in fragments))
+
+    def _repeat(self, source: Repetition, name: str | None) -> _Fragment:
+        low, high = source.at_least, math.inf if source.at_most is None else source.at_most
+        if not 0 <= low <= high:
+            raise ConstraintError(f"A repetition cannot run from {low} to {high} times.")
+        count = max(low, 1) if source.at_most is None else source.at_most
+        rounds = [self._fragment(source.source, name) for _ in range(count)]
+        chain, last = self._chain(rounds, name), self._joint(name)
+        if source.at_most is None:
+            chain.last.successors.append(rounds[-1].first)
+        for exit_ in [chain.first, *(each.last for each in rounds)][low:]:
+            exit_.successors.append(last)
+        return _Fragment(
+            chain.first, last, repeat(rounds[0].term, low, high) if rounds else EMPTY_TEXT
+        )
+
+    def _find_rests(self) -> None:
+        texts = {leaf: next(leaf.start.endings(), None) for leaf in self._leaves}
+        predecessors: dict[Leaf, list[Leaf]] = {}
+        for leaf in self._leaves:
+            for successor in leaf.successors:
+                predecessors.setdefault(successor, []).append(leaf)
+        improved = [leaf for leaf in self._leaves if leaf.is_last]
+        for leaf in improved:  # it grows meanwhile
+            if (text := texts[leaf]) is not None and leaf.rest is not None:
+                for earlier in predecessors.get(leaf, ()):
+                    if earlier.rest is None or len(text) + len(leaf.rest) < len(earlier.rest):
+                        earlier.rest = text + leaf.rest
+                        improved.append(earlier)

@@ -1,10 +1,13 @@
 """The state of an answer that is put together from several languages."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .state import State, best_first
+
+_CHARACTERS = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
 
 @dataclass(eq=False)
@@ -55,13 +58,11 @@ class ComposedState(State):
 
     def feed(self, data: bytes) -> "ComposedState | None":
         state = self
-        for at in range(len(data)):
-            fed = (
-                (thread.state.feed(data[at : at + 1]), thread.trail) for thread in state._threads
-            )
+        for character in _CHARACTERS.findall(data):
+            fed = ((thread.state.feed(character), thread.trail) for thread in state._threads)
             if not (threads := [_Thread(inner, trail) for inner, trail in fed if inner]):
                 return None
-            state = ComposedState(threads, state._offset + 1)
+            state = ComposedState(threads, state._offset + len(character))
         return state
 
     def endings(self) -> Iterator[bytes]:

@@ -10,7 +10,12 @@ from .errors import ConstraintError
 
 
 class TooInvolvedError(ConstraintError):
-    pass
+    def __init__(
+        self,
+        message: str = "its alternatives multiply into too many cases",
+        pointer: str | None = None,
+    ) -> None:
+        super().__init__(message, pointer)
 
 
 class _Meter(threading.local):
@@ -44,4 +49,4 @@ def spent() -> int:
 def spend(units: int) -> None:
     _meter.spent += units
     if _meter.spent > _meter.limit:
-        raise TooInvolvedError("its alternatives multiply into too many cases")
+        raise TooInvolvedError

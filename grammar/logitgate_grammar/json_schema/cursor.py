@@ -71,7 +71,7 @@ class Cursor(ABC):
             if text is not None and (following := self.after(key, None)):
                 yield text, following
         for guide in guides:
-            for text, value in self.examples.several(guide, depth, self.size + 4, skip):
+            for text, value in self.examples.several(guide, depth, 2 * self.size + 8, skip):
                 following = self.after(key, value)
                 if following and (guide is node or self.examples.is_written(text, node, depth)):
                     yield text, following

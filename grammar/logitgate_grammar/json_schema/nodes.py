@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 from ..errors import ConstraintError
-from ..work import spend
+from ..work import TooInvolvedError, spend
 from .values import Kind, Object, Value, kind_of
 
+_MAX_CASES = 2048
 _MAX_IMPLICATION_DEPTH = 3
 
 
@@ -45,6 +46,8 @@ class Shape(ABC):
     @classmethod
     def intersect(cls, left: Sequence[Self], right: Sequence[Self]) -> Sequence[Self]:
         spend(len(left) * len(right))
+        if len(left) * len(right) > max(_MAX_CASES, len(left), len(right)):
+            raise TooInvolvedError
         met: list[Self] = []
         for shape in left:
             if len(right) > 1 and any(shape.implies(other, 0) for other in right):

@@ -201,6 +201,9 @@ class Not(_Group):
     def rebuild(self, children: list[Term]) -> Term:
         return negate(children[0])
 
+    def _derive(self, char: str) -> Term:
+        return super()._derive(char) if char in UNICODE else NOTHING
+
     def _first(self) -> Iterable[CharSet]:
         return self.members[0].heads | {UNICODE}
 
@@ -362,7 +365,7 @@ def negate(term: Term) -> Term:
         return term.members[0]
     if term is NOTHING:
         return ANY_TEXT
-    if ANY_TEXT in options(term):
+    if any(head is ANY_TEXT and tail.nullable for head, tail in map(split, options(term))):
         return NOTHING
     return _intern(("~", term.serial), lambda: Not(term))
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 
 from .text.assertions import Contextual
 from .text.chars import ASCII, CharSet
@@ -22,12 +23,15 @@ from .text.terms import (
     chars,
     concat,
     negate,
+    repeat,
     substitute,
 )
 
 _ESCAPED = CharSet.between(0, 0x1F) | CharSet.of('"\\')
 _ALL_ESCAPES = r'\\["\\bfnrt]|\\u00(?:0[0-7bef]|1[0-9a-f])'
 _MANY_CUTS = 64
+_MAX_COUNT = 2048
+"""Each character that llguidance counts adds states to its lexer, which has room for so many."""
 
 
 class LarkWriter:
@@ -48,7 +52,7 @@ class LarkWriter:
 
     def lexeme(self, term: Term) -> str:
         """A terminal that matches at least the texts of `term`."""
-        return self._term(term if term.is_plain else _approximate(term, True), in_json=False)
+        return self._term(_approximate(term, True), in_json=False)
 
     def json_string(self, term: Term) -> str:
         """A terminal that matches at least the texts of `term`, quoted and escaped."""
@@ -116,17 +120,18 @@ def _json_class(members: CharSet) -> str:
     return "|".join(spellings + [_escape(chr(code)).replace("\\", "\\\\") for code in codes])
 
 
+@lru_cache(maxsize=1024)
 def _approximate(root: Term, from_above: bool) -> Term:
     """A superset or a subset of `root`, without what llguidance lacks or is slow at."""
 
     def replace(term: Term) -> Term | None:
-        if term.is_plain and from_above:
-            return term
+        if isinstance(term, Repeat) and from_above and _MAX_COUNT < term.high < math.inf:
+            return repeat(_approximate(term.body, True), min(term.low, _MAX_COUNT))
         if isinstance(term, Not):
             return negate(_approximate(term.members[0], not from_above))
         if isinstance(term, Contextual):
             return concat(chars(term.first), term.without_assertions()) if from_above else NOTHING
-        if isinstance(term, Chars) and len(term.chars.cuts) > _MANY_CUTS:
+        if isinstance(term, Chars) and not from_above and len(term.chars.cuts) > _MANY_CUTS:
             return chars(term.chars & ASCII)
         return None
 

@@ -1,3 +1,4 @@
+import sys
 from functools import cache
 from importlib.resources import files
 
@@ -15,6 +16,8 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 settings.register_profile("random", settings.get_profile("thorough"), derandomize=False)
 if settings.get_current_profile_name() not in ("thorough", "random"):
     settings.load_profile("quick")
+
+sys.setrecursionlimit(6000)  # compiling does so, and hypothesis objects if that happens in a test
 
 MODELS = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",

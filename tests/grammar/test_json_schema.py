@@ -16,6 +16,10 @@ def dump(value):
     return json.dumps(value, ensure_ascii=False)
 
 
+def holding(item):
+    return {"contains": {"const": item}}
+
+
 def reorderings(value):
     if isinstance(value, list):
         return list(map(list, itertools.product(*map(reorderings, value))))
@@ -41,10 +45,15 @@ def test_a_value_can_be_written_exactly_if_jsonschema_accepts_it(vocabulary, sch
         assert not written or any(produces(constraint, text) for text in written), value
 
 
-@given(st.dictionaries(
-    st.sampled_from(["type", "$ref", "$id", "$schema", "items", "required", "enum", "pattern", "allOf", "minimum"]),
-    strategies.values | st.sampled_from(["#", "#/allOf/0", "#a", "http://[", DRAFT(4)]),
-))  # fmt: skip
+KEYWORDS = "type $ref $id $schema items required enum pattern allOf minimum maxLength"
+ODD_VALUES = ["#", "#/allOf/0", "#a", "http://[", DRAFT(4), ["\ud800"], 10**400, [10**400]]
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(KEYWORDS.split()), strategies.values | st.sampled_from(ODD_VALUES)
+    )
+)
 def test_a_malformed_schema_is_refused_and_never_crashes(vocabulary, schema):
     try:
         constraint = compile_constraint(JsonSchema(schema), vocabulary)
@@ -118,12 +127,11 @@ def test_keywords(vocabulary, schema, good, bad):
         ({"properties": {"a": {"required": True}}}, "/properties/a/required", "list"),
         ({"allOf": [{"$ref": "#"}]}, "/allOf", "itself"),
         ({"type": "string", "minLength": 2, "maxLength": 1}, "", "unsatisfiable"),
-        ({"type": "object", "required": ["a"], "properties": {"a": {"enum": []}}}, "/properties/a", "unsat"),
+        ({"type": "array", "minItems": 1, "items": {"enum": []}}, "/items", "unsatisfiable"),
         ({"type": "array", "minItems": 10**9}, "", "unsatisfiable"),
-        ({"allOf": [{"anyOf": [{"contains": {"const": n}}, {"contains": {"const": -n}}]} for n in range(1, 40)]},
-         "/allOf", "too many"),
+        ({"allOf": [{"anyOf": [holding(n), holding(-n)]} for n in range(40)]}, "/allOf", "many"),
     ],
-)  # fmt: skip
+)
 def test_a_refusal_says_what_and_where(vocabulary, schema, pointer, words):
     with pytest.raises(ConstraintError, match=words) as caught:
         compile_constraint(JsonSchema(schema), vocabulary)

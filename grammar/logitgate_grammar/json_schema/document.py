@@ -1,5 +1,6 @@
 """Reads a whole schema: its drafts, its references, and the place of each fault or warning."""
 
+import json
 import re
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial
@@ -90,6 +91,8 @@ class Document:
     def __init__(self, contents: object, alphabet: CharSet) -> None:
         if not isinstance(contents, dict | bool):
             raise ConstraintError(f"A schema must be an object or a boolean: {contents!r:.80}", "")
+        text = _as_json(contents)
+        self._has_dynamic_anchors = b"$dynamicAnchor" in text or b"$recursiveAnchor" in text
         self._contents = contents
         self._alphabet = alphabet | CharSet.between(0, 0x1F)  # those are escaped
         self._shared: dict[Hashable, Node] = {}
@@ -168,11 +171,6 @@ class Document:
             return ()
         outermost_first = reversed([uri for uri, _ in schema.resolver.dynamic_scope()])
         return tuple(dict.fromkeys(outermost_first))
-
-    @cached_property
-    def _has_dynamic_anchors(self) -> bool:
-        text = repr(self._contents)
-        return "$dynamicAnchor" in text or "$recursiveAnchor" in text
 
     def _defer(self, schema: Subschema) -> Node:
         meaning: list[Node] = []
@@ -257,6 +255,15 @@ class Document:
                     pointers[id(child)] = f"{pointers[id(container)]}/{_escape(key)}"
                     queue.append(child)
         return pointers
+
+
+def _as_json(contents: object) -> bytes:
+    try:
+        return json.dumps(contents, ensure_ascii=False).encode()
+    except (TypeError, ValueError) as error:  # such as a date from YAML, or a lone surrogate
+        raise ConstraintError(
+            f"The schema is not valid JSON in UTF-8: {error!s:.200}", ""
+        ) from None
 
 
 def _escape(key: object) -> str:

@@ -15,7 +15,7 @@ from .numbers import NumberShape
 from .scalars import ConstantShape, StringShape
 from .values import Kind
 
-_MAX_MASKED_LENGTH = 1 << 30
+_MAX_MASKED_LENGTH = 2048
 _MAX_PATTERN_LENGTH = 100
 """Beside a pattern, llguidance pays for a length at every step. Long ones are seldom reached."""
 

@@ -66,7 +66,7 @@ class NumberShape(Shape):
     def spell(number: int | float) -> list[str]:
         value = exact(number)
         plain = decimal_text(value, decimals_of(value))
-        return [plain, repr(number)] if isinstance(number, float) else [plain]
+        return [text for text in (plain, repr(number)) if _COMPLETE.fullmatch(text)]
 
     @cached_property
     def takes_exponent(self) -> bool:

@@ -71,7 +71,7 @@ class Subschema:
     def count(self, keyword: str) -> int:
         found = self.number(keyword)
         self.expect(keyword, found >= 0 and found == int(found), "a whole number, 0 or more")
-        return int(found)
+        return min(int(found), 2**53)  # so that it mixes with floats
 
     def pattern(self, keyword: str, pattern: object, surely: bool = True) -> Term:
         if not isinstance(pattern, str):

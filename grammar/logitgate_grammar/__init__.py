@@ -2,7 +2,7 @@
 
 from .constraint import Constraint, compile_constraint
 from .errors import BudgetError, ConstraintError
-from .processor import Outcome, Processor
+from .processor import Origin, Outcome, Processor
 from .sampling import sample
 from .sources import (
     Alternatives,
@@ -39,6 +39,7 @@ __all__ = [
     "LarkGrammar",
     "Marker",
     "Named",
+    "Origin",
     "Outcome",
     "Processor",
     "Regex",

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from . import masks
 from .speller import Tokens
@@ -19,6 +20,9 @@ _MAX_TRIALS = 32
 _STEERING_WORK = 1000
 """Trials stop after this much work, and a veto takes care of the tokens that were not tried."""
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
+Origin = Literal["model", "jump", "budget"]
+"""Who put a token in the answer. A jumped token was forced by the constraint."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +71,8 @@ class Processor:
         self._vetoed: list[int] = []
         self._choices: list[int] | None = None  # when set, all that the next mask allows
         self.outcome = Outcome()
+        self.origins: list[Origin] = []
+        """One for each token of the answer."""
         self.finished = False
 
     def start(self) -> list[int]:
@@ -90,7 +96,7 @@ class Processor:
         """The tokens that the answer gains. None at all is a veto: fill the mask and resample."""
         if self.finished:
             raise RuntimeError("The answer is already finished.")
-        emitted = self._emit(token)
+        emitted = self._emit(token, self._dictator if self._choices == [token] else "model")
         if isinstance(emitted, Refusal):
             emitted = self._overrule(token, emitted)
         return emitted + self._jump() if emitted else []
@@ -110,6 +116,13 @@ class Processor:
     def _may_end(self) -> bool:
         long_enough = self._answer.length >= self._options.min_tokens or self._left == 0
         return self._answer.state.accepting and long_enough
+
+    @property
+    def _dictator(self) -> Origin:
+        """Who chose a token that the model had no say in."""
+        part = self._answer.state.part if self._options.part_limits else None
+        closing = self.outcome.closed_at is not None or (part and self._is_spent(part))
+        return "budget" if closing else "jump"
 
     def _way_out(self) -> int:
         """The next token on the known way to the end."""
@@ -167,18 +180,19 @@ class Processor:
         already = len(self._answer.witness.tokens) > self._left
         return already or step.state.part in self._options.unclosed_parts
 
-    def _emit(self, token: int) -> list[int] | Refusal:
+    def _emit(self, token: int, origin: Origin) -> list[int] | Refusal:
         step = self._try(token)
         if isinstance(step, Refusal):
             return step
         if step is not None:
-            return self._take(step)
+            return self._take(step, origin)
         if self.outcome.stop_offset is None and not self._answer.state.accepting:
             self.outcome = replace(self.outcome, truncated=True)
         self.finished = True
         return [token]
 
-    def _take(self, step: Step) -> list[int]:
+    def _take(self, step: Step, origin: Origin) -> list[int]:
+        self.origins += [origin] * len(step.tokens)
         if self._options.part_limits:
             self._count_in_part(step)
         self._answer.take(step)
@@ -214,7 +228,7 @@ class Processor:
         return []
 
     def _force(self, token: int) -> list[int]:
-        emitted = self._emit(token)
+        emitted = self._emit(token, self._dictator)
         if isinstance(emitted, Refusal):
             raise RuntimeError(f"The recogniser rejects its own ending, at token {token}.")
         return emitted
@@ -265,7 +279,7 @@ class Processor:
             return []
         for tokens in (forced, forced[:1]):
             if isinstance(step := self._propose(tokens), Step):
-                return self._take(step)
+                return self._take(step, "jump")
         if step is Refusal.OVER_BUDGET and self._is_respelling(forced[0]):
             return self._force(self._way_out())
         return []

@@ -9,24 +9,17 @@ import yaml
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from logitgate.answer_settings import AnswerSettings
 from logitgate.errors import StartupError
-from logitgate.generation import OnLength
-from logitgate_grammar import JsonLayout
 
 
-class Settings(BaseSettings):
+class Settings(AnswerSettings, BaseSettings):
     model_config = SettingsConfigDict(env_prefix="LOGITGATE_", frozen=True, extra="forbid")
 
     model: str = Field(description="Hugging Face name or folder of the model")
     served_model_name: str | None = Field(None, description="the model's name in the API")
-    chat_template: Path | None = Field(None, description="Jinja file to use as the chat template")
     host: str = Field("127.0.0.1", description="address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="port to listen on")
-    default_max_tokens: int = Field(1024, ge=1, description="budget of a request that gives none")
-    on_length: OnLength = Field("close", description="at the budget: close, accept or truncate")
-    json_layout: JsonLayout = Field("spaced", description="spaced, compact, indented or flexible")
-    show_schema: bool = Field(True, description="put a chat's JSON Schema in its prompt")
-    jump_forward: bool = Field(True, description="emit forced tokens without a decode step")
     constraint_cache_mib: int = Field(256, ge=1, description="room for compiled constraints")
     validation_timeout: float = Field(5, gt=0, description="seconds to validate a JSON answer")
     log_level: Literal["debug", "info", "warning", "error"] = Field(

@@ -66,15 +66,18 @@ class ScriptedEngine:
         rng = random.Random(job.sampling.seed)
         answer = list(guidance.opening)
         while True:
+            seen = len(guide.origins)
             emitted = guide.advance(self._pick(guide, answer, rng))
+            origins = tuple(guide.origins[seen:]) if guide.traced else ()
             answer += emitted
             assert len(answer) - len(guidance.opening) <= job.max_tokens
             if guide.report:
                 last = emitted[:-1]
-                yield Step(tuple(last), _logprobs(job, last), "stop", load_outcome(guide.report))
+                outcome = load_outcome(guide.report)
+                yield Step(tuple(last), _logprobs(job, last), "stop", outcome, origins)
                 return
             if emitted:
-                yield Step(tuple(emitted), _logprobs(job, emitted))
+                yield Step(tuple(emitted), _logprobs(job, emitted), origins=origins)
 
     def _pick(self, guide: Guide, answer: list[int], rng: random.Random) -> int:
         row = np.zeros(-(-self._vocabulary.size // 32), np.int32)

@@ -3,8 +3,8 @@
 from fastapi import FastAPI
 
 from logitgate import __version__
-from logitgate.api import chat, completions, status
 from logitgate.api.errors import ErrorReply, install_error_handlers
+from logitgate.api.routes import ROUTERS
 from logitgate.pipeline import Pipeline
 
 
@@ -17,6 +17,6 @@ def create_app(pipeline: Pipeline) -> FastAPI:
     )
     app.state.pipeline = pipeline
     install_error_handlers(app, pipeline.metrics)
-    for module in (chat, completions, status):
-        app.include_router(module.router)
+    for router in ROUTERS:
+        app.include_router(router)
     return app

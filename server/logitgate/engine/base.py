@@ -1,11 +1,11 @@
 """What the server needs from an engine."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from logitgate.generation import FinishReason, Logprob, Sampling
-from logitgate_grammar import Constraint, Outcome, Processor, Vocabulary
+from logitgate_grammar import Constraint, Origin, Outcome, Processor, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,23 @@ class Guidance:
     stop: tuple[str, ...] = ()
     jump: bool = True
     close: bool = True
+    part_limits: Mapping[str, int] = field(default_factory=dict)
+    unclosed_parts: tuple[str, ...] = ()
+    trace: bool = False
+    """Whether each step says where its tokens came from."""
     opening: tuple[int, ...] = ()
     """The forced tokens that the job's prompt already ends with."""
 
     def start(self, constraint: Constraint) -> tuple[Processor, tuple[int, ...]]:
         """A processor, and the opening that it has moved past."""
         processor = constraint.processor(
-            self.max_tokens, self.jump, close=self.close, min_tokens=self.min_tokens, stop=self.stop
+            self.max_tokens,
+            self.jump,
+            close=self.close,
+            min_tokens=self.min_tokens,
+            stop=self.stop,
+            part_limits=self.part_limits,
+            unclosed_parts=self.unclosed_parts,
         )
         return processor, tuple(processor.start()) if self.jump else ()
 
@@ -59,6 +69,8 @@ class Step:
     end: FinishReason | None = None
     outcome: Outcome | None = None
     """Comes with the last step of a guided job."""
+    origins: tuple[Origin, ...] = ()
+    """One for each token, if the guidance asks for a trace."""
 
 
 class Engine(Protocol):

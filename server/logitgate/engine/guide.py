@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from logitgate.engine.base import Guidance
 from logitgate.errors import EngineError
 from logitgate.grammar_service import GrammarService
-from logitgate_grammar import Constraint, Outcome
+from logitgate_grammar import Constraint, Origin, Outcome
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +30,13 @@ class Guide:
         self.report: str | None = None
         """The outcome as text, once the answer has ended."""
         self._failed = False
+        self.traced = guidance.trace
+        self._opening = len(opening)
+
+    @property
+    def origins(self) -> list[Origin]:
+        """Of every token after the opening."""
+        return self._processor.origins[self._opening :]
 
     def fill_mask(self, row: NDArray[np.int32]) -> None:
         try:
@@ -88,7 +95,8 @@ def dump_guidance(guidance: Guidance) -> str:
 
 def load_guidance(text: str) -> Guidance:
     fields = json.loads(text)
-    return Guidance(**fields | {name: tuple(fields[name]) for name in ("stop", "opening")})
+    tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return Guidance(**fields | tuples)
 
 
 def load_outcome(report: str) -> Outcome:

@@ -17,7 +17,7 @@ from vllm.v1.structured_output.request import StructuredOutputRequest
 from logitgate.engine.guide import KEY, Guide, build_guide
 from logitgate.grammar_service import GrammarService
 from logitgate.metrics import Metrics
-from logitgate_grammar import Vocabulary
+from logitgate_grammar import Origin, Vocabulary
 
 
 def load_vocabulary(model_config: Any) -> Vocabulary:
@@ -43,6 +43,7 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         # These requests have departed from that copy.
         self._rewritten: set[str] = set()
         self._announcements: list[NewRequestData] = []
+        self._traces: dict[str, list[Origin]] = {}
 
     def add_request(self, request: Request) -> None:
         extra_args = request.sampling_params and request.sampling_params.extra_args
@@ -78,6 +79,16 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
             _guide(request).fill_mask(row)
         return GrammarOutput([request.request_id for request in guided], masks, [0] * len(guided))
 
+    def update_from_output(self, *args: Any, **kwargs: Any) -> Any:
+        batches = super().update_from_output(*args, **kwargs)
+        if self._traces:
+            for output in (output for batch in batches.values() for output in batch.outputs):
+                if output.request_id in self._traces:
+                    # The one free-form field that reaches the front end with every step.
+                    output.kv_transfer_params = {KEY: self._traces[output.request_id]}
+            self._traces.clear()
+        return batches
+
     def _update_request_with_output(
         self, request: Request, new_token_ids: list[int], is_stale: bool = False
     ) -> tuple[list[int], bool]:
@@ -95,6 +106,8 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
     def _advance(self, request: Request, token: int, is_stale: bool) -> list[int] | None:
         guide = _guide(request)
         emitted = guide.advance(token)
+        if guide.traced:
+            self._traces[request.request_id] = guide.origins
         if emitted == [] and not is_stale:  # stale: preempted since, and starting over anyway
             request.num_computed_tokens -= 1  # a veto samples the same position again
         # Until its first announcement, V1 drops a vetoed token by itself. Leaving it to do so

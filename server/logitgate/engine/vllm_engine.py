@@ -4,7 +4,7 @@ import math
 import uuid
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 from vllm import AsyncEngineArgs, SamplingParams
@@ -68,10 +68,16 @@ class VllmEngine:
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
         prompt = tokens_input(list(job.prompt))
         outputs = self._llm.generate(prompt, self._sampling_params(job), uuid.uuid4().hex)
+        seen = 0
         try:
             async with aclosing(outputs):
                 async for output in outputs:
-                    yield _step(job, output.outputs[0])
+                    step = _step(job, output.outputs[0])
+                    if job.guidance and job.guidance.trace:
+                        # All so far, since vLLM may merge outputs and keep only the last one's.
+                        origins = output.kv_transfer_params[KEY]
+                        step, seen = replace(step, origins=tuple(origins[seen:])), len(origins)
+                    yield step
         except EngineDeadError as error:
             raise EngineDownError from error
 

@@ -1,5 +1,7 @@
 """Says which tokens may come next, and which are forced. This is llguidance's part."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 from llguidance import LLMatcher, LLParserLimits
@@ -47,9 +49,24 @@ class Guide:
     def __init__(self, grammar: MaskGrammar) -> None:
         self._grammar = grammar
         self._matcher = grammar.matcher.deep_copy()
+        self._consumed: list[int] = []
 
     def consume(self, tokens: Tokens) -> None:
+        self._consumed += tokens
         self._matcher.consume_tokens(list(tokens))
+
+    @contextmanager
+    def excursion(self) -> Iterator[None]:
+        """Forgets, at its end, the tokens that were consumed within it."""
+        length, had_failed = len(self._consumed), self._matcher.is_error()
+        try:
+            yield
+        finally:
+            self._matcher.rollback(len(self._consumed) - length)
+            del self._consumed[length:]
+            if self._matcher.is_error() and not had_failed:  # on a way that may never be taken
+                self._matcher = self._grammar.matcher.deep_copy()
+                self._matcher.consume_tokens(self._consumed)
 
     def allows(self, tokens: Tokens) -> bool:
         matcher = self._matcher

@@ -18,6 +18,10 @@ def fill(row: Row, mask: bytes) -> None:
     row.data.cast("B")[:] = mask[: row.nbytes]
 
 
+def allows(row: Row, token: int) -> bool:
+    return bool(row[token >> 5] >> (token & 31) & 1)
+
+
 def allow(row: Row, tokens: Iterable[int]) -> None:
     octets = row.data.cast("B")
     for token in tokens:

@@ -2,7 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -39,6 +41,10 @@ class Outcome:
     vetoes: int = 0
     limited_parts: Sequence[str] = ()
     """The named parts that used up a limit of their own."""
+    steps: int = 0
+    """The forward passes that it took. Only the processor's host can fill in this and the next."""
+    seconds: float = 0
+    """The time spent in the processor."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +106,21 @@ class Processor:
         if isinstance(emitted, Refusal):
             emitted = self._overrule(token, emitted)
         return emitted + self._jump() if emitted else []
+
+    @contextmanager
+    def lookahead(self) -> Iterator["Processor"]:
+        """A twin to advance through draft tokens. This one must rest meanwhile, and is unmoved."""
+        twin = copy(self)
+        twin._answer, twin._stops = copy(self._answer), copy(self._stops)
+        twin._part_lengths, twin._vetoed = self._part_lengths.copy(), self._vetoed.copy()
+        twin.origins = []
+        with self._answer.guide.excursion():
+            yield twin
+
+    @property
+    def forced_bytes(self) -> bytes:
+        """What must come next. After a jump, it is text that a token could merge with more."""
+        return self._answer.guide.forced_bytes(self._answer.state)
 
     @property
     def _left(self) -> int:

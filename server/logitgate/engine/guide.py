@@ -2,21 +2,28 @@
 
 import json
 import logging
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import asdict
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import asdict, replace
+from typing import TypeVar
 
 from logitgate.engine.base import Guidance
 from logitgate.errors import EngineError
 from logitgate.grammar_service import GrammarService
-from logitgate_grammar import Constraint, Origin, Outcome
+from logitgate_grammar import Constraint, Origin, Outcome, Processor, masks
+from logitgate_grammar.masks import Row
 
 logger = logging.getLogger(__name__)
 
+A = TypeVar("A")
+R = TypeVar("R")
+
 KEY = "logitgate"
 """Our entry in vLLM's `extra_args` and `additional_config`."""
+
+Guess = Callable[[Processor, Row, Sequence[int]], int | None]
+"""From a processor, its mask and the draft so far, the draft's next token if there is one."""
 
 
 class Guide:
@@ -27,43 +34,94 @@ class Guide:
         if opening != guidance.opening:
             raise EngineError("the prompt does not end with this constraint's opening")
         self.jumps = guidance.jump
+        self.traced = guidance.trace
         self.report: str | None = None
         """The outcome as text, once the answer has ended."""
-        self._failed = False
-        self.traced = guidance.trace
+        self._vocabulary = constraint.vocabulary
         self._opening = len(opening)
+        self._drafted_masks: list[Row] = []
+        self._failed = False
+        self._steps = 0
+        self._seconds = 0.0
 
     @property
     def origins(self) -> list[Origin]:
         """Of every token after the opening."""
         return self._processor.origins[self._opening :]
 
-    def fill_mask(self, row: NDArray[np.int32]) -> None:
-        try:
-            self._processor.fill_mask(row)
-            if not row.any():
-                raise EngineError("the mask allows no token")
-        except Exception:
-            logger.exception("A processor failed to fill its mask")
-            self._failed = True
-            row.fill(-1)  # the sampler needs something to pick; `advance` discards it
+    def draft(self, guess: Guess) -> list[int]:
+        """Guessed tokens that the processor would take as they are, for the next step to verify.
 
-    def advance(self, token: int) -> list[int] | None:
-        """The tokens that the answer gains, or None if the processor has failed."""
+        Each position gets the very mask that it would have had without a draft. So speculation
+        changes the number of steps and nothing about the answer's distribution.
+        """
+        return self._guarded(self._draft, guess) or []
+
+    def fill_mask(self, *rows: Row) -> None:
+        """A row for the next token, and one for the token after each of the draft."""
+        self._guarded(self._fill_masks, rows)
         if self._failed:
-            return None
-        try:
-            emitted = list(self._processor.advance(token))
-            if self._processor.finished:
-                self.report = json.dumps(asdict(self._processor.outcome))
-        except Exception:
-            logger.exception("A processor failed to advance")
-            return None
-        return emitted
+            for row in rows:
+                row.fill(-1)  # the sampler needs something to pick; `advance` discards it
+
+    def advance(self, *sampled: int) -> list[int] | None:
+        """The tokens that the answer gains in this step, or None if the processor has failed."""
+        return self._guarded(self._advance, sampled)
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         """vLLM asks this of a grammar after each step. `advance` has already decided."""
         return True
+
+    def _guarded(self, work: Callable[[A], R], argument: A) -> R | None:
+        if self._failed:
+            return None
+        started = time.perf_counter()
+        try:
+            return work(argument)
+        except Exception:
+            logger.exception("A processor failed")
+            self._failed = True
+            return None
+        finally:
+            self._seconds += time.perf_counter() - started
+
+    def _draft(self, guess: Guess) -> list[int]:
+        draft: list[int] = []
+        self._drafted_masks = []
+        with self._processor.lookahead() as twin:
+            while True:
+                row = masks.new_row(self._vocabulary)
+                twin.fill_mask(row)
+                self._drafted_masks.append(row)
+                token = guess(twin, row, draft)
+                if token is None or not masks.allows(row, token):
+                    return draft
+                # A jump or an end after the token would make the next position's sample useless.
+                if twin.advance(token) != [token] or twin.finished:
+                    return draft
+                draft.append(token)
+
+    def _fill_masks(self, rows: Sequence[Row]) -> None:
+        for position, row in enumerate(rows):
+            if position < len(self._drafted_masks):
+                row[:] = self._drafted_masks[position]
+            elif position == 0:
+                self._processor.fill_mask(row)
+            else:  # after vLLM's padding, which is never accepted
+                row.fill(-1)
+
+    def _advance(self, sampled: Sequence[int]) -> list[int]:
+        self._steps += 1
+        self._drafted_masks = []
+        emitted: list[int] = []
+        for token in sampled:
+            emitted += (gained := self._processor.advance(token))
+            if gained != [token] or self._processor.finished:
+                break
+        if self._processor.finished:
+            outcome = replace(self._processor.outcome, steps=self._steps, seconds=self._seconds)
+            self.report = json.dumps(asdict(outcome))
+        return emitted
 
 
 def build_guide(guidance_text: str, grammars: GrammarService) -> Future[Guide]:

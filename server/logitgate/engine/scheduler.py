@@ -74,9 +74,10 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         if not guided:
             return None
         # A new array each step: a worker may still be copying the last one.
-        masks = np.zeros((len(guided), self._mask_words), np.int32)
-        for request, row in zip(guided, masks, strict=True):
-            _guide(request).fill_mask(row)
+        masks = np.zeros((len(guided), 1, self._mask_words), np.int32)
+        for request, rows in zip(guided, masks, strict=True):
+            _guide(request).fill_mask(*rows)
+        masks = masks[:, 0]
         return GrammarOutput([request.request_id for request in guided], masks, [0] * len(guided))
 
     def update_from_output(self, *args: Any, **kwargs: Any) -> Any:

@@ -4,6 +4,11 @@ LogitgateError
     StartupError            the server cannot run as configured
     RequestError            the caller can mend the request
         UnknownModelError
+        ApiKeyError
+        BodyTooLargeError
+        SlowClientError
+    BusyError               the same request may succeed later
+    ShuttingDownError
     EngineError             the engine failed this request
         EngineDownError
     InvalidAnswerError      the safety net stopped an answer
@@ -30,6 +35,39 @@ class UnknownModelError(RequestError):
     def __init__(self, asked: str, served: str) -> None:
         message = f"The model {asked!r} is not served here. This server has {served!r}."
         super().__init__(message, param="model", code="model_not_found")
+
+
+class ApiKeyError(RequestError):
+    def __init__(self) -> None:
+        message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
+        super().__init__(message, param=None, code="invalid_api_key")
+
+
+class BodyTooLargeError(RequestError):
+    def __init__(self, limit: int) -> None:
+        message = f"The body is above the limit of {limit:,} bytes (max_body_bytes)."
+        super().__init__(message, param=None, code="body_too_large")
+
+
+class SlowClientError(RequestError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, param=None, code="slow_client")
+
+
+class BusyError(LogitgateError):
+    code = "server_busy"
+
+    def __init__(self, message: str, retry_after: int) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """In seconds."""
+
+
+class ShuttingDownError(LogitgateError):
+    code = "shutting_down"
+
+    def __init__(self) -> None:
+        super().__init__("The server is shutting down. Send the request again.")
 
 
 class EngineError(LogitgateError):

@@ -5,27 +5,43 @@ state that cannot travel between them.
 """
 
 import threading
+import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from cachetools import LRUCache
 
 from logitgate.metrics import Metrics
+from logitgate.pacing import MainThreadLoad, Pacer
+from logitgate.vetting import Vetter
 from logitgate_grammar import Constraint, Vocabulary, compile_constraint, load_source
 
-# More threads add no speed under the GIL. They keep a quick compile from queueing behind slow ones.
-_THREADS = 4
+# Threads add no speed under the GIL. They keep a quick compile from queueing behind paced ones.
+_THREADS = 16
 
 
 class GrammarService:
-    def __init__(self, vocabulary: Vocabulary, max_bytes: int, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        max_bytes: int,
+        metrics: Metrics,
+        vetter: Vetter | None = None,
+        others_are_working: Callable[[], bool] | None = None,
+    ) -> None:
+        """The engine's needs no vetter, since it sees only what the front end has passed."""
         self._vocabulary = vocabulary
         self._metrics = metrics
+        self._vetter = vetter
+        self._pacer = Pacer(others_are_working or MainThreadLoad())
         self._pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="compile")
         self._lock = threading.Lock()
         self._running: dict[str, Future[Constraint]] = {}
         self._cache: LRUCache[str, tuple[Future[Constraint], int]] = LRUCache(
             max_bytes, getsizeof=lambda entry: entry[1]
         )
+        metrics.open_compiles.set_function(lambda: len(self._running))
+        metrics.constraint_cache_bytes.set_function(lambda: self._cache.currsize)
 
     def compile(self, source_text: str) -> Future[Constraint]:
         """Takes the text from `dump_source`. The future is shared: never cancel it."""
@@ -35,20 +51,40 @@ class GrammarService:
             elif source_text in self._running:
                 result, future = "merged", self._running[source_text]
             else:
-                result, future = "miss", self._pool.submit(self._compile, source_text)
-                self._running[source_text] = future
+                result, future = "miss", self._running.setdefault(source_text, Future())
         self._metrics.constraint_lookups.labels(result).inc()
+        if result == "miss":
+            self._begin(source_text)
         return future
 
-    def _compile(self, source_text: str) -> Constraint:
-        size = None
-        try:
-            with self._metrics.compile_seconds.time():
-                constraint = compile_constraint(load_source(source_text), self._vocabulary)
-            size = constraint.size_bytes + len(source_text)
-            return constraint
-        finally:
-            with self._lock:
-                future = self._running.pop(source_text)
-                if size is not None and size <= self._cache.maxsize:
+    def _begin(self, source_text: str) -> None:
+        started = time.perf_counter()
+
+        def finish(refusal: Exception | None) -> None:
+            self._pool.submit(self._finish, source_text, started, refusal)
+
+        if self._vetter is None:
+            finish(None)
+        else:
+            self._vetter.vet(source_text, finish)
+
+    def _finish(self, source_text: str, started: float, refusal: Exception | None) -> None:
+        outcome = refusal or self._build(source_text)
+        self._metrics.compile_seconds.observe(time.perf_counter() - started)
+        with self._lock:
+            future = self._running.pop(source_text)
+            if not isinstance(outcome, BaseException):
+                size = outcome.size_bytes + len(source_text)
+                if size <= self._cache.maxsize:
                     self._cache[source_text] = future, size
+        if isinstance(outcome, BaseException):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)
+
+    def _build(self, source_text: str) -> Constraint | BaseException:
+        try:
+            with self._pacer.pace():
+                return compile_constraint(load_source(source_text), self._vocabulary)
+        except BaseException as error:  # a panic in native code is no Exception
+            return error

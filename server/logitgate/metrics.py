@@ -1,37 +1,82 @@
-"""Prometheus metrics. No label takes its values from a request."""
+"""Prometheus metrics. Labels take their values from fixed sets; `drift.py` bounds its own."""
 
-from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest
+from collections.abc import Sequence
 
-_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+from prometheus_client import (
+    REGISTRY,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    disable_created_metrics,
+    generate_latest,
+)
+
+_SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+_STEP_SECONDS = (2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1)
 
 
 class Metrics:
     def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]  # they would double the series
         self._registry = CollectorRegistry()
-        self.answers = self._counter("answers", "Finished answers", "constraint", "finish_reason")
-        self.errors = self._counter("errors", "Error replies", "code")
-        self.prompt_tokens = self._counter("prompt_tokens", "Tokens of prompts")
-        self.completion_tokens = self._counter("completion_tokens", "Tokens of finished answers")
-        self.jumped_tokens = self._counter("jumped_tokens", "Tokens that cost no decode step")
-        self.vetoes = self._counter("vetoes", "Sampled tokens that were turned down")
-        self.budget_closes = self._counter("budget_closes", "Answers that the budget closed")
-        self.safety_net_failures = self._counter(
+        self._add_requests()
+        self._add_answers()
+        self._add_constraints()
+
+    def _add_requests(self) -> None:
+        self.requests = self.counter("requests", "Ended HTTP requests", "route", "status")
+        self.request_seconds = self._histogram(
+            "request_seconds", "Time from a request's arrival to its reply's end", "route"
+        )
+        self.errors = self.counter("errors", "Error replies, also within streams", "code")
+        self.open_answers = self._gauge("open_answers", "Answers that are running or queued")
+        self.max_open_answers = self._gauge("max_open_answers", "Open answers before a 429")
+
+    def _add_answers(self) -> None:
+        self.answers = self.counter("answers", "Finished answers", "constraint", "finish_reason")
+        self.answer_seconds = self._histogram("answer_seconds", "Time to generate an answer")
+        self.first_token_seconds = self._histogram(
+            "first_token_seconds", "Time to the model's first token, with compiling and queueing"
+        )
+        self.prompt_tokens = self.counter("prompt_tokens", "Tokens of prompts")
+        self.completion_tokens = self.counter("completion_tokens", "Tokens of finished answers")
+        self.jumped_tokens = self.counter("jumped_tokens", "Tokens that cost no decode step")
+        self.steps = self.counter("steps", "Decode steps under a constraint")
+        self.step_seconds = self._histogram(
+            "step_seconds", "An answer's mean processor time for a step", buckets=_STEP_SECONDS
+        )
+        self.vetoes = self.counter("vetoes", "Sampled tokens that were turned down")
+        self.budget_closes = self.counter("budget_closes", "Answers that the budget closed")
+        self.safety_net_failures = self.counter(
             "safety_net_failures", "Answers that failed the final validation"
         )
-        self.constraint_lookups = self._counter(
+
+    def _add_constraints(self) -> None:
+        self.constraint_lookups = self.counter(
             "constraint_lookups", "Uses of the constraint cache", "result"
         )
-        self.compile_seconds = self._histogram("compile_seconds", "Time to compile a constraint")
-        self.answer_seconds = self._histogram("answer_seconds", "Time to generate an answer")
+        self.constraint_cache_bytes = self._gauge(
+            "constraint_cache_bytes", "Estimated size of the cached constraints"
+        )
+        self.open_compiles = self._gauge("open_compiles", "Compiles that are running or queued")
+        self.compile_seconds = self._histogram(
+            "compile_seconds", "Time until a new constraint is ready or refused"
+        )
 
     def render(self) -> bytes:
         """Ours, then the default registry, which has vLLM's and the process's."""
         return generate_latest(self._registry) + generate_latest(REGISTRY)
 
-    def _counter(self, name: str, description: str, *labels: str) -> Counter:
+    def counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(name, description, labels, "logitgate", registry=self._registry)
 
-    def _histogram(self, name: str, description: str) -> Histogram:
+    def _gauge(self, name: str, description: str) -> Gauge:
+        return Gauge(name, description, namespace="logitgate", registry=self._registry)
+
+    def _histogram(
+        self, name: str, description: str, *labels: str, buckets: Sequence[float] = _SECONDS
+    ) -> Histogram:
         return Histogram(
-            name, description, namespace="logitgate", registry=self._registry, buckets=_SECONDS
+            name, description, labels, "logitgate", registry=self._registry, buckets=buckets
         )

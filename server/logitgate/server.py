@@ -2,10 +2,13 @@
 
 import asyncio
 import json
-import logging
+import logging.config
+import math
+import os
 import signal
 import socket
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -13,27 +16,49 @@ from contextlib import ExitStack, contextmanager
 
 import uvicorn
 
+from logitgate import logs
 from logitgate.api.app import create_app
 from logitgate.errors import StartupError
 from logitgate.generation import Delta, Generation
 from logitgate.pipeline import Pipeline
 from logitgate.prompts import Prompter
-from logitgate.settings import Settings
+from logitgate.settings import Settings, unknown_variables
 from logitgate_grammar import Choice
 
+logger = logging.getLogger(__name__)
+
 _PROGRESS_SECONDS = 10
-_DRAIN_SECONDS = 30
 
 
 def serve(settings: Settings, engine_flags: Sequence[str]) -> None:
-    logging.basicConfig(level=settings.log_level.upper(), format="%(levelname)s %(message)s")
     # By default SIGTERM would skip the clean-up and leave the engine's processes behind.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
-        listener = stack.enter_context(_bind(settings))  # first, so that a taken port fails fast
+        _configure_logs(settings, stack)
+        _check_access(settings)
+        listener = stack.enter_context(_bind(settings))  # early, so that a taken port fails fast
         with _progress(f"Loading {settings.model}"):
             pipeline = _load(settings, engine_flags, stack)
         asyncio.run(_listen(pipeline, listener))
+
+
+def _configure_logs(settings: Settings, stack: ExitStack) -> None:
+    config = logs.log_config(settings.log_level, settings.log_format)
+    logging.config.dictConfig(config)
+    if settings.log_format == "json":
+        # vLLM applies this file in each of its processes.
+        config["loggers"]["vllm"] = {"level": os.environ.get("VLLM_LOGGING_LEVEL", "INFO").upper()}
+        file = stack.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))  # noqa: SIM115
+        json.dump(config, file)
+        file.flush()
+        os.environ.setdefault("VLLM_LOGGING_CONFIG_PATH", file.name)
+
+
+def _check_access(settings: Settings) -> None:
+    for name in unknown_variables():
+        logger.warning("%s is no setting, and is ignored", name)
+    if not settings.read_api_keys() and settings.host not in ("127.0.0.1", "::1", "localhost"):
+        logger.warning("No API key is set, so anyone who reaches %s can call", settings.host)
 
 
 def _bind(settings: Settings) -> socket.socket:
@@ -41,6 +66,9 @@ def _bind(settings: Settings) -> socket.socket:
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     # Connections inherit this. Without it, each small write waits for the last one's ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Closing a connection waits for its client to read the rest. This drops one that never does.
+    stalled_ms = min(int(2000 * settings.client_timeout), 2**31 - 1)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, stalled_ms)
     try:
         listener.bind((settings.host, settings.port))
     except OSError as error:
@@ -71,8 +99,9 @@ async def _listen(pipeline: Pipeline, listener: socket.socket) -> None:
         await _prove_engine(pipeline)
     config = uvicorn.Config(
         create_app(pipeline),
-        log_level=pipeline.settings.log_level,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        log_config=None,
+        access_log=False,  # it quotes the path
+        timeout_graceful_shutdown=math.ceil(pipeline.settings.drain_seconds),
     )
     listener.listen(config.backlog)
     print(_welcome(pipeline, listener), flush=True)

@@ -1,30 +1,51 @@
 """Settings, from flags, then LOGITGATE_* variables, then YAML profiles, in that precedence."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from logitgate.answer_settings import AnswerSettings
 from logitgate.errors import StartupError
+from logitgate.limits import Limits
+from logitgate.logs import LogFormat
+
+_PREFIX = "LOGITGATE_"
 
 
-class Settings(AnswerSettings, BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="LOGITGATE_", frozen=True, extra="forbid")
+def _split(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+class Settings(Limits, AnswerSettings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, frozen=True, extra="forbid")
 
     model: str = Field(description="Hugging Face name or folder of the model")
     served_model_name: str | None = Field(None, description="the model's name in the API")
     host: str = Field("127.0.0.1", description="address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="port to listen on")
+    api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split)] = Field(
+        (), description="keys, separated by commas, of which a request needs one"
+    )
+    api_key_file: Path | None = Field(None, description="file with more keys, one on each line")
+    public_metrics: bool = Field(False, description="serve /metrics without an API key")
+    cors_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = Field(
+        (), description="origins, separated by commas, whose pages may call the API; * for all"
+    )
+    drain_seconds: float = Field(30, ge=0, description="time for open requests after SIGTERM")
+    max_schema_names: int = Field(200, ge=0, description="schema names with metrics of their own")
     constraint_cache_mib: int = Field(256, ge=1, description="room for compiled constraints")
     validation_timeout: float = Field(5, gt=0, description="seconds to validate a JSON answer")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "warning", description="debug, info, warning or error; info shows vLLM's log"
     )
+    log_format: LogFormat = Field("text", description="text or json")
+    access_log: bool = Field(True, description="log a line for each request")
     engine: dict[str, Any] = Field(default_factory=dict, description="vLLM engine arguments")
 
     @property
@@ -35,6 +56,13 @@ class Settings(AnswerSettings, BaseSettings):
     def engine_flags(self) -> list[str]:
         """`engine` as vLLM's command line."""
         return [word for name, value in self.engine.items() for word in _flag(name, value)]
+
+    def read_api_keys(self) -> list[str]:
+        """Empty if the server is open to all."""
+        keys = [key.get_secret_value() for key in self.api_keys]
+        if not all(keys):
+            raise StartupError("an API key is empty")
+        return keys + (_read_key_file(self.api_key_file) if self.api_key_file else [])
 
 
 def load_settings(*profiles: str, flags: Mapping[str, Any]) -> Settings:
@@ -51,6 +79,15 @@ def load_settings(*profiles: str, flags: Mapping[str, Any]) -> Settings:
     except ValidationError as error:
         faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
         raise StartupError(f"bad settings: {'; '.join(faults)}") from error
+
+
+def unknown_variables() -> list[str]:
+    """Raises StartupError for one that was meant to set a key, since the server would be open."""
+    known = {f"{_PREFIX}{name.upper()}" for name in (*Settings.model_fields, "config")}
+    unknown = sorted(name for name in os.environ if name.startswith(_PREFIX) and name not in known)
+    if misspelt := [name for name in unknown if "KEY" in name]:
+        raise StartupError(f"{misspelt[0]} is no setting; the keys go in {_PREFIX}API_KEYS")
+    return unknown
 
 
 def configs_folder() -> Path:
@@ -70,6 +107,16 @@ def _read_profile(name: str) -> dict[str, Any]:
     if not isinstance(profile, dict) or not isinstance(profile.get("engine") or {}, dict):
         raise StartupError(f"the profile {name} and its `engine` must be mappings")
     return profile
+
+
+def _read_key_file(path: Path) -> list[str]:
+    try:
+        lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
+    except (OSError, ValueError) as error:
+        raise StartupError(f"cannot read the API key file {path}: {error}") from error
+    if keys := [line for line in lines if line and not line.startswith("#")]:
+        return keys
+    raise StartupError(f"the API key file {path} holds no key")
 
 
 def _flag(name: str, value: Any) -> list[str]:

@@ -1,22 +1,56 @@
 """The FastAPI application."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 
 from logitgate import __version__
-from logitgate.api.errors import ErrorReply, install_error_handlers
+from logitgate.admission import Admission
+from logitgate.api.access_log import REQUEST_ID, AccessLog
+from logitgate.api.api_keys import ApiKeys
+from logitgate.api.errors import ErrorBoundary, ErrorReply, install_error_handlers
+from logitgate.api.intake import Intake
 from logitgate.api.routes import ROUTERS
+from logitgate.metrics import Metrics
 from logitgate.pipeline import Pipeline
+from logitgate.settings import Settings
 
 
 def create_app(pipeline: Pipeline) -> FastAPI:
+    keys = pipeline.settings.read_api_keys()
     app = FastAPI(
         title="logitgate",
         version=__version__,
         summary="OpenAI-compatible completions whose constrained answers always end valid.",
         responses={"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}},
+        middleware=_middleware(pipeline.settings, pipeline.metrics, keys),
+        # This only tells /docs to ask for a key. The middleware checks it.
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if keys else [],
     )
     app.state.pipeline = pipeline
     install_error_handlers(app, pipeline.metrics)
     for router in ROUTERS:
         app.include_router(router)
     return app
+
+
+def _middleware(settings: Settings, metrics: Metrics, keys: list[str]) -> list[Middleware]:
+    """Outermost first, so that even a refusal has its id and its CORS headers."""
+    layers = [Middleware(AccessLog, metrics, settings.access_log)]
+    if settings.cors_origins:
+        layers.append(_cors(settings.cors_origins))
+    layers.append(Middleware(ErrorBoundary, metrics))
+    if keys:
+        layers.append(Middleware(ApiKeys, keys, settings.public_metrics))
+    return [*layers, Middleware(Intake, settings, Admission(settings.max_open_answers, metrics))]
+
+
+def _cors(origins: tuple[str, ...]) -> Middleware:
+    return Middleware(
+        CORSMiddleware,
+        allow_origins=[origin.removesuffix("/") for origin in origins],
+        allow_methods=["GET", "POST"],
+        allow_headers=["*"],
+        expose_headers=[REQUEST_ID, "retry-after"],
+    )

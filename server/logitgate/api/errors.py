@@ -1,6 +1,7 @@
 """The one place where errors become OpenAI's error envelope."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -8,13 +9,35 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from logitgate.errors import EngineDownError, LogitgateError, RequestError, UnknownModelError
+from logitgate import logs
+from logitgate.errors import (
+    ApiKeyError,
+    BodyTooLargeError,
+    BusyError,
+    EngineDownError,
+    LogitgateError,
+    RequestError,
+    ShuttingDownError,
+    SlowClientError,
+    UnknownModelError,
+)
 from logitgate.metrics import Metrics
 
 logger = logging.getLogger(__name__)
 
-_STATUS = {UnknownModelError: 404, RequestError: 400, EngineDownError: 503}
+_STATUS = {
+    ApiKeyError: 401,
+    UnknownModelError: 404,
+    SlowClientError: 408,
+    BodyTooLargeError: 413,
+    RequestError: 400,
+    BusyError: 429,
+    EngineDownError: 503,
+    ShuttingDownError: 503,
+}
+_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 
 
 class ErrorDetail(BaseModel):
@@ -30,12 +53,53 @@ class ErrorReply(BaseModel):
 
 def install_error_handlers(app: FastAPI, metrics: Metrics) -> None:
     async def handle(request: Request, error: Exception) -> JSONResponse:
-        status, reply = report(error, metrics)
-        headers = error.headers if isinstance(error, HTTPException) else None
-        return JSONResponse(reply.model_dump(), status, headers)
+        return _response(error, metrics)
 
-    for kind in (LogitgateError, RequestValidationError, HTTPException, Exception):
+    for kind in (LogitgateError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, handle)
+
+
+class ErrorBoundary:
+    """Answers for other middleware and for faults. Starlette would, but without our headers."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app = app
+        self._metrics = metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = False
+
+        async def watched_send(message: Message) -> None:
+            nonlocal started
+            started = True
+            await send(message)
+
+        try:
+            await self._app(scope, receive, watched_send)
+        except Exception as error:
+            if scope["type"] != "http":
+                raise
+            response = _response(error, self._metrics)
+            if not started:
+                await response(scope, receive, send)
+
+
+def _response(error: Exception, metrics: Metrics) -> JSONResponse:
+    status, reply = report(error, metrics)
+    return JSONResponse(reply.model_dump(), status, _headers(error))
+
+
+def _headers(error: Exception) -> Mapping[str, str] | None:
+    match error:
+        case HTTPException():
+            return error.headers
+        case BusyError():
+            return {"retry-after": str(error.retry_after)}
+        case ApiKeyError():
+            return {"www-authenticate": "Bearer"}
+        case SlowClientError():
+            return {"connection": "close"}
+    return None
 
 
 def report(error: Exception, metrics: Metrics) -> tuple[int, ErrorReply]:
@@ -48,10 +112,11 @@ def report(error: Exception, metrics: Metrics) -> tuple[int, ErrorReply]:
     elif isinstance(error, HTTPException):
         status, message, param, code = error.status_code, error.detail, None, "http_error"
     else:
-        logger.error("Unexpected error", exc_info=error)
+        logger.error("Unexpected %s", logs.describe_fault(error))
         status, message, param, code = 500, "The server's log says why.", None, "internal_error"
     metrics.errors.labels(code).inc()
-    kind = "invalid_request_error" if status < 500 else "server_error"
+    logs.note(error=code)
+    kind = _TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
     return status, ErrorReply(error=ErrorDetail(message=message, type=kind, param=param, code=code))
 
 

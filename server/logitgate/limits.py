@@ -1,0 +1,120 @@
+"""The limits on what a request may bring, and the check of a constraint against them."""
+
+import json
+from collections.abc import Iterator, Sized
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from logitgate_grammar import (
+    Alternatives,
+    Choice,
+    Concatenation,
+    ConstraintError,
+    Gbnf,
+    JsonSchema,
+    LarkGrammar,
+    Named,
+    Regex,
+    Repetition,
+    Source,
+)
+
+_BY_NAME = {
+    "$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties",
+}  # fmt: skip
+_DATA = {"const", "default", "enum", "examples"}
+
+
+class Limits(BaseModel):
+    max_body_bytes: int = Field(8 << 20, ge=1, description="largest request body")
+    max_schema_bytes: int = Field(2 << 20, ge=1, description="largest JSON Schema")
+    max_schema_depth: int = Field(128, ge=1, le=128, description="deepest nesting of subschemas")
+    max_members: int = Field(
+        10_000, ge=1, description="most properties of an object, or values of an enum or a choice"
+    )
+    max_grammar_chars: int = Field(1 << 20, ge=1, description="longest GBNF or Lark grammar")
+    max_pattern_chars: int = Field(1 << 16, ge=1, description="longest regular expression")
+    max_compile_seconds: float = Field(10, gt=0, description="processor time for one compile")
+    max_compile_mib: int = Field(1024, ge=1, description="memory for one compile")
+    max_open_answers: int = Field(1024, ge=1, description="running and queued answers before a 429")
+    client_timeout: float = Field(
+        60, gt=0, description="seconds for a body to arrive, or for a client to go on reading"
+    )
+
+
+class LimitError(ConstraintError):
+    """A constraint is larger or costlier than this server is set to take."""
+
+
+def check_source(source: Source, limits: Limits) -> None:
+    """Raises LimitError. It takes time in proportion to the source's size."""
+    match source:
+        case Concatenation() | Alternatives():
+            for inner in source.sources:
+                check_source(inner, limits)
+        case Repetition() | Named():
+            check_source(source.source, limits)
+        case JsonSchema():
+            _check_schema(source.schema, limits)
+        case Gbnf() | LarkGrammar():
+            _check(limits, "max_grammar_chars", source.text, "The grammar has {:,} characters")
+        case Regex():
+            _check_pattern(source.pattern, limits)
+        case Choice():
+            _check(limits, "max_members", source.options, "The choice has {:,} options")
+
+
+def _check(limits: Limits, name: str, measured: Sized, claim: str, pointer: str = "") -> None:
+    if len(measured) > (limit := getattr(limits, name)):
+        place = f" at {pointer:.200}" if pointer else ""
+        fault = f"{claim.format(len(measured))}{place}, above the limit of {limit:,} ({name})."
+        raise LimitError(fault, pointer or None)
+
+
+def _check_pattern(pattern: str, limits: Limits, pointer: str = "") -> None:
+    _check(limits, "max_pattern_chars", pattern, "The pattern has {:,} characters", pointer)
+
+
+def _check_schema(root: Any, limits: Limits) -> None:
+    compact = json.dumps(root, ensure_ascii=False, separators=(",", ":"))
+    size = compact.encode(errors="surrogatepass")
+    _check(limits, "max_schema_bytes", size, "The schema has {:,} bytes")
+    stack = [(root, "", 0)] if isinstance(root, dict) else []
+    while stack:
+        schema, pointer, depth = stack.pop()
+        if depth > limits.max_schema_depth:
+            fault = f"The schema is nested more than {limits.max_schema_depth} deep"
+            raise LimitError(f"{fault} (max_schema_depth).", pointer)
+        _check_keywords(schema, pointer, limits)
+        stack += [(child, f"{pointer}/{step}", depth + 1) for step, child in _subschemas(schema)]
+
+
+def _check_keywords(schema: dict[str, Any], pointer: str, limits: Limits) -> None:
+    """Values of the wrong type are left for the compiler to name."""
+    if isinstance(values := schema.get("enum"), list):
+        _check(limits, "max_members", values, "There are {:,} values", f"{pointer}/enum")
+    if isinstance(names := schema.get("properties"), dict):
+        _check(limits, "max_members", names, "There are {:,} properties", f"{pointer}/properties")
+    if isinstance(pattern := schema.get("pattern"), str):
+        _check_pattern(pattern, limits, f"{pointer}/pattern")
+    if isinstance(patterns := schema.get("patternProperties"), dict):
+        for pattern in patterns:
+            _check_pattern(pattern, limits, f"{pointer}/patternProperties")
+
+
+def _subschemas(schema: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Those under unknown keywords too, since a `$ref` can point anywhere."""
+    for keyword, value in schema.items():
+        if keyword in _DATA or not isinstance(value, dict | list):
+            continue
+        if isinstance(value, dict) and keyword not in _BY_NAME:
+            yield _escape(keyword), value
+            continue
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(child, dict):
+                yield f"{_escape(keyword)}/{_escape(key)}", child
+
+
+def _escape(key: object) -> str:
+    return str(key).replace("~", "~0").replace("/", "~1")

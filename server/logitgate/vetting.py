@@ -1,0 +1,79 @@
+"""Decides whether a new constraint may be compiled in the server's own processes.
+
+Every constraint first gets a short trial. The few that need longer move to a second lane, at low
+priority, so that they delay neither small constraints nor the model.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from logitgate.errors import BusyError
+from logitgate.limits import LimitError, Limits, check_source
+from logitgate.trials import Nursery, Overrun, Trials, VocabularyLoader
+from logitgate_grammar import load_source
+
+Report = Callable[[Exception | None], object]
+
+_QUICK_SECONDS = 0.1
+_QUICK_LENGTH = 100_000
+"""A longer source skips the short trial, which it would only hold up."""
+_MAX_COSTLY = 8
+_NICENESS = 10
+
+
+class Vetter:
+    def __init__(self, load_vocabulary: VocabularyLoader, limits: Limits) -> None:
+        """Returns at once. The workers warm up meanwhile."""
+        self._limits = limits
+        self._nursery = Nursery(load_vocabulary)
+        seconds, max_bytes = limits.max_compile_seconds, limits.max_compile_mib << 20
+        self._quick = Trials(self._nursery, min(_QUICK_SECONDS, seconds), max_bytes)
+        self._patient = Trials(self._nursery, seconds, max_bytes, _NICENESS)
+        self._quick_lane = ThreadPoolExecutor(1, thread_name_prefix="quick-trials")
+        self._costly_lane = ThreadPoolExecutor(1, thread_name_prefix="costly-trials")
+        self._costly_places = threading.BoundedSemaphore(_MAX_COSTLY)
+        self._quick_lane.submit(self._quick.prepare)
+
+    def vet(self, source_text: str, report: Report) -> None:
+        """Calls `report` from another thread, with the reason to refuse the constraint or None."""
+        self._quick_lane.submit(self._vet_quickly, source_text, report)
+
+    def close(self) -> None:
+        for lane in (self._quick_lane, self._costly_lane):
+            lane.shutdown(wait=False, cancel_futures=True)
+        self._nursery.close()
+
+    def _vet_quickly(self, source_text: str, report: Report) -> None:
+        try:
+            check_source(load_source(source_text), self._limits)
+            if len(source_text) > _QUICK_LENGTH or self._quick.run(source_text):
+                self._queue_costly(source_text, report)
+                return
+        except Exception as error:
+            report(error)
+        else:
+            report(None)
+
+    def _queue_costly(self, source_text: str, report: Report) -> None:
+        if not self._costly_places.acquire(blocking=False):
+            message = f"The server is already compiling {_MAX_COSTLY} costly constraints."
+            raise BusyError(message, retry_after=5)
+        self._costly_lane.submit(self._vet_patiently, source_text, report)
+
+    def _vet_patiently(self, source_text: str, report: Report) -> None:
+        refusal: Exception | None
+        try:
+            overrun = self._patient.run(source_text)
+            refusal = self._too_costly(overrun) if overrun else None
+        except Exception as error:
+            refusal = error
+        self._costly_places.release()
+        report(refusal)
+
+    def _too_costly(self, overrun: Overrun) -> LimitError:
+        limit = {
+            "time": f"{self._limits.max_compile_seconds:g} seconds (max_compile_seconds)",
+            "memory": f"{self._limits.max_compile_mib:,} MiB (max_compile_mib)",
+        }[overrun]
+        return LimitError(f"Compiling it takes more than the limit of {limit}. Simplify it.")

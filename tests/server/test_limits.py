@@ -1,0 +1,140 @@
+"""Each stated limit, at its default where that is cheap: just within it, and just beyond."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from logitgate.limits import LimitError, Limits, check_source
+from logitgate_grammar import (
+    Alternatives,
+    Choice,
+    Concatenation,
+    Gbnf,
+    JsonSchema,
+    LarkGrammar,
+    Named,
+    Regex,
+    Repetition,
+)
+from tests.server.helpers import wait_until
+
+JSON = {"content-type": "application/json"}
+
+
+def nested(depth):
+    schema = {"type": "null"}
+    for _ in range(depth):
+        schema = {"type": "object", "properties": {"enum": schema}}
+    return schema
+
+
+def names(count):
+    return [str(number) for number in range(count)]
+
+
+SIZED = [
+    ("max_schema_bytes", 2 << 20, lambda size: JsonSchema({"title": "a" * (size - 12)})),
+    ("max_schema_depth", 128, lambda size: JsonSchema(nested(size))),
+    ("max_members", 10_000, lambda size: JsonSchema({"anyOf": [{"enum": names(size)}]})),
+    ("max_members", 10_000, lambda size: JsonSchema({"properties": dict.fromkeys(names(size))})),
+    ("max_members", 10_000, lambda size: Choice(names(size))),
+    ("max_grammar_chars", 1 << 20, lambda size: Gbnf("#" * size)),
+    ("max_grammar_chars", 1 << 20, lambda size: LarkGrammar("#" * size)),
+    ("max_pattern_chars", 1 << 16, lambda size: Regex("a" * size)),
+    ("max_pattern_chars", 1 << 16, lambda size: JsonSchema({"items": {"pattern": "a" * size}})),
+    (
+        "max_pattern_chars",
+        1 << 16,
+        lambda size: JsonSchema({"patternProperties": {"a" * size: {}}}),
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "limit", "make"), SIZED)
+def test_a_constraint_is_measured_wherever_it_is_nested(name, limit, make):
+    check_source(make(limit), Limits())
+    beyond = make(limit + 1)
+    for source in (beyond, Concatenation([Repetition(Named(Alternatives([beyond]), "a"))])):
+        with pytest.raises(LimitError, match=name):
+            check_source(source, Limits())
+
+
+def test_a_refusal_points_into_the_schema_and_data_is_not_measured():
+    limits = Limits(max_members=1)
+    check_source(JsonSchema({"const": {"enum": [1, 2]}}), limits)
+    with pytest.raises(LimitError, match="2 values at /\\$defs/a~1b/enum") as caught:
+        check_source(JsonSchema({"$defs": {"a/b": {"enum": [1, 2]}}}), limits)
+    assert caught.value.pointer == "/$defs/a~1b/enum"
+
+
+def connect(client, body, length=None):
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+    connection.settimeout(60)
+    connection.connect(("127.0.0.1", client.http.base_url.port))
+    head = f"Host: x\r\nContent-Type: application/json\r\nContent-Length: {length or len(body)}"
+    connection.sendall(f"POST /v1/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+    return connection
+
+
+def test_a_large_body_is_refused_before_it_is_sent(client):
+    with connect(client, "", length=(8 << 20) + 1) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_a_body_of_unstated_length_is_counted(client_with):
+    http = client_with(max_body_bytes=100).http
+
+    def post(size):
+        chunks = iter([b'{"prompt": "a"}', b" " * (size - 15)])
+        return http.post("/v1/completions", content=chunks, headers=JSON)
+
+    assert post(100).status_code == 200
+    assert (post(101).status_code, post(101).json()["error"]["code"]) == (413, "body_too_large")
+
+
+def test_a_body_that_never_arrives_gives_up_its_place(client_with):
+    client = client_with(client_timeout=0.1)
+    with connect(client, "{", length=2) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 408"
+    assert client.metric("logitgate_open_answers") == 0
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        ("NaN", "not finite"),
+        ("[1e999]", "not finite"),
+        ('{"\\udc00": 1}', "surrogate"),
+        ('["' + "a" * 40_000 + '\\ud800"]', "surrogate"),
+        ("[" * 401 + "]" * 401, "400 deep"),
+        ("[" * 100_000, "400 deep"),
+        ("1" * 5000, "digits"),
+        ("}", "line 1 column 14"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_unsound_json_is_a_400_on_every_route(client, value, words):
+    paths = client.http.get("/openapi.json").json()["paths"]
+    for path in (path for path, methods in paths.items() if "post" in methods):
+        reply = client.http.post(path, content=f'{{"metadata": {value}}}', headers=JSON)
+        assert reply.status_code == 400
+        assert words in reply.json()["error"]["message"]
+
+
+def test_a_full_queue_says_when_to_come_back(client_with, engine):
+    client = client_with(max_open_answers=2)
+    engine.script, engine.stalls = "one two three", True
+    body = json.dumps({"prompt": "a"})
+    with connect(client, body), connect(client, body):
+        wait_until(lambda: engine.running == 2)
+        refusal = client.http.post("/v1/completions", json={"prompt": "a"})
+        assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "1")
+        assert refusal.json()["error"]["code"] == "server_busy"
+        assert client.http.get("/health").is_success
+    wait_until(lambda: client.metric("logitgate_open_answers") == 0)
+    engine.stalls = False
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda _: client.text(), range(2))) == [engine.script] * 2

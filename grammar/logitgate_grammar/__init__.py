@@ -2,6 +2,7 @@
 
 from .constraint import Constraint, compile_constraint
 from .errors import BudgetError, ConstraintError
+from .part_reader import PartReader, Piece
 from .processor import Origin, Outcome, Processor
 from .sampling import sample
 from .sources import (
@@ -12,6 +13,7 @@ from .sources import (
     Gbnf,
     JsonLayout,
     JsonSchema,
+    JsonText,
     LarkGrammar,
     Marker,
     Named,
@@ -36,11 +38,14 @@ __all__ = [
     "Gbnf",
     "JsonLayout",
     "JsonSchema",
+    "JsonText",
     "LarkGrammar",
     "Marker",
     "Named",
     "Origin",
     "Outcome",
+    "PartReader",
+    "Piece",
     "Processor",
     "Regex",
     "Repetition",

@@ -88,6 +88,11 @@ class ComposedState(State):
         is_decided = names and (self._threads[0].trail[1] < self._offset or len(set(names)) == 1)
         return names[0] if is_decided else None
 
+    def readings(self) -> list[Trail]:
+        """Every way in which the text may yet be divided. The first holds if it ends here."""
+        live = [thread.trail for thread in self._threads]
+        return [self._complete, *live] if self._complete else [*live]
+
     def spans(self) -> list[tuple[str, int, int]]:
         """The name, start and end of each named part so far, in bytes."""
         trail = self._complete or (self._threads[0].trail if self._threads else None)

@@ -8,6 +8,7 @@ from .errors import BudgetError, ConstraintError
 from .guide import Guide, MaskGrammar
 from .languages import compile_language
 from .lark_writer import LarkWriter
+from .part_reader import PartReader
 from .processor import Options, Processor
 from .sources import Source
 from .state import MAX_ENDING
@@ -53,6 +54,12 @@ class Constraint:
         state = self._start.feed(data)
         spans = state.spans() if isinstance(state, ComposedState) else []
         return [(name, data[start:end].decode(errors="ignore")) for name, start, end in spans]
+
+    def part_reader(self) -> PartReader:
+        """Divides one composed answer into its parts while it is written."""
+        if not isinstance(self._start, ComposedState):
+            raise TypeError("Only a composed constraint has parts.")
+        return PartReader(self._start)
 
     def processor(
         self,

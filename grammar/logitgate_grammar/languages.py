@@ -1,12 +1,13 @@
 """Compiles any source, single or composed, to a recogniser and a grammar for masks."""
 
 import math
+import re
 from typing import NamedTuple
 
 from .composed_state import ComposedState, Leaf
 from .errors import ConstraintError
 from .json_schema import compile_json_schema
-from .lark_writer import LarkWriter
+from .lark_writer import LarkWriter, quote
 from .lexemes import Embedded, write_grammar
 from .notations import read_notation
 from .sources import (
@@ -14,10 +15,13 @@ from .sources import (
     Composition,
     Concatenation,
     JsonSchema,
+    JsonText,
     Named,
     Notation,
     Repetition,
     Source,
+    Text,
+    dump_source,
 )
 from .state import Language, State
 from .text.chars import CharSet
@@ -27,6 +31,7 @@ from .vocabulary import Vocabulary
 
 _MAX_LEAVES = 10_000
 _JSON_OPENINGS = '{["-0123456789tfn'
+_JSON_LEXEMES = re.compile(r'"(?:[^"\\]|\\.)*"|[,:] ?|.', re.DOTALL)
 
 
 def compile_language(source: Source, vocabulary: Vocabulary, writer: LarkWriter) -> Language:
@@ -52,7 +57,7 @@ class _Composer:
     def __init__(self, vocabulary: Vocabulary, writer: LarkWriter) -> None:
         self._vocabulary = vocabulary
         self._writer = writer
-        self._compiled: dict[int, tuple[State, Term]] = {}
+        self._compiled: dict[str, tuple[State, Term]] = {}
         self._leaves: list[Leaf] = []
         self.warnings: list[str] = []
 
@@ -64,7 +69,9 @@ class _Composer:
         self._find_rests()
         return ComposedState.at(fragment.first), fragment.term
 
-    def leaf(self, source: JsonSchema | Notation) -> tuple[State, Term]:
+    def leaf(self, source: JsonSchema | JsonText | Notation) -> tuple[State, Term]:
+        if isinstance(source, JsonText):
+            return self._json_text(source.text)
         if not isinstance(source, JsonSchema):
             term = read_notation(source, self._vocabulary, self.warnings)
             return TextState(term), term
@@ -72,6 +79,12 @@ class _Composer:
         self.warnings += language.warnings
         opening = CharSet.of(c for c in _JSON_OPENINGS if language.start.feed(c.encode()))
         return language.start, Embedded(language.rule, opening)
+
+    def _json_text(self, text: str) -> tuple[State, Term]:
+        """Divided as the masks of JSON are, or the lexer would run on and drop that reading."""
+        state, _ = self.leaf(Text(text))
+        rule = self._writer.rule(" ".join(map(quote, _JSON_LEXEMES.findall(text))))
+        return state, Embedded(rule, CharSet.of(text[0])) if text else EMPTY_TEXT
 
     def _add(self, start: State, name: str | None) -> Leaf:
         if len(self._leaves) >= _MAX_LEAVES:
@@ -93,9 +106,9 @@ class _Composer:
             return self._branch([self._fragment(inner, name) for inner in source.sources], name)
         if isinstance(source, Repetition):
             return self._repeat(source, name)
-        if id(source) not in self._compiled:
-            self._compiled[id(source)] = self.leaf(source)
-        start, term = self._compiled[id(source)]
+        if (key := dump_source(source)) not in self._compiled:
+            self._compiled[key] = self.leaf(source)
+        start, term = self._compiled[key]
         leaf = self._add(start, name)
         return _Fragment(leaf, leaf, term)
 

@@ -61,6 +61,13 @@ class Text:
 
 
 @dataclass(frozen=True)
+class JsonText:
+    """Exactly this piece of JSON. Unlike `Text`, it may begin as a `JsonSchema` beside it does."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class FreeText(_WithTuples):
     """Any text, even none. Put it last, or before one of the strings that it is `without`."""
 
@@ -82,7 +89,10 @@ class Concatenation(_WithTuples):
 
 @dataclass(frozen=True)
 class Alternatives(_WithTuples):
-    """One of `sources`. If one is JSON, any other that begins as JSON does must be JSON too."""
+    """One of `sources`. If one is JSON, any other that begins as JSON does must be JSON too.
+
+    `JsonText` counts as JSON.
+    """
 
     sources: Sequence["Source"]
 
@@ -104,7 +114,7 @@ class Named:
 
 Notation = Regex | Choice | Gbnf | LarkGrammar | Text | FreeText | Marker
 Composition = Concatenation | Alternatives | Repetition | Named
-Source = JsonSchema | Notation | Composition
+Source = JsonSchema | JsonText | Notation | Composition
 _KINDS = {kind.__name__: kind for kind in get_args(Source)}
 
 

@@ -1,58 +1,154 @@
 """Builds one choice's events from the engine's steps."""
 
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 from logitgate.engine.base import Step
-from logitgate.generation import Delta, Finish, FinishReason
+from logitgate.generation import Call, Delta, Finish, FinishReason, Logprob
+from logitgate.parts import as_json
 from logitgate.planning import Plan
+from logitgate.splitting import Sorted, Splitter
 from logitgate.text import AnswerText
-from logitgate_grammar import Outcome, Vocabulary
+from logitgate.tracing import Tracer
+from logitgate_grammar import Origin, Outcome, Vocabulary
 
 
 class Answer:
     def __init__(self, index: int, plan: Plan, vocabulary: Vocabulary) -> None:
         self._index = index
         self._plan = plan
+        self._generation = generation = plan.generation
         self._vocabulary = vocabulary
-        self._stream = AnswerText(plan.generation.stop)
+        self._stream = AnswerText(generation.stop)
+        self._tracer = Tracer()
+        self._splitter = None
+        if generation.parts and plan.constraint:
+            self._splitter = Splitter(generation.parts, plan.constraint.part_reader())
+        self._markers: deque[tuple[int, bytes]] = deque()  # special tokens, after their offsets
+        self._added_bytes = self._read_bytes = 0
+        self._healed_bytes = len(generation.parts.healed_text.encode()) if generation.parts else 0
         self._pieces: list[str] = []
-        self._tokens = 0
+        self._tokens = self._reasoning_tokens = 0
         self.finish: Finish | None = None
         self.outcome: Outcome | None = None
         """How a constrained answer ended."""
 
     @property
     def text(self) -> str:
+        """The content."""
         return "".join(self._pieces)
 
-    def add(self, step: Step) -> Delta:
-        free = self._plan.generation.source is None
-        delta = self._add_free(step) if free else self._add_constrained(step)
-        self._pieces.append(delta.text)
-        return delta
+    @property
+    def documents(self) -> list[tuple[Any, str]]:
+        """The schema and text of each finished piece of JSON."""
+        if self._splitter:
+            return self._splitter.documents
+        source = as_json(self._generation.source)
+        is_cut_off = self.outcome and self.outcome.truncated
+        return [(source.schema, self.text)] if source and not is_cut_off else []
 
-    def _add_free(self, step: Step) -> Delta:
+    def add(self, step: Step) -> list[Delta]:
+        if self._generation.source is None:
+            return self._add_free(step)
+        return self._add_constrained(step)
+
+    def _add_free(self, step: Step) -> list[Delta]:
         """Token by token, so that the count at a stop string does not depend on batching."""
         for count, token in enumerate(step.tokens, 1):
-            self._tokens += 1
-            self._stream.add(self._vocabulary.token_bytes(token))
+            self._stream.add(self._note(token, "model"))
             offset = self._stream.stop_offset
-            if offset is not None and self._tokens > self._plan.generation.min_tokens:
-                return Delta(self._index, self._end("stop", offset), step.logprobs[:count])
-        text = self._stream.release() if step.end is None else self._end(step.end, None)
-        return Delta(self._index, text, step.logprobs)
+            if offset is not None and self._tokens > self._generation.min_tokens:
+                self.finish = Finish(self._index, "stop", self._tokens)
+                return self._deltas(self._sort(self._stream.finish(offset)), step.logprobs[:count])
+        if step.end is not None:
+            self.finish = Finish(self._index, step.end, self._tokens)
+        text = self._stream.release() if step.end is None else self._stream.finish(None)
+        return self._deltas(self._sort(text), step.logprobs)
 
-    def _add_constrained(self, step: Step) -> Delta:
-        self._tokens += len(step.tokens)
-        self._stream.add(b"".join(map(self._vocabulary.token_bytes, step.tokens)))
+    def _add_constrained(self, step: Step) -> list[Delta]:
+        logprobs = self._past_healing(step.logprobs)
+        origins: Sequence[Origin] = step.origins or ["model" for _ in step.tokens]
+        self._stream.add(b"".join(map(self._note, step.tokens, origins)))
         self.outcome = outcome = step.outcome
         if outcome is None:
-            return Delta(self._index, self._stream.release(), step.logprobs)
+            return self._deltas(self._sort(self._stream.release()), logprobs)
+        pieces = self._sort(self._stream.finish(outcome.stop_offset))
+        pieces += self._splitter.finish(outcome.truncated) if self._splitter else []
+        deltas = self._deltas(pieces, logprobs)
+        self.finish = self._finish(outcome)
+        return deltas
+
+    def _note(self, token: int, origin: Origin) -> bytes:
+        spelled = self._vocabulary.token_bytes(token)
+        if self._splitter and not spelled:
+            self._markers.append((self._added_bytes, self._vocabulary.pieces[token]))
+        self._tokens += 1
+        self._added_bytes += len(spelled)
+        self._tracer.add(spelled, origin)
+        return spelled
+
+    def _past_healing(self, logprobs: tuple[Logprob, ...]) -> tuple[Logprob, ...]:
+        """A token that only spells the end of the prompt again is not the reply's."""
+        left = self._healed_bytes - self._added_bytes
+        while logprobs and left > 0:
+            first, *rest = logprobs
+            length = len(self._vocabulary.token_bytes(first.token))
+            if length > left:
+                return replace(first, healed=left), *rest
+            logprobs, left = tuple(rest), left - length
+        return logprobs
+
+    def _sort(self, text: str) -> list[Sorted]:
+        if self._splitter is None:
+            return [Sorted("content", text)]
+        return self._splitter.read(self._with_markers(text.encode()))
+
+    def _with_markers(self, data: bytes) -> bytes:
+        """Special tokens have no text, but they tell where a part begins."""
+        start, self._read_bytes = self._read_bytes, self._read_bytes + len(data)
+        marked = b""
+        while self._markers and self._markers[0][0] <= self._read_bytes:
+            offset, marker = self._markers.popleft()
+            marked += data[: offset - start] + marker
+            data, start = data[offset - start :], offset
+        return marked + data
+
+    def _deltas(self, pieces: list[Sorted], logprobs: tuple[Logprob, ...]) -> list[Delta]:
+        deltas = []
+        for channel, text in pieces:
+            # Nothing follows a call but calls, so it does no harm that an input is unquoted.
+            trace = self._tracer.take(len(text))
+            if channel == "content" and text:
+                self._pieces.append(text)
+                deltas.append(Delta(self._index, text, trace=trace * self._generation.trace))
+            elif channel and (text or isinstance(channel, Call)):
+                self._reasoning_tokens += len(trace) if channel == "reasoning" else 0
+                deltas.append(Delta(self._index, text, channel=channel))
+        if logprobs:
+            deltas[:1] = [replace((deltas or [Delta(self._index, "")])[0], logprobs=logprobs)]
+        return deltas
+
+    def _finish(self, outcome: Outcome) -> Finish:
         closed = outcome.closed_at is not None and self._plan.on_length != "accept"
         reason: FinishReason = "length" if closed or outcome.truncated else "stop"
-        text = self._end(reason, outcome.stop_offset, outcome.closed_at)
-        return Delta(self._index, text, step.logprobs)
+        finish = Finish(self._index, reason, self._tokens, outcome.closed_at)
+        return self._with_parts(finish, outcome, self._splitter) if self._splitter else finish
 
-    def _end(
-        self, reason: FinishReason, cut: int | None, closed_at: str | int | None = None
-    ) -> str:
-        self.finish = Finish(self._index, reason, self._tokens, closed_at)
-        return self._stream.finish(cut)
+    def _with_parts(self, finish: Finish, outcome: Outcome, splitter: Splitter) -> Finish:
+        assert self._generation.parts is not None
+        reason, closed_at = finish.reason, finish.closed_at
+        if closed_at is not None and splitter.part and splitter.part.is_free:
+            reason, closed_at = "length", None
+        limited = (self._generation.parts.by_name[name] for name in outcome.limited_parts)
+        return Finish(
+            index=self._index,
+            reason="tool_calls" if reason == "stop" and splitter.complete_calls else reason,
+            tokens=max(self._tokens - self._generation.regenerated, bool(self._pieces)),
+            closed_at=splitter.content_offset(closed_at) if type(closed_at) is int else closed_at,
+            calls=splitter.complete_calls,
+            reasoning_tokens=min(self._reasoning_tokens, self._tokens),
+            slots=splitter.slots,
+            limited=tuple(part.label or part.role for part in limited),
+        )

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from logitgate_grammar import Source
+from logitgate.parts import Parts, kind_of
+from logitgate_grammar import Origin, Source
 
 OnLength = Literal["close", "accept", "truncate"]
-FinishReason = Literal["stop", "length"]
+FinishReason = Literal["stop", "length", "tool_calls"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,22 @@ class Generation:
     on_length: OnLength | None = None
     jump: bool | None = None
     params: Params = Params()
+    parts: Parts | None = None
+    """What the named parts of a composed `source` are for. Without it, all is content."""
+    schema_name: str | None = None
+    """The name of the response format or of the named constraint."""
+    trace: bool = False
+    """Whether content comes with its tokens' origins."""
+
+    @property
+    def kind(self) -> str:
+        """What constrains the answer, as one of a few words."""
+        return self.parts.kind if self.parts else kind_of(self.source)
+
+    @property
+    def regenerated(self) -> int:
+        """The prompt's last tokens, which healing has moved into the answer."""
+        return self.parts.healed_tokens if self.parts else 0
 
 
 @dataclass(frozen=True)
@@ -65,6 +82,27 @@ class Logprob:
     logprob: float
     top: tuple[tuple[int, float], ...]
     """The likeliest allowed tokens with their logprobs, best first."""
+    healed: int = 0
+    """How many of the token's bytes are the prompt's, and so not in the reply."""
+
+
+@dataclass(frozen=True)
+class TracedToken:
+    text: str
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. Its deltas hold the arguments, or a custom tool's input."""
+
+    number: int
+    id: str
+    name: str
+    is_custom: bool
+
+
+Channel = Literal["content", "reasoning"] | Call
 
 
 @dataclass(frozen=True)
@@ -74,6 +112,8 @@ class Delta:
     index: int
     text: str
     logprobs: tuple[Logprob, ...] = ()
+    channel: Channel = "content"
+    trace: tuple[TracedToken, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,6 +126,12 @@ class Finish:
     """The answer's length, without the end token."""
     closed_at: str | int | None = None
     """Where the budget first stepped in: a JSON Pointer, or else a character offset."""
+    calls: int = 0
+    """How many calls are complete. The budget may have cut off one more."""
+    reasoning_tokens: int = 0
+    slots: Mapping[str, Any] | None = None
+    limited: tuple[str, ...] = ()
+    """The slots, or `reasoning`, that a limit of their own ended."""
 
 
 Event = Delta | Finish

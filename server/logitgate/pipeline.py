@@ -6,18 +6,27 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from logitgate import safety_net
 from logitgate.answer import Answer
 from logitgate.engine.base import Engine, Job, Step
-from logitgate.errors import EngineDownError, EngineError, InvalidAnswerError, RequestError
+from logitgate.errors import (
+    EngineDownError,
+    EngineError,
+    InvalidAnswerError,
+    RequestError,
+    StartupError,
+)
 from logitgate.generation import Event, Finish, Generation
 from logitgate.grammar_service import GrammarService
 from logitgate.metrics import Metrics
+from logitgate.named_constraints import NamedConstraint, load_named_constraints
 from logitgate.planning import Plan, plan_choices
 from logitgate.prompts import Prompter
-from logitgate.settings import Settings
-from logitgate_grammar import Constraint, ConstraintError, JsonSchema, Source, dump_source
+from logitgate.settings import Settings, configs_folder
+from logitgate_grammar import Constraint, ConstraintError, Origin, Source, dump_source
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +51,28 @@ class Pipeline:
             engine.model.vocabulary, settings.constraint_cache_mib << 20, self.metrics
         )
 
+    @cached_property
+    def named_constraints(self) -> dict[str, NamedConstraint]:
+        folders = [configs_folder() / "constraints", *filter(None, [self.settings.constraints])]
+        return load_named_constraints(folders, self.settings.json_layout)
+
+    async def prepare(self) -> None:
+        """Loads and compiles the named constraints. Raises StartupError."""
+        for named in self.named_constraints.values():
+            try:
+                await self.compile(named.source, "constraint")
+            except RequestError as error:
+                raise StartupError(f"{named.path}: {error}") from error
+
+    async def compile(self, source: Source, param: str | None) -> Constraint:
+        """Raises a RequestError whose cause is the ConstraintError."""
+        try:
+            compiling = self._grammars.compile(dump_source(source))
+            return await asyncio.shield(asyncio.wrap_future(compiling))
+        except ConstraintError as error:
+            message = f"Invalid {param or 'constraint'}: {error}"
+            raise RequestError(message, param=param, code="invalid_constraint") from error
+
     async def start(self, generations: Sequence[Generation]) -> Run:
         """Raises RequestError for bad input; after this, only the server can be at fault."""
         if not self.engine.is_alive:
@@ -49,72 +80,70 @@ class Pipeline:
         plans: list[Plan] = []
         warnings: list[str] = []
         for generation in generations:
-            constraint = await self._compile(generation)
+            constraint = await self.constraint_of(generation)
             warnings += constraint.warnings if constraint else ()
             plans += await asyncio.to_thread(
                 plan_choices, generation, constraint, self.engine.model, self.settings
             )
-        prompt_tokens = sum(len(generation.prompt) for generation in generations)
+        prompt_tokens = sum(len(each.prompt) + each.regenerated for each in generations)
         self.metrics.prompt_tokens.inc(prompt_tokens)
         events = _merge([self._choice(index, plan) for index, plan in enumerate(plans)])
         return Run(len(plans), prompt_tokens, tuple(dict.fromkeys(warnings)), events)
 
-    async def _compile(self, generation: Generation) -> Constraint | None:
+    async def constraint_of(self, generation: Generation) -> Constraint | None:
         if generation.source is None:
             return None
-        param = generation.params.constraint
         try:
-            compiling = self._grammars.compile(dump_source(generation.source))
-            return await asyncio.shield(asyncio.wrap_future(compiling))
-        except ConstraintError as error:
-            message = f"Invalid {param}: {error}"
-            raise RequestError(message, param=param, code="invalid_constraint") from error
+            return await self.compile(generation.source, generation.params.constraint)
+        except RequestError:
+            # A composed constraint does not say which of the caller's pieces is at fault.
+            for param, source in generation.parts.given if generation.parts else ():
+                await self.compile(source, param)
+            raise
 
     async def _choice(self, index: int, plan: Plan) -> AsyncGenerator[Event, None]:
         started = time.perf_counter()
         answer = Answer(index, plan, self.engine.model.vocabulary)
         async with aclosing(self._steps(plan)) as steps:
             async for step in steps:
-                delta = answer.add(step)
-                if delta.text or delta.logprobs:
+                for delta in answer.add(step):
                     yield delta
                 if answer.finish:
                     break
         if answer.finish is None:
             raise EngineError("The engine ended the answer early.")
-        await self._validate(plan.generation.source, answer)
-        self._count(plan.generation.source, answer, answer.finish)
+        for schema, text in answer.documents:
+            await self._validate(schema, text)
+        self._count(plan.generation, answer, answer.finish)
         self.metrics.answer_seconds.observe(time.perf_counter() - started)
         yield answer.finish
 
     async def _steps(self, plan: Plan) -> AsyncGenerator[Step, None]:
+        origins: tuple[Origin, ...] = tuple("jump" for _ in plan.opening)
         if not isinstance(plan.work, Job):
-            yield Step(plan.opening, end="stop", outcome=plan.work)
+            yield Step(plan.opening, end="stop", outcome=plan.work, origins=origins)
             return
-        yield Step(plan.opening)
+        yield Step(plan.opening, origins=origins)
         async with aclosing(self.engine.generate(plan.work)) as steps:
             async for step in steps:
                 yield step
 
-    async def _validate(self, source: Source | None, answer: Answer) -> None:
-        if not isinstance(source, JsonSchema) or (answer.outcome and answer.outcome.truncated):
-            return
+    async def _validate(self, schema: Any, text: str) -> None:
         fault = await asyncio.to_thread(
-            safety_net.find_fault, source.schema, answer.text, self.settings.validation_timeout
+            safety_net.find_fault, schema, text, self.settings.validation_timeout
         )
         if fault is not None:
             self.metrics.safety_net_failures.inc()
             logger.error("An answer failed its final validation: %s", fault)
             raise InvalidAnswerError(f"The answer failed its final validation: {fault}")
 
-    def _count(self, source: Source | None, answer: Answer, finish: Finish) -> None:
-        kind = "none" if source is None else type(source).__name__.lower()
-        self.metrics.answers.labels(kind, finish.reason).inc()
+    def _count(self, generation: Generation, answer: Answer, finish: Finish) -> None:
+        self.metrics.answers.labels(generation.kind, finish.reason).inc()
         self.metrics.completion_tokens.inc(finish.tokens)
         if outcome := answer.outcome:
             self.metrics.jumped_tokens.inc(outcome.jumped)
             self.metrics.vetoes.inc(outcome.vetoes)
-            self.metrics.budget_closes.inc(outcome.closed_at is not None and not outcome.truncated)
+            self.metrics.budget_closes.inc(finish.closed_at is not None and not outcome.truncated)
 
 
 async def _merge(choices: Sequence[AsyncGenerator[Event, None]]) -> AsyncGenerator[Event, None]:

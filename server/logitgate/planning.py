@@ -10,7 +10,7 @@ from logitgate.engine.base import Guidance, Job, ModelInfo
 from logitgate.errors import RequestError
 from logitgate.generation import Generation, OnLength, Sampling
 from logitgate.settings import Settings
-from logitgate_grammar import BudgetError, Constraint, Outcome, dump_source
+from logitgate_grammar import Constraint, Outcome, dump_source
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Plan:
     """The answer's forced first tokens. They ride in the job's prompt and cost no step."""
     work: Job | Outcome
     """What the engine has to do, or the outcome if the opening is the whole answer."""
+    constraint: Constraint | None = None
 
 
 def plan_choices(
@@ -44,8 +45,8 @@ class _Planner:
         self._asked = generation.max_tokens or settings.default_max_tokens
         # One position is kept for the end token, which the budget does not count.
         self._room = model.context_length - len(generation.prompt) - 1
-        self._budget = min(self._asked, self._room)
-        self._min_tokens = min(generation.min_tokens, self._budget)
+        self._budget = min(self._asked + generation.regenerated, self._room)
+        self._min_tokens = min(generation.min_tokens + generation.regenerated, self._budget)
 
     def plan(self, constraint: Constraint | None) -> Plan:
         if self._room < 1:
@@ -58,23 +59,22 @@ class _Planner:
         return Plan(asked, self._on_length, (), job)
 
     def _constrained(self, constraint: Constraint) -> Plan:
-        asked, guidance = self._generation, self._guidance()
-        try:
-            processor, opening = guidance.start(constraint)
-        except BudgetError as error:
-            raise self._budget_error(error.needed) from error
+        if self._budget < constraint.min_tokens and self._on_length != "truncate":
+            raise self._budget_error(constraint.min_tokens)
+        asked, guidance = self._generation, self._guidance(constraint)
+        processor, opening = guidance.start(constraint)
         if processor.finished:
-            return Plan(asked, self._on_length, opening[:-1], processor.outcome)
+            return Plan(asked, self._on_length, opening[:-1], processor.outcome, constraint)
         job = Job(
             prompt=asked.prompt + opening,
             sampling=asked.sampling,
             max_tokens=self._budget - len(opening) + 1,
             guidance=replace(guidance, opening=opening),
         )
-        return Plan(asked, self._on_length, opening, job)
+        return Plan(asked, self._on_length, opening, job, constraint)
 
-    def _guidance(self) -> Guidance:
-        asked = self._generation
+    def _guidance(self, constraint: Constraint) -> Guidance:
+        asked, parts = self._generation, self._generation.parts
         assert asked.source is not None
         return Guidance(
             source_text=dump_source(asked.source),
@@ -83,11 +83,16 @@ class _Planner:
             stop=asked.stop,
             jump=self._jump,
             close=self._on_length != "truncate",
+            part_limits=parts.limits(self._budget - constraint.min_tokens) if parts else {},
+            # Some clients run any call that parses, so only the request can have one closed.
+            unclosed_parts=parts.of_calls if parts and asked.on_length is None else (),
+            trace=asked.trace,
         )
 
     def _budget_error(self, needed: int) -> RequestError:
         if needed > self._room:
             return self._context_error(needed)
+        needed -= self._generation.regenerated
         param = self._generation.params.max_tokens
         limit = param if self._generation.max_tokens else "the server's default budget"
         return RequestError(

@@ -1,5 +1,6 @@
 """Messages and text to prompt tokens."""
 
+import inspect
 import json
 import re
 import secrets
@@ -11,7 +12,7 @@ from tokenizers import Tokenizer
 
 from logitgate.errors import RequestError
 
-Message = Mapping[str, str]
+Message = Mapping[str, Any]
 
 
 def schema_instruction(schema: Any, description: str | None) -> str:
@@ -30,6 +31,8 @@ class Prompter:
     def __init__(self, tokenizer: Any, chat_template: str | None = None) -> None:
         self._templates = tokenizer
         self._chat_template = chat_template
+        arguments = inspect.signature(tokenizer.apply_chat_template).parameters
+        self._reserved = {*arguments, "messages", "conversations"}
         self._tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=False)
         self._text_tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=True)
         added = self._tokenizer.get_added_tokens_decoder()
@@ -52,44 +55,76 @@ class Prompter:
     def can_chat(self) -> bool:
         return bool(self._chat_template or self._templates.chat_template)
 
-    def text(self, prompt: str) -> tuple[int, ...]:
-        """A raw prompt. Its author is the template, so special tokens in it are real."""
-        return _encode(self._tokenizer, prompt, add_special_tokens=True)
-
-    def chat(self, messages: Sequence[Message], instruction: str | None = None) -> tuple[int, ...]:
-        """The instruction goes at the top, where the prefix cache can keep it."""
+    def template(self, with_tools: bool) -> str:
+        """The chat template's source. A model can have a second one for tools."""
         if not self.can_chat:
             reason = "This model has no chat template. Use /v1/completions or --chat-template."
             raise RequestError(reason, param="messages")
-        try:
-            return self._encode_chat(self._render_instructed(messages, instruction))
-        except TemplateError as error:
-            reason = f"The model's chat template refused the messages: {error}"
-            raise RequestError(reason, param="messages") from error
+        return str(
+            self._templates.get_chat_template(self._chat_template, [] if with_tools else None)
+        )
 
-    def _render_instructed(self, messages: Sequence[Message], instruction: str | None) -> str:
+    def text(self, prompt: str, add_special_tokens: bool = True) -> tuple[int, ...]:
+        """A raw prompt. Its author is the template, so special tokens in it are real."""
+        return _encode(self._tokenizer, prompt, add_special_tokens)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=False))
+
+    def chat(self, messages: Sequence[Message], instruction: str | None = None) -> tuple[int, ...]:
+        return self.encode(self.render(messages, instruction))
+
+    def render(
+        self,
+        messages: Sequence[Message],
+        instruction: str | None = None,
+        tools: Sequence[Mapping[str, Any]] = (),
+        variables: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Text for `encode`. The instruction goes at the top, where the prefix cache keeps it."""
+        if taken := self._reserved.intersection(variables or ()):
+            reason = f"chat_template_kwargs cannot set {min(taken)}."
+            raise RequestError(reason, param="chat_template_kwargs")
+        template = self.template(bool(tools))
+        try:
+            given = self._marked({**(variables or {}), "tools": list(tools) or None})
+            return self._render_instructed(
+                messages, instruction, given | {"chat_template": template}
+            )
+        except Exception as error:  # a template is a program, and odd input can fail it in any way
+            reason = f"The model's chat template refused the messages: {error}"
+            raise RequestError(reason.replace(self._mark, ""), param="messages") from error
+
+    def _render_instructed(
+        self, messages: Sequence[Message], instruction: str | None, options: Mapping[str, Any]
+    ) -> str:
         if instruction is None:
-            return self._render(messages)
+            return self._render(messages, options)
         first, *rest = messages
         if first["role"] == "system":
-            return self._render([_joined(first, first["content"], instruction), *rest])
+            return self._render([_joined(first, first["content"], instruction), *rest], options)
         try:
-            return self._render([{"role": "system", "content": instruction}, *messages])
+            return self._render([{"role": "system", "content": instruction}, *messages], options)
         except TemplateError:  # some templates know no system role
-            return self._render([_joined(first, instruction, first["content"]), *rest])
+            return self._render([_joined(first, instruction, first["content"]), *rest], options)
 
-    def _render(self, messages: Sequence[Message]) -> str:
-        """A mark breaks up special tokens in messages, to tell them from the template's."""
-        marked = [
-            {key: self._special_start.sub(rf"\g<0>{self._mark}", text) for key, text in m.items()}
-            for m in messages
-        ]
+    def _render(self, messages: Sequence[Message], options: Mapping[str, Any]) -> str:
         text: str = self._templates.apply_chat_template(
-            marked, chat_template=self._chat_template, tokenize=False, add_generation_prompt=True
+            self._marked(messages), tokenize=False, add_generation_prompt=True, **options
         )
         return text
 
-    def _encode_chat(self, rendered: str) -> tuple[int, ...]:
+    def _marked(self, value: Any) -> Any:
+        """A mark breaks up special tokens in given text, to tell them from the template's."""
+        if isinstance(value, str):
+            return self._special_start.sub(rf"\g<0>{self._mark}", value)
+        if isinstance(value, Mapping):
+            return {self._marked(key): self._marked(inner) for key, inner in value.items()}
+        return list(map(self._marked, value)) if isinstance(value, list | tuple) else value
+
+    def encode(self, rendered: str, prefill: str = "") -> tuple[int, ...]:
+        """`prefill` is the caller's beginning of the answer."""
+        rendered += self._marked(prefill)
         if self._mark not in rendered:
             return _encode(self._tokenizer, rendered)
         tokens: list[int] = []

@@ -6,7 +6,7 @@ from tests.server.helpers import STORY, as_format
 def test_every_form_of_prompt(client, engine, vocabulary):
     ids = vocabulary.encode("Once upon")
     for prompt in ("Once upon", ["Once upon"], ids, [ids]):
-        assert client.complete(prompt).usage.prompt_tokens == len(ids)
+        assert client.complete(prompt, token_healing=False).usage.prompt_tokens == len(ids)
         assert engine.jobs[-1].prompt == tuple(ids)
 
 

@@ -16,14 +16,18 @@ BAD_CHATS = [
     ({"messages": []}, "messages", "at least 1"),
     ({"messages": None}, "messages", "required"),
     ({"messages": [{"content": "x"}]}, "messages[0].role", "required"),
-    ({"messages": [{"role": "tool", "content": "x"}]}, "messages[0].role", "user"),
+    ({"messages": [{"role": "robot", "content": "x"}]}, "messages[0].role", "user"),
     ({"messages": [{"role": "user", "content": "\ud800"}]}, "messages", "surrogate"),
     (
         {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
         "messages[0].content[0].type",
         "text",
     ),
-    ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "messages[0].tool_calls", "not"),
+    (
+        {"messages": [{"role": "assistant", "tool_calls": [{}]}]},
+        "messages[0].tool_calls[0].function",
+        "required",
+    ),
     ({"temperature": 3}, "temperature", "2"),
     ({"temperature": float("nan")}, "temperature", "finite"),
     ({"n": 0}, "n", "1"),
@@ -33,11 +37,22 @@ BAD_CHATS = [
     ({"max_tokens": 3, "min_tokens": 4}, "min_tokens", "max_tokens"),
     ({"top_logprobs": 2}, "top_logprobs", "logprobs: true"),
     ({"logit_bias": {"5": 101}}, "logit_bias.5", "100"),
-    ({"logit_bias": {"cat": 1}}, "logit_bias.cat", "integer"),
+    ({"logit_bias": {"": 1}}, "logit_bias", "text"),
     ({"logit_bias": {"999999": 1}}, "logit_bias", "999999"),
     ({"on_length": "wrap"}, "on_length", "truncate"),
-    ({"tools": [{"type": "function"}]}, "tools", "not supported"),
-    ({"guided_json": {}}, "guided_json", "not supported"),
+    ({"functions": [{"name": "f"}]}, "functions", "Use tools"),
+    ({"guided_json": "{"}, "guided_json", "no JSON"),
+    (
+        {"guided_json": {}, "response_format": {"type": "json_object"}},
+        "guided_json",
+        "one constraint",
+    ),
+    ({"structured_outputs": {"regex": "a", "json": {}}}, "structured_outputs.regex", "one"),
+    ({"structured_outputs": {"structural_tag": "x"}}, "structured_outputs.structural_tag", "not"),
+    ({"structured_outputs": {"regex": "("}}, "structured_outputs.regex", "regex"),
+    ({"constraint": "cobol"}, "constraint", "sql-select"),
+    ({"chat_template_kwargs": {"chat_template": "x"}}, "chat_template_kwargs", "cannot set"),
+    ({"continue_final_message": True}, "continue_final_message", "assistant"),
     ({"regex": "a", "choice": ["a"]}, "choice", "regex and choice"),
     ({"choice": []}, "choice", "at least 1"),
     ({"regex": "(a"}, "regex", "regex"),
@@ -45,7 +60,7 @@ BAD_CHATS = [
     ({"response_format": as_format({"type": "float"})}, "response_format", "float"),
     ({"response_format": as_format(False)}, "response_format", "response_format"),
     ({"response_format": {"type": "json_schema"}}, "response_format.json_schema", "goes with"),
-    ({"response_format": {"type": "json_object", "schema": {}}}, "response_format.schema", "not"),
+    ({"response_format": {"type": "text", "schema": {}}}, "response_format.schema", "JSON type"),
 ]
 
 
@@ -84,9 +99,10 @@ def test_a_body_that_is_no_object_is_refused(client, body):
     assert "body" in reply.json()["error"]["message"]
 
 
-def test_unknown_models_and_routes(client):
+def test_unknown_models_and_routes(client, client_with):
+    assert "SmolLM2" in client.chat(model="other").model
     with pytest.raises(openai.NotFoundError, match="SmolLM2"):
-        client.chat(model="other")
+        client_with(strict_model_name=True).chat(model="other")
     assert client.http.get("/nowhere").json()["error"]["message"] == "Not Found"
 
 

@@ -1,19 +1,22 @@
 """POST /v1/chat/completions."""
 
 import asyncio
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
-from pydantic import Field, field_validator
+from pydantic import AliasChoices, Field, field_validator
 
 from logitgate.api.chat_replies import ChatChoice, ChatDialect
+from logitgate.api.conversation_fields import ConversationRequest
 from logitgate.api.dependencies import PipelineDep
-from logitgate.api.fields import GenerationRequest, WireModel
 from logitgate.api.replies import Reply, respond
+from logitgate.api.tool_fields import MAX_TOOLS, ChatTool, tool_use
+from logitgate.api.wire import WireModel
+from logitgate.composing import Content
 from logitgate.errors import RequestError
-from logitgate.prompts import Message, schema_instruction
-from logitgate.settings import Settings
-from logitgate_grammar import JsonSchema
+from logitgate.history import PastCall, Turn
+from logitgate.parts import as_json
+from logitgate.tools import ToolUse
 
 router = APIRouter()
 
@@ -23,38 +26,76 @@ class TextPart(WireModel):
     text: str
 
 
+class FunctionArguments(WireModel):
+    name: str
+    arguments: str = "{}"
+
+
+class CustomInput(WireModel):
+    name: str
+    input: str
+
+
+class PastFunctionCall(WireModel):
+    type: Literal["function"] = "function"
+    id: str = ""
+    function: FunctionArguments
+
+    def past(self) -> PastCall:
+        return PastCall(self.id, self.function.name, self.function.arguments)
+
+
+class PastCustomCall(WireModel):
+    type: Literal["custom"]
+    id: str = ""
+    custom: CustomInput
+
+    def past(self) -> PastCall:
+        return PastCall.custom(self.id, self.custom.name, self.custom.input)
+
+
 class ChatMessage(WireModel):
     """Other keys, such as the `parsed` that the SDK replays, mean nothing to a model."""
 
-    role: Literal["system", "developer", "user", "assistant"]
+    role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[TextPart] = ""
     name: str | None = None
-    tool_calls: Any = None
+    reasoning_content: Annotated[
+        str | None, Field(validation_alias=AliasChoices("reasoning_content", "reasoning"))
+    ] = None
+    tool_calls: list[PastFunctionCall | PastCustomCall] = Field([])
+    tool_call_id: str = ""
     function_call: Any = None
     audio: Any = None
 
-    @field_validator("tool_calls", "function_call", "audio")
+    @field_validator("function_call", "audio")
     @classmethod
     def _unsupported(cls, value: Any) -> None:
         if value:
             raise ValueError("this is not supported")
 
-    def for_template(self) -> Message:
+    def turn(self) -> Turn:
         content = self.content
-        return {
-            "role": "system" if self.role == "developer" else self.role,
-            "content": content if isinstance(content, str) else "\n".join(p.text for p in content),
-            **({"name": self.name} if self.name else {}),
-        }
+        return Turn(
+            role="system" if self.role == "developer" else self.role,
+            content=content if isinstance(content, str) else "\n".join(p.text for p in content),
+            name=self.name,
+            reasoning=self.reasoning_content,
+            calls=tuple(call.past() for call in self.tool_calls),
+            call_id=self.tool_call_id if self.role == "tool" else None,
+        )
 
 
-class ChatRequest(GenerationRequest):
+class ChatRequest(ConversationRequest):
     messages: list[ChatMessage] = Field(min_length=1)
+    tools: list[ChatTool] = Field([], max_length=MAX_TOOLS)
     max_completion_tokens: int | None = Field(None, ge=1)
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=20)
-    show_schema: bool | None = None
-    """Whether the JSON Schema is put in the prompt."""
+    continue_final_message: bool | None = None
+    """Whether the reply continues a last message from the assistant."""
+    add_generation_prompt: bool | None = None
+    """vLLM's opposite of `continue_final_message`."""
 
     def budget(self) -> tuple[str, int | None]:
         if self.max_completion_tokens is None:
@@ -66,21 +107,31 @@ class ChatRequest(GenerationRequest):
             raise RequestError("top_logprobs needs logprobs: true.", param="top_logprobs")
         return self.top_logprobs if self.logprobs else None
 
-    def instruction(self, settings: Settings) -> str | None:
-        _, source = self.constraint(settings)
-        show = settings.show_schema if self.show_schema is None else self.show_schema
-        if not (show and isinstance(source, JsonSchema)):
-            return None
-        named = self.response_format.json_schema if self.response_format else None
-        return schema_instruction(source.schema, named.description if named else None)
+    def turns(self) -> tuple[Turn, ...]:
+        return tuple(message.turn() for message in self.messages)
+
+    def tool_use(self) -> ToolUse | None:
+        return tool_use(self.tools, self.tool_choice, self.parallel_tool_calls)
+
+    def continues(self, turns: tuple[Turn, ...], content: Content) -> bool:
+        can = len(turns) > 1 and turns[-1].role == "assistant" and not turns[-1].calls
+        asked, adds = self.continue_final_message, self.add_generation_prompt
+        if asked is None and adds is None:
+            # Agents end histories with a finished turn, and a whole JSON answer continues nothing.
+            return can and not self.tools and as_json(content.source) is None
+        param = "add_generation_prompt" if asked is None else "continue_final_message"
+        if asked == adds:
+            message = "continue_final_message and add_generation_prompt must differ."
+            raise RequestError(message, param=param)
+        if (asked or adds is False) and not can:
+            message = f"With this {param}, messages must end with an assistant's text after a turn."
+            raise RequestError(message, param=param)
+        return bool(asked or adds is False)
 
 
 @router.post("/v1/chat/completions", response_model=Reply[ChatChoice])
 async def chat_completion(request: ChatRequest, http: Request, pipeline: PipelineDep) -> Response:
     """Answer a conversation, whole or as server-sent events."""
-    messages = [message.for_template() for message in request.messages]
-    instruction = request.instruction(pipeline.settings)
-    prompt = await asyncio.to_thread(pipeline.prompter.chat, messages, instruction)
-    generation = request.generation(pipeline, prompt, "messages", request.alternatives())
-    dialect = ChatDialect(pipeline.engine.model.vocabulary, request.logprobs)
+    generation = await asyncio.to_thread(request.converse, pipeline, "messages")
+    dialect = ChatDialect(pipeline.engine.model.vocabulary, request.logprobs, request.trace)
     return await respond(http, pipeline, request, [generation], dialect)

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -10,10 +11,12 @@ from pydantic import BaseModel, Field, StrictInt, field_validator
 
 from logitgate.api.dependencies import PipelineDep
 from logitgate.api.fields import MAX_CHOICES, GenerationRequest
-from logitgate.api.replies import Ending, Reply, respond
+from logitgate.api.replies import Ending, Reply, respond, traced
+from logitgate.composing import Composition
 from logitgate.errors import RequestError
-from logitgate.generation import Delta, Event, Finish, Logprob
-from logitgate.prompts import Prompter
+from logitgate.generation import Delta, Event, Finish, Generation, Logprob
+from logitgate.healing import heal
+from logitgate.pipeline import Pipeline
 from logitgate_grammar import Vocabulary
 
 router = APIRouter()
@@ -32,11 +35,23 @@ class CompletionRequest(GenerationRequest):
         are_ids = isinstance(value, list) and value and isinstance(value[0], int)
         return [value] if isinstance(value, str) or are_ids else value
 
-    def tokens(self, prompter: Prompter) -> list[tuple[int, ...]]:
+    def alternatives(self) -> int | None:
+        return self.logprobs
+
+    def generations(self, pipeline: Pipeline) -> list[Generation]:
+        """Raises RequestError. Blocks."""
         if len(self.prompt) * self.n > MAX_CHOICES:
             message = f"The number of prompts times n is above {MAX_CHOICES}."
             raise RequestError(message, param="prompt")
-        return [prompter.text(p) if isinstance(p, str) else tuple(p) for p in self.prompt]
+        content, generations = self.content(pipeline), []
+        for prompt in self.prompt:
+            tokens = pipeline.prompter.text(prompt) if isinstance(prompt, str) else tuple(prompt)
+            healing = None
+            if isinstance(prompt, str) and self.heals(pipeline):
+                healing = heal(tokens, prompt, pipeline.engine.model.vocabulary)
+            free = self.generation(pipeline, tokens, "prompt")
+            generations.append(Composition(content, healing).apply(free))
+        return generations
 
 
 class CompletionLogprobs(BaseModel):
@@ -68,32 +83,43 @@ class CompletionDialect:
     id_prefix = "cmpl"
     whole_object = chunk_object = "text_completion"
 
-    def __init__(self, vocabulary: Vocabulary, with_logprobs: bool) -> None:
+    def __init__(self, vocabulary: Vocabulary, with_logprobs: bool, with_trace: bool) -> None:
+        self._with_trace = with_trace
         self._spell = vocabulary.token_bytes
         self._with_logprobs = with_logprobs
         self._offsets: defaultdict[int, _Offsets] = defaultdict(_Offsets)
 
-    def whole(self, delta: Delta, finish: Finish) -> CompletionChoice:
-        logprobs = self._logprobs(delta)
-        return CompletionChoice(**Ending.of(finish), text=delta.text, logprobs=logprobs)
+    def whole(self, deltas: Sequence[Delta], finish: Finish) -> CompletionChoice:
+        return CompletionChoice(**Ending.of(finish), **self._written(finish.index, deltas))
 
     def opening(self, index: int) -> None:
         return None
 
     def chunk(self, event: Event) -> CompletionChoice:
         if isinstance(event, Finish):
-            return CompletionChoice(**Ending.of(event), text="")
-        return CompletionChoice(index=event.index, text=event.text, logprobs=self._logprobs(event))
+            return CompletionChoice(
+                **Ending.of(event), text="", tokens=traced([], self._with_trace)
+            )
+        return CompletionChoice(index=event.index, **self._written(event.index, [event]))
 
-    def _logprobs(self, delta: Delta) -> CompletionLogprobs | None:
+    def _written(self, index: int, deltas: Sequence[Delta]) -> dict[str, Any]:
+        return {
+            "text": "".join(delta.text for delta in deltas),
+            "logprobs": self._logprobs(index, [e for delta in deltas for e in delta.logprobs]),
+            "tokens": traced(deltas, self._with_trace),
+        }
+
+    def _logprobs(self, index: int, entries: Sequence[Logprob]) -> CompletionLogprobs | None:
         if not self._with_logprobs:
             return None
-        entries, offsets = delta.logprobs, self._offsets[delta.index]
+        offsets = self._offsets[index]
         return CompletionLogprobs(
             tokens=[self._text(entry.token) for entry in entries],
             token_logprobs=[entry.logprob for entry in entries],
             top_logprobs=[self._top(entry) for entry in entries],
-            text_offset=[offsets.place(self._spell(entry.token)) for entry in entries],
+            text_offset=[
+                offsets.place(self._spell(entry.token)[entry.healed :]) for entry in entries
+            ],
         )
 
     def _top(self, entry: Logprob) -> dict[str, float]:
@@ -107,7 +133,7 @@ class CompletionDialect:
 @router.post("/v1/completions", response_model=Reply[CompletionChoice])
 async def completion(request: CompletionRequest, http: Request, pipeline: PipelineDep) -> Response:
     """Continue raw text, whole or as server-sent events."""
-    prompts = await asyncio.to_thread(request.tokens, pipeline.prompter)
-    generations = [request.generation(pipeline, p, "prompt", request.logprobs) for p in prompts]
-    dialect = CompletionDialect(pipeline.engine.model.vocabulary, request.logprobs is not None)
+    generations = await asyncio.to_thread(request.generations, pipeline)
+    vocabulary = pipeline.engine.model.vocabulary
+    dialect = CompletionDialect(vocabulary, request.logprobs is not None, request.trace)
     return await respond(http, pipeline, request, generations, dialect)

@@ -2,25 +2,35 @@
 
 import time
 import uuid
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Coroutine, Iterable, Sequence
 from contextlib import aclosing
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from fastapi import Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from logitgate.api.fields import GenerationRequest
 from logitgate.api.transport import EventStream, unless_disconnected
-from logitgate.generation import Delta, Event, Finish, Generation
+from logitgate.generation import Delta, Event, Finish, FinishReason, Generation, TracedToken
 from logitgate.pipeline import Pipeline, Run
 
 ChoiceT = TypeVar("ChoiceT", bound=BaseModel)
+
+
+def optional() -> Any:
+    """A field that is left out of a reply while it is None."""
+    return Field(None, exclude_if=lambda value: value is None)
+
+
+class CompletionDetails(BaseModel):
+    reasoning_tokens: int
 
 
 class Usage(BaseModel):
     prompt_tokens: int
     completion_tokens: int
     total_tokens: int
+    completion_tokens_details: CompletionDetails
 
 
 class Reply(BaseModel, Generic[ChoiceT]):
@@ -39,14 +49,25 @@ class Ending(BaseModel):
     """What each endpoint's choices have in common."""
 
     index: int
-    finish_reason: Literal["stop", "length"] | None = None
+    finish_reason: FinishReason | None = None
     closed_at: str | int | None = None
+    slots: dict[str, Any] | None = optional()
+    limited: list[str] | None = optional()
+    tokens: list[TracedToken] | None = optional()
 
     @staticmethod
-    def of(event: Event) -> dict[str, Any]:
-        if isinstance(event, Delta):
-            return {"index": event.index}
-        return {"index": event.index, "finish_reason": event.reason, "closed_at": event.closed_at}
+    def of(finish: Finish) -> dict[str, Any]:
+        return {
+            "index": finish.index,
+            "finish_reason": finish.reason,
+            "closed_at": finish.closed_at,
+            "slots": finish.slots,
+            "limited": finish.limited or None,
+        }
+
+
+def traced(deltas: Iterable[Delta], is_asked: bool) -> list[TracedToken] | None:
+    return [token for delta in deltas for token in delta.trace] if is_asked else None
 
 
 class Dialect(Protocol):
@@ -56,7 +77,7 @@ class Dialect(Protocol):
     whole_object: str
     chunk_object: str
 
-    def whole(self, delta: Delta, finish: Finish) -> BaseModel: ...
+    def whole(self, deltas: Sequence[Delta], finish: Finish) -> BaseModel: ...
 
     def opening(self, index: int) -> BaseModel | None: ...
 
@@ -74,7 +95,11 @@ async def respond(
     writer = _Writer(run, dialect, pipeline.settings.model_name)
     if request.stream:
         return EventStream(writer.chunks(request.stream_options.include_usage), pipeline.metrics)
-    reply = await unless_disconnected(http.receive, writer.whole())
+    return await whole_reply(http, writer.whole())
+
+
+async def whole_reply(http: Request, work: Coroutine[Any, Any, BaseModel]) -> Response:
+    reply = await unless_disconnected(http.receive, work)
     if reply is None:
         return Response(status_code=499)  # for the access log; nobody is listening
     return Response(reply.model_dump_json(), media_type="application/json")
@@ -101,7 +126,7 @@ class _Writer:
                 else:
                     self._finishes[event.index] = event
         choices = (
-            self._dialect.whole(_joined(index, pieces), self._finishes[index])
+            self._dialect.whole(pieces, self._finishes[index])
             for index, pieces in enumerate(deltas)
         )
         return self._reply(self._dialect.whole_object, choices, self._usage())
@@ -130,11 +155,10 @@ class _Writer:
     def _usage(self) -> Usage:
         prompt = self._run.prompt_tokens
         completion = sum(finish.tokens for finish in self._finishes.values())
+        reasoning = sum(finish.reasoning_tokens for finish in self._finishes.values())
         return Usage(
-            prompt_tokens=prompt, completion_tokens=completion, total_tokens=prompt + completion
+            prompt_tokens=prompt,
+            completion_tokens=completion,
+            total_tokens=prompt + completion,
+            completion_tokens_details=CompletionDetails(reasoning_tokens=reasoning),
         )
-
-
-def _joined(index: int, deltas: Sequence[Delta]) -> Delta:
-    logprobs = tuple(logprob for delta in deltas for logprob in delta.logprobs)
-    return Delta(index, "".join(delta.text for delta in deltas), logprobs)

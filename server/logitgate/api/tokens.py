@@ -1,0 +1,86 @@
+"""POST /tokenize and /detokenize, which read vLLM's bodies and llama.cpp's."""
+
+import asyncio
+from typing import Annotated, Any, ClassVar
+
+from fastapi import APIRouter
+from pydantic import AliasChoices, BaseModel, Discriminator, Field, RootModel, StrictInt, Tag
+
+from logitgate.api.chat import ChatRequest
+from logitgate.api.dependencies import PipelineDep
+from logitgate.api.wire import Body
+from logitgate.errors import RequestError
+from logitgate.pipeline import Pipeline
+
+router = APIRouter()
+
+
+class TokenizeText(Body):
+    INERT: ClassVar[set[str]] = {"model", "return_token_strs", "with_pieces"}
+
+    prompt: str = Field(validation_alias=AliasChoices("prompt", "content"))
+    add_special_tokens: bool = Field(
+        True, validation_alias=AliasChoices("add_special_tokens", "add_special")
+    )
+    """Whether to add what the tokenizer puts around a prompt, such as BOS."""
+
+
+def _kind(body: Any) -> str:
+    return "a chat" if isinstance(body, dict) and "messages" in body else "a text"
+
+
+class TokenizeRequest(RootModel[Any]):
+    root: Annotated[
+        Annotated[TokenizeText, Tag("a text")] | Annotated[ChatRequest, Tag("a chat")],
+        Discriminator(_kind),
+    ]
+
+
+class Tokens(BaseModel):
+    tokens: list[int]
+    token_strs: list[str]
+    count: int
+    max_model_len: int
+
+
+class DetokenizeRequest(Body):
+    INERT: ClassVar[set[str]] = {"model"}
+
+    tokens: list[StrictInt]
+
+
+class Detokenized(BaseModel):
+    prompt: str
+    content: str
+    """The same, under llama.cpp's name."""
+
+
+@router.post("/tokenize")
+async def tokenize(request: TokenizeRequest, pipeline: PipelineDep) -> Tokens:
+    """The tokens of a text, or of the prompt that a chat request would have."""
+    return await asyncio.to_thread(_tokenize, request.root, pipeline)
+
+
+@router.post("/detokenize")
+async def detokenize(request: DetokenizeRequest, pipeline: PipelineDep) -> Detokenized:
+    """The text of tokens, special ones included."""
+    size = pipeline.engine.model.vocabulary.size
+    for token in request.tokens:
+        if not 0 <= token < size:
+            message = f"tokens has the id {token}; this model's go from 0 to {size - 1}."
+            raise RequestError(message, param="tokens")
+    text = await asyncio.to_thread(pipeline.prompter.decode, request.tokens)
+    return Detokenized(prompt=text, content=text)
+
+
+def _tokenize(request: TokenizeText | ChatRequest, pipeline: Pipeline) -> Tokens:
+    prompter, model = pipeline.prompter, pipeline.engine.model
+    if isinstance(request, TokenizeText):
+        tokens = prompter.text(request.prompt, request.add_special_tokens)
+    else:
+        unhealed = request.model_copy(update={"token_healing": False})
+        tokens = unhealed.converse(pipeline, "messages").prompt
+    texts = [model.vocabulary.decode([token]) or prompter.decode([token]) for token in tokens]
+    return Tokens(
+        tokens=list(tokens), token_strs=texts, count=len(tokens), max_model_len=model.context_length
+    )

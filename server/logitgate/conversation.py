@@ -1,0 +1,82 @@
+"""Turns a conversation into a prompt, and the composition of the answer that follows it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from logitgate.answer_settings import AnswerSettings
+from logitgate.call_formats import call_format
+from logitgate.composing import Composition, Content
+from logitgate.errors import RequestError
+from logitgate.healing import heal
+from logitgate.history import Turn, template_messages
+from logitgate.parts import as_json
+from logitgate.prompts import Prompter, schema_instruction
+from logitgate.reasoning import Thinking, ThinkingBudget, template_thinks, thinking_after
+from logitgate.tools import ToolUse
+from logitgate_grammar import Vocabulary
+
+
+@dataclass(frozen=True)
+class Conversation:
+    turns: tuple[Turn, ...]
+    content: Content
+    tools: ToolUse | None = None
+    thinking: ThinkingBudget = field(default_factory=ThinkingBudget)
+    prefill: str | None = None
+    """The beginning of the answer, which the reply continues."""
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    """For the chat template."""
+    show_schema: bool = True
+    heals: bool = True
+
+    def compose(
+        self, prompter: Prompter, vocabulary: Vocabulary, settings: AnswerSettings
+    ) -> tuple[tuple[int, ...], Composition]:
+        """Raises RequestError. Blocks."""
+        template = prompter.template(with_tools=self.tools is not None)
+        format_ = call_format(settings.tool_format, template)
+        budget = self._thinking_budget(settings)
+        tools = [tool.shown() for tool in self.tools.shown] if self.tools else []
+        instructions = [self._schema_instruction()]
+        if tools and not format_.template_knows_it:
+            instructions, tools = [format_.instruction(tools), *instructions], []
+        switch = {} if budget.is_wanted is None else {"enable_thinking": budget.is_wanted}
+        rendered = prompter.render(
+            template_messages(self.turns, format_, template),
+            "\n\n".join(filter(None, instructions)) or None,
+            [{"type": "function", "function": tool} for tool in tools],
+            {**switch, **self.variables},
+        )
+        prompt = prompter.encode(rendered, self.prefill or "")
+        healing = heal(prompt, self.prefill, vocabulary) if self.prefill and self.heals else None
+        thinking = self._thinking(rendered, budget, template, settings)
+        return prompt, Composition(self.content, healing, thinking, self.tools, format_)
+
+    def _schema_instruction(self) -> str | None:
+        source = as_json(self.content.source)
+        is_answerable = self.tools is None or self.tools.mode == "auto"
+        if not (source and self.show_schema and is_answerable):
+            return None
+        line = schema_instruction(source.schema, self.content.description)
+        return f"When you call no tool: {line}" if self.tools else line
+
+    def _thinking_budget(self, settings: AnswerSettings) -> ThinkingBudget:
+        obstacles = {
+            "this server runs with --reasoning-format none": settings.reasoning_format == "none",
+            "the last message has begun the answer": self.prefill is not None,
+            "enable_thinking is false": self.variables.get("enable_thinking") is False,
+        }
+        obstacle = next((reason for reason, applies in obstacles.items() if applies), None)
+        if obstacle and self.thinking.is_wanted:
+            param = self.thinking.param
+            raise RequestError(f"{param} asks for thinking, but {obstacle}.", param=param)
+        return replace(self.thinking, effort="none") if obstacle else self.thinking
+
+    def _thinking(
+        self, rendered: str, budget: ThinkingBudget, template: str, settings: AnswerSettings
+    ) -> Thinking | None:
+        if self.prefill is not None:
+            return None
+        by_default = settings.reasoning_format == "think" or template_thinks(template)
+        return thinking_after(rendered, budget, by_default)

@@ -1,0 +1,123 @@
+"""Sorts a composed answer's text into content, reasoning, calls and slots, as it is written."""
+
+import json
+import re
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from logitgate.errors import InvalidAnswerError
+from logitgate.generation import Call, Channel
+from logitgate.parts import Part, Parts
+from logitgate_grammar import PartReader, Piece
+
+_WHOLE_ESCAPES = re.compile(r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4})*')
+
+
+class Sorted(NamedTuple):
+    channel: Channel | None
+    """None for text that the reply leaves out."""
+    text: str
+
+
+@dataclass
+class _Written:
+    part: Part | None
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+
+class Splitter:
+    def __init__(self, parts: Parts, reader: PartReader) -> None:
+        self._parts = parts
+        self._reader = reader
+        self._written: list[_Written] = []
+        self._calls: list[Call] = []
+        self._unannounced: Part | None = None
+        self._escaped = ""
+        self._is_cut_off = False
+
+    def read(self, data: bytes) -> list[Sorted]:
+        try:
+            pieces = self._reader.read(data)
+        except ValueError as error:
+            raise InvalidAnswerError(f"The answer failed its final validation: {error}") from error
+        return [each for piece in pieces for each in self._sort(piece)]
+
+    def finish(self, is_cut_off: bool) -> list[Sorted]:
+        self._is_cut_off = is_cut_off
+        rest = [each for piece in self._reader.finish() for each in self._sort(piece)]
+        return rest if is_cut_off else rest + self._announce()
+
+    @property
+    def part(self) -> Part | None:
+        """The one that the last text went to."""
+        return self._written[-1].part if self._written else None
+
+    @property
+    def complete_calls(self) -> int:
+        in_arguments = self.part is not None and self.part.role == "arguments"
+        return len(self._calls) - (self._is_cut_off and in_arguments)
+
+    @property
+    def documents(self) -> list[tuple[Any, str]]:
+        """The schema and text of each JSON part that was written to its end."""
+        return [(w.part.json.schema, w.text) for w in self._ended if w.part and w.part.json]
+
+    @property
+    def slots(self) -> dict[str, Any] | None:
+        """A slot that was cut off, or never reached, has no value."""
+        parts = [p for p in self._parts.by_name.values() if p.role == "content" and p.label]
+        values: dict[str, Any] = {str(p.label): None if self._is_cut_off else "" for p in parts}
+        for written in self._ended:
+            if (part := written.part) and part.role == "content" and part.label:
+                values[part.label] = json.loads(written.text) if part.json else written.text
+        return values if self._parts.kind == "template" else None
+
+    def content_offset(self, offset: int) -> int:
+        """How much content there is in the answer's first `offset` characters."""
+        content = 0
+        for written in self._written:
+            length = min(len(written.text), offset)
+            offset -= length
+            content += length if written.part and written.part.role == "content" else 0
+        return content
+
+    @property
+    def _ended(self) -> list[_Written]:
+        return self._written[:-1] if self._is_cut_off else self._written
+
+    def _sort(self, piece: Piece) -> list[Sorted]:
+        part = self._parts.by_name.get(piece.name or "")
+        announced = self._announce() if piece.opens else []
+        if piece.opens:
+            self._written.append(_Written(part))
+        self._written[-1].pieces.append(piece.text)
+        if part is None or part.role == "frame":
+            return [*announced, Sorted(None, piece.text)]
+        if part.role == "call":
+            self._unannounced = part
+            return [*announced, Sorted(None, piece.text)]
+        if part.role == "arguments":
+            text = self._unquote(piece) if part.is_custom and part.json else piece.text
+            return [*announced, Sorted(self._calls[-1], text)]
+        return [*announced, Sorted(part.role, piece.text)]
+
+    def _announce(self) -> list[Sorted]:
+        """A call is announced only once its name is written out."""
+        part, self._unannounced = self._unannounced, None
+        if part is None:
+            return []
+        id_ = f"call_{uuid.uuid4().hex[:24]}"
+        self._calls.append(Call(len(self._calls), id_, str(part.label), part.is_custom))
+        return [Sorted(self._calls[-1], "")]
+
+    def _unquote(self, piece: Piece) -> str:
+        self._escaped = piece.text[1:] if piece.opens else self._escaped + piece.text
+        whole = _WHOLE_ESCAPES.match(self._escaped)
+        assert whole is not None
+        self._escaped = self._escaped[whole.end() :]
+        return str(json.loads(f'"{whole[0]}"'))

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import vllm
+from vllm.platforms import current_platform
 from vllm.v1.core.sched.scheduler import Scheduler
 
 from logitgate.errors import StartupError
@@ -30,20 +31,61 @@ def check_vllm() -> None:
 
 def check_config(config: Any) -> None:
     """Takes a VllmConfig."""
-    model = config.model_config
-    refusals = {
+    for refusals in (_decoding_refusals, _model_refusals, _parallel_refusals):
+        for reason, applies in refusals(config).items():
+            if applies:
+                raise StartupError(f"logitgate does not support {reason}")
+
+
+def _decoding_refusals(config: Any) -> dict[str, object]:
+    return {
         "async scheduling, which asserts on a jump": config.scheduler_config.async_scheduling,
         "speculative decoding, whose drafts would go unmasked": config.speculative_config,
         "pipeline parallelism, whose stages keep histories of their own": (
             config.parallel_config.pipeline_parallel_size > 1
         ),
+        "KV connectors and offloading, under which jumps and vetoes are untested": (
+            config.kv_transfer_config
+        ),
+    }
+
+
+def _model_refusals(config: Any) -> dict[str, object]:
+    model = config.model_config
+    return {
         "Mamba and hybrid models, whose state a veto would corrupt": (
             model.is_hybrid or model.is_attention_free or model.has_inner_state
         ),
         "models other than decoder-only text generators": (
             model.is_encoder_decoder or model.runner_type != "generate"
         ),
+        "diffusion models, which do not write one token after another": model.is_diffusion,
+        "custom logits processors, which could undo a mask": model.logits_processors,
     }
-    for reason, applies in refusals.items():
-        if applies:
-            raise StartupError(f"logitgate does not support {reason}")
+
+
+def _parallel_refusals(config: Any) -> dict[str, object]:
+    parallel = config.parallel_config
+    executor = parallel.distributed_executor_backend
+    ray_starts_engines = parallel.data_parallel_backend == "ray"
+    return {
+        "Ray on this device, for which vLLM knows no Ray resource": (
+            (executor == "ray" or ray_starts_engines) and not current_platform.ray_device_key
+        ),
+        "engines or workers that are started by hand, which may lack its scheduler; use Ray": (
+            executor not in ("uni", "mp", "ray")
+            or parallel.nnodes > 1
+            or parallel.data_parallel_external_lb
+            or parallel.data_parallel_hybrid_lb
+            or (
+                parallel.data_parallel_size_local < parallel.data_parallel_size
+                and not ray_starts_engines
+            )
+        ),
+        "context parallelism, under which jumps and vetoes are untested": (
+            parallel.prefill_context_parallel_size > 1 or parallel.decode_context_parallel_size > 1
+        ),
+        "batch-sharded sampling, under which masks are untested": (
+            parallel.enable_batch_sharded_sampling
+        ),
+    }

@@ -1,0 +1,61 @@
+"""Ways to run the engine that must all give the same answers. `test_setups.py` tries each."""
+
+import os
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from logitgate.engine import hardware
+
+ON_CPU = hardware.device() == "cpu"
+
+FLAGS = [
+    "--dtype=float32",
+    "--max-model-len=128",
+    "--block-size=32",
+    "--kv-cache-memory-bytes=64M",
+    "--gpu-memory-utilization=0.1",  # another test's server may be on the same GPU
+    "--num-gpu-blocks-override=9",  # so few that a batch forces preemptions
+    "--max-num-batched-tokens=32",  # so few that prompts and jumps are split over steps
+    "--max-num-seqs=8",
+]
+ENV = {
+    "OMP_NUM_THREADS": "1",
+    "TRITON_F32_DEFAULT": "ieee",  # a GPU's TF32 would round too much to compare answers
+}
+
+V2_RUNNER = {"VLLM_USE_V2_MODEL_RUNNER": "1"}
+if ON_CPU:
+    _PATH = [str(Path(__file__).with_name("triton_on_cpu")), os.environ.get("PYTHONPATH")]
+    V2_RUNNER |= {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(filter(None, _PATH))}
+
+
+@dataclass(frozen=True)
+class Setup:
+    flags: tuple[str, ...] = ()
+    """Laid over FLAGS."""
+    env: dict[str, str] = field(default_factory=dict)
+    gpus: int = 1
+    """How many it takes under the CUDA build."""
+    uses_ray: bool = False
+    is_slow: bool = False
+    """If so, it runs under `make gpu-check` or `pytest -m slow`, and not in CI."""
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why it cannot run on this machine."""
+        if self.uses_ray and (ON_CPU or not find_spec("ray")):
+            return "it takes Ray and vLLM's CUDA build"
+        if not ON_CPU and torch.cuda.device_count() < self.gpus:
+            return f"it takes {self.gpus} GPUs"
+        return None
+
+
+SETUPS = {
+    "v2-runner": Setup(env=V2_RUNNER),
+    "data-parallel": Setup(("--data-parallel-size=2",), gpus=2),
+    "tensor-parallel": Setup(("--tensor-parallel-size=2",), gpus=2, is_slow=True),
+    "ray": Setup(("--distributed-executor-backend=ray",), uses_ray=True, is_slow=True),
+}

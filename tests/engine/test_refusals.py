@@ -1,0 +1,86 @@
+"""Configurations that the server refuses at start-up, beyond those of `test_scheduler.py`."""
+
+import os
+from copy import copy
+from unittest import mock
+
+import pytest
+
+from logitgate.engine import compatibility, hardware
+from logitgate.engine.vllm_engine import build_config
+from logitgate.errors import StartupError
+from logitgate.settings import load_settings
+from tests.server.scripted import MODEL
+
+
+def configure(*flags):
+    # vLLM writes variables, such as LD_PRELOAD.
+    with mock.patch.dict(os.environ, VLLM_HOST_IP="127.0.0.1"):
+        settings = load_settings(hardware.device(), flags={"model": MODEL})
+        return build_config(settings, ["--max-model-len=256", *flags])
+
+
+@pytest.fixture(scope="module")
+def config():
+    return configure()
+
+
+def changed(config, part, **changes):
+    """For what vLLM itself would refuse first, with this model or on this machine."""
+    config, fields = copy(config), copy(getattr(config, part))
+    vars(fields).update(changes)
+    setattr(config, part, fields)
+    return config
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--data-parallel-size=2", "--data-parallel-size-local=1"], "started by hand"),
+        (["--tensor-parallel-size=3", "--nnodes=3"], "started by hand"),
+        (["--kv-offloading-size=1"], "KV connectors"),
+        (["--logits-processors", "some.module:Processor"], "logits processors"),
+    ],
+)
+def test_flags_are_refused_with_the_reason(flags, words):
+    with pytest.raises(StartupError, match=words):
+        configure(*flags)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"distributed_executor_backend": "external_launcher"}, "started by hand"),
+        ({"data_parallel_external_lb": True}, "started by hand"),
+        ({"data_parallel_hybrid_lb": True}, "started by hand"),
+        ({"decode_context_parallel_size": 2}, "context parallelism"),
+        ({"prefill_context_parallel_size": 2}, "context parallelism"),
+        ({"enable_batch_sharded_sampling": True}, "batch-sharded"),
+    ],
+)
+def test_parallelism_that_was_never_tried_is_refused(config, changes, words):
+    with pytest.raises(StartupError, match=words):
+        compatibility.check_config(changed(config, "parallel_config", **changes))
+
+
+def test_a_diffusion_model_is_refused(config):
+    with pytest.raises(StartupError, match="diffusion"):
+        compatibility.check_config(changed(config, "model_config", is_diffusion=True))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"distributed_executor_backend": "ray"},
+        {"data_parallel_backend": "ray", "data_parallel_size": 4, "data_parallel_size_local": 2},
+    ],
+)
+def test_ray_is_for_gpus_only(config, changes):
+    on_ray = changed(config, "parallel_config", **changes)
+    with mock.patch.object(compatibility.current_platform, "ray_device_key", "GPU"):
+        compatibility.check_config(on_ray)
+    with (
+        mock.patch.object(compatibility.current_platform, "ray_device_key", ""),
+        pytest.raises(StartupError, match="Ray on this device"),
+    ):
+        compatibility.check_config(on_ray)

@@ -1,0 +1,127 @@
+"""Jumps, vetoes, closing and preemption on the GPU's model runner, and on several engines.
+
+Each answer is compared with the one that transformers computes from the whole history.
+"""
+
+import json
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from loadtests.servers import running
+from logitgate_grammar import JsonSchema, Regex
+from tests.engine.setups import ENV, FLAGS, SETUPS
+from tests.engine.tiny_model import SIZE, TinyModel
+from tests.server.helpers import STORY, Client, as_format
+from tests.server.scripted import MODEL
+
+pytestmark = pytest.mark.engine
+
+JUMPY = r"([a-z]\d and then comes ){4}[a-z]"
+VETOING = r"(x{200}|[a-w]){3}, and after that (x{200}|[a-w]){3}"
+NAMES = [
+    pytest.param(name, marks=[pytest.mark.slow] if setup.is_slow else [])
+    for name, setup in SETUPS.items()
+]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return TinyModel(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def server(request, model):
+    setup = SETUPS[request.param]
+    if setup.obstacle:
+        pytest.skip(setup.obstacle)
+    flags = [f"--model={model.folder}", f"--served-model-name={MODEL}", *FLAGS, *setup.flags]
+    with running(flags, env=ENV | setup.env) as server:
+        yield server
+
+
+@pytest.fixture
+def client(server):
+    with closing(Client(server.url)) as client:
+        yield client
+
+
+def prompt(seed, length=12):
+    return random.Random(seed).choices(range(100, SIZE), k=length)
+
+
+def complete(client, tokens, **fields):
+    return client.complete(tokens, **{"temperature": 0, **fields}).choices[0]
+
+
+def compare(client, model, prompts, pattern, **fields):
+    """Sends the prompts at once, and returns their answers."""
+    with ThreadPoolExecutor(len(prompts)) as pool:
+        texts = list(pool.map(lambda p: complete(client, p, regex=pattern, **fields).text, prompts))
+    assert texts == [model.answer(p, Regex(pattern), **fields) for p in prompts]
+    assert len(set(texts)) == len(texts), "the answers must depend on their history"
+    return texts
+
+
+def test_the_model_reads_what_was_jumped_over(client, model):
+    before = client.metric("logitgate_jumped_tokens_total")
+    compare(client, model, [prompt(1), prompt(2)], JUMPY, max_tokens=60)
+    assert client.metric("logitgate_jumped_tokens_total") >= before + 24
+
+
+@pytest.mark.parametrize("jump", [True, False], ids=["jumps", "no-jumps"])
+def test_the_model_forgets_what_was_vetoed(client, model, jump):
+    """The bias asks for "x" at every position, where it never fits."""
+    bias = dict.fromkeys(model.vocabulary.encode("x"), 100)
+    before = client.metric("logitgate_vetoes_total")
+    fields = {"max_tokens": 24, "logit_bias": bias, "jump_forward": jump}
+    compare(client, model, [prompt(3), prompt(4)], VETOING, **fields)
+    assert client.metric("logitgate_vetoes_total") >= before + 4
+
+
+def test_penalties_count_the_answer_and_not_its_vetoed_tokens(client, model):
+    bias = dict.fromkeys(model.vocabulary.encode("x"), 100)
+    fields = {"max_tokens": 8, "logit_bias": bias, "jump_forward": False}
+    pattern = r"(x{200}|[0-2]){8}"
+    (text,) = compare(client, model, [prompt(5)], pattern, **fields, frequency_penalty=2)
+    assert text != model.answer(prompt(5), Regex(pattern), **fields)
+
+
+@pytest.mark.parametrize("jump", [True, False], ids=["jumps", "no-jumps"])
+def test_the_budget_closes_an_answer(client, model, jump):
+    bias = dict.fromkeys(model.vocabulary.encode("a"), 100)
+    fields = {"max_tokens": 22, "logit_bias": bias, "jump_forward": jump}
+    choice = complete(client, prompt(6), response_format=as_format(STORY), **fields)
+    assert (choice.finish_reason, choice.closed_at) == ("length", "/title")
+    assert json.loads(choice.text).keys() == {"title", "pages"}
+    assert choice.text == model.answer(prompt(6), JsonSchema(STORY), **fields)
+
+
+def test_preempted_requests_resume_with_their_jumps_and_vetoes(client, model):
+    """Each outgrows its first blocks, for which the others have left no room."""
+    bias = dict.fromkeys(model.vocabulary.encode("x"), 100)
+    prompts = [prompt(seed, 20 + seed % 8) for seed in range(10, 20)]
+    pattern = r"((x{200}|[a-w])\d and then comes ){7}[a-w]"
+    before = client.metric("vllm:num_preemptions_total")
+    compare(client, model, prompts, pattern, max_tokens=90, logit_bias=bias)
+    assert client.metric("vllm:num_preemptions_total") > before
+    report = client.http.get("/metrics").text
+    by_engine = re.findall(r"^vllm:generation_tokens_total.* (\S+)$", report, re.M)
+    assert min(map(float, by_engine)) > 0, "every engine must have had a share"
+
+
+def test_a_free_answer_is_untouched_by_jumps_beside_it(client, model):
+    with ThreadPoolExecutor(1) as pool:
+        free = pool.submit(complete, client, prompt(7), max_tokens=16, ignore_eos=True)
+        compare(client, model, [prompt(8)], JUMPY, max_tokens=60)
+    assert free.result().text == model.continuation(prompt(7), 16)
+
+
+def test_a_seed_repeats_across_jumps(client):
+    fields = {"regex": JUMPY, "max_tokens": 60, "temperature": 2}
+    first, again, other = (complete(client, prompt(9), **fields, seed=s).text for s in (1, 1, 2))
+    assert first == again != other
+    assert re.fullmatch(JUMPY, first)

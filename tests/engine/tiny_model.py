@@ -1,0 +1,86 @@
+"""A Llama small enough for Triton's interpreter, and its answers as computed without vLLM."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+from logitgate_grammar import Source, Vocabulary, compile_constraint
+from tests.server.scripted import MODEL
+
+SIZE = 1024
+
+
+class TinyModel:
+    """Its weights are random and large, so one wrong token in its history changes its answer."""
+
+    def __init__(self, folder: Path) -> None:
+        tokenizer = _small_tokenizer()
+        config = LlamaConfig(
+            vocab_size=SIZE,
+            hidden_size=128,
+            intermediate_size=256,
+            num_hidden_layers=2,
+            num_attention_heads=2,
+            max_position_embeddings=256,
+            initializer_range=0.15,
+            eos_token_id=tokenizer.eos_token_id,
+        )
+        torch.manual_seed(0)
+        self._llama = LlamaForCausalLM(config).eval()
+        self._llama.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        self.folder = folder
+        self.vocabulary = Vocabulary.from_pretrained(str(folder))
+
+    def answer(
+        self,
+        prompt: Sequence[int],
+        source: Source,
+        max_tokens: int,
+        jump_forward: bool = True,
+        logit_bias: Mapping[int, float] | None = None,
+        frequency_penalty: float = 0,
+    ) -> str:
+        """Greedy, with no KV cache: every step reads the whole history."""
+        processor = compile_constraint(source, self.vocabulary).processor(max_tokens, jump_forward)
+        tokens = list(processor.start()) if jump_forward else []
+        while not processor.finished:
+            scores = self._logits([*prompt, *tokens])
+            for token, bias in (logit_bias or {}).items():
+                scores[token] += bias
+            for token, count in Counter(tokens).items():
+                scores[token] -= frequency_penalty * count
+            row = np.zeros(SIZE // 32, np.int32)
+            processor.fill_mask(row)
+            allowed = np.unpackbits(row.view(np.uint8), bitorder="little")
+            tokens += processor.advance(int(np.where(allowed, scores, -np.inf).argmax()))
+        return self.vocabulary.decode(tokens[:-1])
+
+    def continuation(self, prompt: Sequence[int], length: int) -> str:
+        """Greedy and free of any constraint."""
+        tokens: list[int] = []
+        for _ in range(length):
+            tokens.append(int(self._logits([*prompt, *tokens]).argmax()))
+        return self.vocabulary.decode(tokens)
+
+    @torch.no_grad()
+    def _logits(self, tokens: list[int]) -> np.ndarray:
+        return self._llama(torch.tensor([tokens]), use_cache=False).logits[0, -1].numpy()
+
+
+def _small_tokenizer() -> PreTrainedTokenizerFast:
+    """The test model's commonest tokens. The interpreter's cost grows with their number."""
+    spec = json.loads(Path(hf_hub_download(MODEL, "tokenizer.json")).read_bytes())
+    bpe = spec["model"]
+    bpe["vocab"] = {text: token for text, token in bpe["vocab"].items() if token < SIZE}
+    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in bpe["merges"])
+    bpe["merges"] = [pair for pair in pairs if {*pair, "".join(pair)} <= bpe["vocab"].keys()]
+    tokenizer = Tokenizer.from_str(json.dumps(spec))
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|im_end|>")

@@ -32,7 +32,7 @@ class _Thread(NamedTuple):
 
 
 class ComposedState(State):
-    """Every reading of the text so far. The first is the one that stayed longest in its leaves."""
+    """Every reading of the text so far, ranked: by staying in a leaf, then by earlier options."""
 
     __slots__ = ("_complete", "_offset", "_threads")
 
@@ -41,7 +41,9 @@ class ComposedState(State):
         self._threads: list[_Thread] = []
         self._complete: Trail = None  # the first reading by which the answer is whole
         seen: set[tuple[Leaf, State]] = set()
-        for thread in threads:  # it grows meanwhile
+        stack = threads[::-1]  # depth first, so that each reading keeps its rank
+        while stack:
+            thread = stack.pop()
             leaf = thread.trail[0]
             if (leaf, thread.state) in seen or leaf.rest is None:
                 continue
@@ -49,7 +51,8 @@ class ComposedState(State):
             if not thread.state.is_final:
                 self._threads.append(thread)
             if thread.state.accepting:
-                threads += [_Thread(s.start, (s, offset, thread.trail)) for s in leaf.successors]
+                following = reversed(leaf.successors)
+                stack += [_Thread(s.start, (s, offset, thread.trail)) for s in following]
                 self._complete = self._complete or (thread.trail if leaf.is_last else None)
 
     @staticmethod

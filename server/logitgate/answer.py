@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from logitgate.engine.base import Step
@@ -117,7 +118,8 @@ class Answer:
 
     def _deltas(self, pieces: list[Sorted], logprobs: tuple[Logprob, ...]) -> list[Delta]:
         deltas = []
-        for channel, text in pieces:
+        for channel, group in groupby(pieces, lambda piece: piece.channel):
+            text = "".join(piece.text for piece in group)
             # Nothing follows a call but calls, so it does no harm that an input is unquoted.
             trace = self._tracer.take(len(text))
             if channel == "content" and text:

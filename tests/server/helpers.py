@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx
 from openai import DefaultHttpxClient, OpenAI
+from openai.lib.streaming.chat import ChatCompletionStreamState
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.server.scripted import MODEL
@@ -22,6 +23,18 @@ STORY = {
 
 def as_format(schema: Any, **more: Any) -> dict[str, Any]:
     return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, **more}}
+
+
+def as_tool(name: str, parameters: Any = None, **more: Any) -> dict[str, Any]:
+    return {"type": "function", "function": {"name": name, "parameters": parameters, **more}}
+
+
+def hermes_call(name: str, arguments: str) -> str:
+    return f'<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
+
+
+def calls_of(choice: Any) -> list[tuple[str, str]]:
+    return [(c.function.name, c.function.arguments) for c in choice.message.tool_calls or ()]
 
 
 def wait_until(condition: Callable[[], object]) -> None:
@@ -62,6 +75,18 @@ class Client:
     def pieces(self, messages: Any = HELLO, **fields: Any) -> list[str]:
         choices = (choice for chunk in self.chunks(messages, **fields) for choice in chunk.choices)
         return [choice.delta.content for choice in choices if choice.delta.content]
+
+    def streamed(self, messages: Any = HELLO, **fields: Any) -> Any:
+        """The choice that the SDK puts together from a stream."""
+        state = ChatCompletionStreamState()
+        for chunk in self.chunks(messages, **fields):
+            state.handle_chunk(chunk)
+        return state.current_completion_snapshot.choices[0]
+
+    def refusal(self, path: str = "/v1/chat/completions", **body: Any) -> dict[str, Any]:
+        reply = self.http.post(path, json={"messages": HELLO, **body} if "chat" in path else body)
+        assert reply.status_code == 400, reply.text
+        return reply.json()["error"]
 
     def complete(self, prompt: Any, **fields: Any) -> Any:
         return self.sdk.completions.create(model=MODEL, prompt=prompt, extra_body=fields)

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections.abc import AsyncGenerator, Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,6 +23,7 @@ class ScriptedEngine:
         self.model = ModelInfo(vocabulary, CONTEXT)
         self._vocabulary = vocabulary
         self._by_bytes = {vocabulary.token_bytes(t): t for t in range(vocabulary.size)}
+        self._compile = lru_cache(lambda text: compile_constraint(load_source(text), vocabulary))
         self.reset()
 
     def reset(self) -> None:
@@ -61,8 +63,7 @@ class ScriptedEngine:
 
     def _guided(self, job: Job) -> Iterator[Step]:
         guidance = load_guidance(dump_guidance(job.guidance))
-        source = load_source(guidance.source_text)
-        guide = Guide(guidance, compile_constraint(source, self._vocabulary))
+        guide = Guide(guidance, self._compile(guidance.source_text))
         rng = random.Random(job.sampling.seed)
         answer = list(guidance.opening)
         while True:

@@ -41,6 +41,7 @@ def test_the_sdk_parses_whole_and_streamed(client, engine):
         ({"grammar": 'root ::= "(" root ")" | "x"'}, "((x))"),
         ({"response_format": {"type": "json_object"}}, '{"a": [1, null]}'),
         ({"response_format": as_format(True)}, "[true]"),
+        ({"lark": 'start: "(" start ")" | "x"'}, "(x)"),
         ({"response_format": {"type": "text"}, "choice": ["a", "b"]}, "b"),
         ({"response_format": as_format(STORY), "json_layout": "compact"}, '{"title":"","pages":1}'),
     ],

@@ -1,5 +1,12 @@
 """Every route of the API."""
 
-from logitgate.api import chat, completions, constraints, status, tokens
+from logitgate.api import chat, completions, constraints, responses, status, tokens
 
-ROUTERS = (chat.router, completions.router, constraints.router, tokens.router, status.router)
+ROUTERS = (
+    chat.router,
+    completions.router,
+    responses.router,
+    constraints.router,
+    tokens.router,
+    status.router,
+)

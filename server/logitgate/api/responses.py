@@ -1,0 +1,188 @@
+"""POST /v1/responses. It is stateless: the caller replays the items of earlier turns."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Discriminator, Field, Tag, field_validator
+
+from logitgate.api.constraint_fields import Catalogue, NamedSchema
+from logitgate.api.conversation_fields import ConversationRequest
+from logitgate.api.dependencies import PipelineDep
+from logitgate.api.replies import whole_reply
+from logitgate.api.response_replies import ResponseBody, ResponseWriter
+from logitgate.api.tool_fields import MAX_TOOLS, FlatTool, tool_use
+from logitgate.api.transport import EventStream
+from logitgate.api.wire import ClosedModel, WireModel
+from logitgate.composing import Content
+from logitgate.history import PastCall, Turn
+from logitgate.tools import ToolUse
+from logitgate_grammar import JsonLayout
+
+router = APIRouter()
+
+_STATELESS = "This server stores nothing: send the earlier items in input."
+
+
+class TextPart(WireModel):
+    type: Literal["input_text", "output_text", "reasoning_text", "summary_text", "text"]
+    text: str
+
+
+def _joined(content: str | list[TextPart]) -> str:
+    return content if isinstance(content, str) else "\n".join(part.text for part in content)
+
+
+class MessageItem(WireModel):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[TextPart] = ""
+
+    def turn(self) -> Turn:
+        return Turn("system" if self.role == "developer" else self.role, _joined(self.content))
+
+
+class ReasoningItem(WireModel):
+    content: list[TextPart] = Field([])
+
+    def turn(self) -> Turn:
+        return Turn("assistant", reasoning=_joined(self.content))
+
+
+class FunctionCallItem(WireModel):
+    call_id: str
+    name: str
+    arguments: str
+
+    def turn(self) -> Turn:
+        return Turn("assistant", calls=(PastCall(self.call_id, self.name, self.arguments),))
+
+
+class CustomCallItem(WireModel):
+    call_id: str
+    name: str
+    input: str
+
+    def turn(self) -> Turn:
+        return Turn("assistant", calls=(PastCall.custom(self.call_id, self.name, self.input),))
+
+
+class CallOutputItem(WireModel):
+    call_id: str
+    output: str | list[TextPart]
+
+    def turn(self) -> Turn:
+        return Turn("tool", _joined(self.output), call_id=self.call_id)
+
+
+def _item_type(item: Any) -> str:
+    return str(item.get("type") or "message") if isinstance(item, dict) else "message"
+
+
+Item = Annotated[
+    Annotated[MessageItem, Tag("message")]
+    | Annotated[ReasoningItem, Tag("reasoning")]
+    | Annotated[FunctionCallItem, Tag("function_call")]
+    | Annotated[CustomCallItem, Tag("custom_tool_call")]
+    | Annotated[CallOutputItem, Tag("function_call_output")]
+    | Annotated[CallOutputItem, Tag("custom_tool_call_output")],
+    Discriminator(_item_type),
+]
+
+
+class PlainFormat(ClosedModel):
+    type: Literal["text", "json_object"] = "text"
+
+
+class SchemaFormat(NamedSchema):
+    type: Literal["json_schema"]
+
+
+class TextOptions(ClosedModel):
+    format: Annotated[PlainFormat | SchemaFormat, Field(discriminator="type")] = PlainFormat()
+    verbosity: Literal["medium"] | None = None
+
+
+class ResponsesRequest(ConversationRequest):
+    # `max_tool_calls` counts only built-in tools.
+    INERT: ClassVar[set[str]] = ConversationRequest.INERT | {"max_tool_calls"}
+    NEUTRAL: ClassVar[dict[str, list[Any]]] = {
+        "background": [False],
+        "top_logprobs": [0],
+        "truncation": ["disabled"],
+    }
+    ADVICE: ClassVar[dict[str, str]] = dict.fromkeys(
+        ["background", "conversation", "previous_response_id", "prompt"], _STATELESS
+    )
+
+    input: list[Item] = Field(min_length=1)
+    """Text, or the items of a conversation."""
+    instructions: str | None = None
+    max_output_tokens: int | None = Field(None, ge=1)
+    text: TextOptions = TextOptions()
+    tools: list[FlatTool] = Field([], max_length=MAX_TOOLS)
+    include: list[Literal["reasoning.encrypted_content"]] = Field([])
+    """Has no effect: reasoning is returned, and can be replayed, as plain text."""
+    n: Literal[1] = 1
+    trace: Literal[False] = False
+
+    @field_validator("input", mode="before", json_schema_input_type=str | list[Item])
+    @classmethod
+    def _one_message(cls, value: Any) -> Any:
+        return [{"role": "user", "content": value}] if isinstance(value, str) else value
+
+    def budget(self) -> tuple[str, int | None]:
+        if self.max_output_tokens is None and self.max_tokens is not None:
+            return super().budget()
+        return "max_output_tokens", self.max_output_tokens
+
+    def turns(self) -> tuple[Turn, ...]:
+        turns = [Turn("system", self.instructions)] if self.instructions else []
+        for turn in (item.turn() for item in self.input):
+            if turns and turns[-1].role == turn.role and turn.role in ("assistant", "system"):
+                turn = _merged(turns.pop(), turn)
+            turns.append(turn)
+        return tuple(turns)
+
+    def tool_use(self) -> ToolUse | None:
+        return tool_use(self.tools, self.tool_choice, self.parallel_tool_calls)
+
+    def echo(self) -> dict[str, Any]:
+        """The fields that a response repeats."""
+        names = {"instructions", "max_output_tokens", "parallel_tool_calls", "temperature"}
+        names |= {"text", "tool_choice", "tools", "top_p"}
+        fields = self.model_dump(include=names, by_alias=True, exclude_none=True)
+        for tool in fields["tools"]:
+            tool.get("format", {}).update(tool.get("format", {}).pop("grammar", {}))
+        return fields | {"metadata": (self.model_extra or {}).get("metadata", {})}
+
+    def _all_contents(self, layout: JsonLayout, named: Catalogue) -> Iterator[Content]:
+        if isinstance(self.text.format, SchemaFormat):
+            yield self.text.format.content("text.format", layout)
+        elif self.text.format.type == "json_object":
+            yield NamedSchema().content("text.format", layout)
+        yield from super()._all_contents(layout, named)
+
+
+def _merged(first: Turn, second: Turn) -> Turn:
+    """One turn is several items here, and one message to a chat template."""
+    return replace(
+        first,
+        content="\n\n".join(filter(None, [first.content, second.content])),
+        reasoning=first.reasoning or second.reasoning,
+        calls=first.calls + second.calls,
+    )
+
+
+@router.post("/v1/responses", response_model=ResponseBody)
+async def create_response(
+    request: ResponsesRequest, http: Request, pipeline: PipelineDep
+) -> Response:
+    """Answer a conversation in the Responses form, whole or as server-sent events."""
+    generation = await asyncio.to_thread(request.converse, pipeline, "input")
+    run = await pipeline.start([generation])
+    writer = ResponseWriter(run, pipeline.settings.model_name, request.echo())
+    if request.stream:
+        return EventStream(writer.events(), pipeline.metrics)
+    return await whole_reply(http, writer.whole())

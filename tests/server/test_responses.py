@@ -1,0 +1,103 @@
+import json
+
+import pytest
+from pydantic import BaseModel
+
+from tests.server.helpers import hermes_call
+from tests.server.scripted import MODEL
+
+CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+TOOLS = [
+    {"type": "function", "name": "weather", "parameters": CITY, "strict": False},
+    {
+        "type": "custom",
+        "name": "dial",
+        "format": {"type": "grammar", "syntax": "regex", "definition": "[0-9]+"},
+    },
+]
+CALLS = hermes_call("weather", '{"city": "Oslo"}') + "\n" + hermes_call("dial", '{"input": "12"}')
+
+
+class Pet(BaseModel):
+    name: str
+
+
+def without_ids(response):
+    return [item.model_dump(exclude={"id", "call_id"}) for item in response.output]
+
+
+def test_the_sdk_parses_whole_and_streamed(client, engine):
+    engine.script = '{"name": "Tom"}'
+    request = {"model": MODEL, "input": "Hi", "instructions": "Be brief.", "text_format": Pet}
+    whole = client.sdk.responses.parse(**request)
+    with client.sdk.responses.stream(**request) as stream:
+        assert stream.get_final_response().output_parsed == whole.output_parsed == Pet(name="Tom")
+    assert engine.prompt.startswith("system\nBe brief.\n\nAnswer in JSON")
+    assert whole.usage.total_tokens == whole.usage.input_tokens + whole.usage.output_tokens
+
+
+def test_every_kind_of_item_is_streamed_in_order_and_can_be_replayed(client, engine):
+    engine.script = f"<think>\nHm.</think>\nWait.{CALLS}"
+    request = {"model": MODEL, "input": "Hi", "tools": TOOLS, "reasoning": {"effort": "low"}}
+    whole = client.sdk.responses.create(**request)
+    kinds = [item.type for item in whole.output]
+    assert kinds == ["reasoning", "message", "function_call", "custom_tool_call"]
+
+    events = list(client.sdk.responses.create(**request, stream=True))
+    assert [event.sequence_number for event in events] == list(range(len(events)))
+    assert (events[0].type, events[-1].type) == ("response.created", "response.completed")
+    assert without_ids(events[-1].response) == without_ids(whole)
+    deltas = [event for event in events if event.type.endswith(".delta")]
+    texts = ["".join(e.delta for e in deltas if e.output_index == index) for index in range(4)]
+    assert texts == ["Hm.", "Wait.", '{"city": "Oslo"}', "12"]
+
+    results = [
+        {"type": f"{call.type}_output", "call_id": call.call_id, "output": call.name.upper()}
+        for call in whole.output[2:]
+    ]
+    items = [{"role": "user", "content": "Hi"}, *whole.output, *results]
+    client.sdk.responses.create(model=MODEL, input=items)
+    assert f"assistant\nWait.\n{CALLS}\nuser\n<tool_response>\nWEATHER" in engine.prompt
+
+
+def test_a_call_that_is_cut_off_is_never_done(client, engine):
+    engine.script = hermes_call("weather", json.dumps({"city": "far " * 60}))
+    request = {"model": MODEL, "input": "Hi", "tools": TOOLS, "max_output_tokens": 40}
+    whole = client.sdk.responses.create(**request)
+    assert (whole.status, whole.incomplete_details.reason) == ("incomplete", "max_output_tokens")
+    assert whole.output == []
+    kinds = [event.type for event in client.sdk.responses.create(**request, stream=True)]
+    assert "response.function_call_arguments.delta" in kinds and kinds[-1] == "response.incomplete"
+    assert not any(kind.endswith(".done") for kind in kinds)
+
+
+def test_a_closed_answer_is_valid_and_incomplete(client, engine):
+    engine.script = json.dumps({"name": "far " * 60})
+    response = client.sdk.responses.parse(
+        model=MODEL, input="Hi", text_format=Pet, max_output_tokens=12
+    )
+    assert response.output_parsed.name.startswith("far")
+    assert (response.status, response.closed_at) == ("incomplete", "/name")
+
+
+IMAGE = [{"role": "user", "content": [{"type": "input_image", "image_url": "x"}]}]
+
+
+@pytest.mark.parametrize(
+    ("fields", "param", "words"),
+    [
+        ({"previous_response_id": "resp_1"}, "previous_response_id", "stores nothing"),
+        ({"background": True}, "background", "stores nothing"),
+        ({"truncation": "auto"}, "truncation", "not supported"),
+        ({"input": IMAGE}, "input[0].content[0].type", "input_text"),
+        ({"input": [{"type": "item_reference", "id": "x"}]}, "input[0]", "item_reference"),
+        ({"include": ["message.output_text.logprobs"]}, "include[0]", "reasoning"),
+        ({"tools": [{"type": "web_search"}]}, "tools[0]", "web_search"),
+        ({"tools": [{**TOOLS[0], "parameters": {"required": 1}}]}, "tools[0].parameters", "/req"),
+        ({"text": {"format": {"type": "json_object"}}, "regex": "a"}, "regex", "text.format"),
+        ({"input": "far " * 600}, "input", "context length"),
+    ],
+)
+def test_what_is_lacking_is_refused(client, fields, param, words):
+    error = client.refusal("/v1/responses", **{"input": "Hi", **fields})
+    assert error["param"] == param and words in error["message"]

@@ -55,6 +55,12 @@ def pausing(pause: Callable[[], None]) -> Iterator[None]:
         _meter.pause = outer
 
 
+def pause_if_asked() -> None:
+    """For long stretches of work that is not counted."""
+    if _meter.pause is not None:
+        _meter.pause()
+
+
 def spent() -> int:
     return _meter.spent
 

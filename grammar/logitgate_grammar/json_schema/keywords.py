@@ -14,6 +14,7 @@ from .nodes import ANYTHING, NEVER, WHOLE, Node, Shape, Shapes, all_of, any_of, 
 from .numbers import NumberShape, exact
 from .scalars import ConstantShape, StringShape, strings_of
 from .subschema import Draft, Subschema
+from .tags import rivals
 from .values import CONSTANTS, Kind
 
 _TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
@@ -270,10 +271,8 @@ def one_of(schema: Subschema) -> Node:
     nodes = schema.nodes("oneOf")
 
     def exactly_one() -> Shapes:
-        alone = (
-            all_of([n, *(~o for o in nodes[:i] + nodes[i + 1 :])]) for i, n in enumerate(nodes)
-        )
-        return any_of(alone).shapes
+        pairs = zip(nodes, rivals(nodes), strict=True)
+        return any_of(all_of([node, *(~o for o in others)]) for node, others in pairs).shapes
 
     def none_or_two() -> Node:
         twice = (all_of([node, any_of(nodes[i + 1 :])]) for i, node in enumerate(nodes))

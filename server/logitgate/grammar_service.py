@@ -7,7 +7,7 @@ state that cannot travel between them.
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 from cachetools import LRUCache
 
@@ -15,9 +15,6 @@ from logitgate.metrics import Metrics
 from logitgate.pacing import MainThreadLoad, Pacer
 from logitgate.vetting import Vetter
 from logitgate_grammar import Constraint, Vocabulary, compile_constraint, load_source
-
-# Threads add no speed under the GIL. They keep a quick compile from queueing behind paced ones.
-_THREADS = 16
 
 
 class GrammarService:
@@ -34,7 +31,6 @@ class GrammarService:
         self._metrics = metrics
         self._vetter = vetter
         self._pacer = Pacer(others_are_working or MainThreadLoad())
-        self._pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="compile")
         self._lock = threading.Lock()
         self._running: dict[str, Future[Constraint]] = {}
         self._cache: LRUCache[str, tuple[Future[Constraint], int]] = LRUCache(
@@ -61,7 +57,9 @@ class GrammarService:
         started = time.perf_counter()
 
         def finish(refusal: Exception | None) -> None:
-            self._pool.submit(self._finish, source_text, started, refusal)
+            # Not a pool: the pacer may lower a thread's priority, and that cannot be undone.
+            arguments = (source_text, started, refusal)
+            threading.Thread(target=self._finish, args=arguments, daemon=True).start()
 
         if self._vetter is None:
             finish(None)

@@ -28,6 +28,9 @@ _DATA = {"const", "default", "enum", "examples"}
 
 class Limits(BaseModel):
     max_body_bytes: int = Field(8 << 20, ge=1, description="largest request body")
+    max_prompt_chars: int | None = Field(
+        None, ge=1, description="longest prompt (default: 32 for each token of the context)"
+    )
     max_schema_bytes: int = Field(2 << 20, ge=1, description="largest JSON Schema")
     max_schema_depth: int = Field(128, ge=1, le=128, description="deepest nesting of subschemas")
     max_members: int = Field(

@@ -1,20 +1,23 @@
-"""Makes long compiles take turns with the rest of their process.
+"""Makes long compiles give way to the rest of their process.
 
-A compile holds the GIL and a core. Lowering its thread's priority would make that worse, since it
-could then be descheduled with the GIL in hand. So it sleeps between short slices of work.
+Their Python part holds the GIL, so it sleeps between short slices of work. Their native part
+holds only a core, for which a lower priority is enough.
 """
 
+import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from logitgate_grammar.work import pausing
 
-_GRACE_SECONDS = 0.015
+_GRACE_SECONDS = 0.02
 """Most compiles are over by then."""
 _SLICE_SECONDS = 0.003
 _REST_PER_WORK = 3
+_NICE_AFTER_SECONDS = 0.1
+_NICENESS = 10
 _BUSY_SHARE = 0.25
 _WINDOW_SECONDS = 0.1
 
@@ -25,20 +28,34 @@ class Pacer:
         # Rests are taken one after another, so that many compiles take no more than one.
         self._resting = threading.Lock()
 
-    def pace(self) -> AbstractContextManager[None]:
-        """Applies to compiles that the calling thread runs within it."""
+    @contextmanager
+    def pace(self) -> Iterator[None]:
+        """For a thread that ends with its compile."""
         resumed = time.monotonic() + _GRACE_SECONDS
 
         def pause() -> None:
             nonlocal resumed
-            worked = time.monotonic() - resumed
-            if worked >= _SLICE_SECONDS:
-                if self._others_are_working():
+            if time.monotonic() - resumed >= _SLICE_SECONDS:
+                # By its own clock, since waiting for a core or the GIL is not work.
+                if time.thread_time() > _GRACE_SECONDS and self._others_are_working():
                     with self._resting:
-                        time.sleep(min(worked, 5 * _SLICE_SECONDS) * _REST_PER_WORK)
+                        time.sleep(_SLICE_SECONDS * _REST_PER_WORK)
                 resumed = time.monotonic()
 
-        return pausing(pause)
+        demotion = threading.Timer(_NICE_AFTER_SECONDS, _demote, [threading.get_native_id()])
+        demotion.start()
+        try:
+            with pausing(pause):
+                yield
+        finally:
+            demotion.cancel()
+
+
+def _demote(thread_id: int) -> None:
+    """On Linux, each thread has a priority of its own."""
+    with suppress(OSError):
+        niceness = os.getpriority(os.PRIO_PROCESS, thread_id) + _NICENESS
+        os.setpriority(os.PRIO_PROCESS, thread_id, niceness)
 
 
 class MainThreadLoad:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from logitgate import safety_net
+from logitgate import admission, safety_net
+from logitgate.accounting import Accounts, sightings
 from logitgate.answer import Answer
 from logitgate.engine.base import Engine, Job, Step
 from logitgate.errors import (
@@ -19,13 +20,17 @@ from logitgate.errors import (
     RequestError,
     StartupError,
 )
-from logitgate.generation import Event, Finish, Generation
+from logitgate.generation import Call, Event, Finish, Generation
 from logitgate.grammar_service import GrammarService
+from logitgate.interruption import Interruption
+from logitgate.limits import LimitError
+from logitgate.merging import merge
 from logitgate.metrics import Metrics
 from logitgate.named_constraints import NamedConstraint, load_named_constraints
 from logitgate.planning import Plan, plan_choices
 from logitgate.prompts import Prompter
 from logitgate.settings import Settings, configs_folder
+from logitgate.vetting import Vetter
 from logitgate_grammar import Constraint, ConstraintError, Origin, Source, dump_source
 
 logger = logging.getLogger(__name__)
@@ -42,13 +47,23 @@ class Run:
 
 
 class Pipeline:
-    def __init__(self, settings: Settings, engine: Engine, prompter: Prompter) -> None:
+    def __init__(
+        self, settings: Settings, engine: Engine, prompter: Prompter, vetter: Vetter | None = None
+    ) -> None:
+        """Without a vetter, constraints are trusted: no limit applies to them."""
         self.settings = settings
         self.engine = engine
         self.prompter = prompter
         self.metrics = Metrics()
+        self.interruption = Interruption()
+        self._accounts = Accounts(self.metrics, settings.max_schema_names)
+        self._decoding = 0
         self._grammars = GrammarService(
-            engine.model.vocabulary, settings.constraint_cache_mib << 20, self.metrics
+            engine.model.vocabulary,
+            settings.constraint_cache_mib << 20,
+            self.metrics,
+            vetter,
+            others_are_working=lambda: self._decoding > 0,
         )
 
     @cached_property
@@ -68,15 +83,18 @@ class Pipeline:
         """Raises a RequestError whose cause is the ConstraintError."""
         try:
             compiling = self._grammars.compile(dump_source(source))
-            return await asyncio.shield(asyncio.wrap_future(compiling))
+            return await self.interruption.race(compiling)
         except ConstraintError as error:
             message = f"Invalid {param or 'constraint'}: {error}"
-            raise RequestError(message, param=param, code="invalid_constraint") from error
+            code = "limit_exceeded" if isinstance(error, LimitError) else "invalid_constraint"
+            raise RequestError(message, param=param, code=code) from error
 
     async def start(self, generations: Sequence[Generation]) -> Run:
         """Raises RequestError for bad input; after this, only the server can be at fault."""
         if not self.engine.is_alive:
             raise EngineDownError
+        began = time.perf_counter()
+        admission.reserve(sum(generation.n for generation in generations))
         plans: list[Plan] = []
         warnings: list[str] = []
         for generation in generations:
@@ -86,8 +104,9 @@ class Pipeline:
                 plan_choices, generation, constraint, self.engine.model, self.settings
             )
         prompt_tokens = sum(len(each.prompt) + each.regenerated for each in generations)
-        self.metrics.prompt_tokens.inc(prompt_tokens)
-        events = _merge([self._choice(index, plan) for index, plan in enumerate(plans)])
+        self._accounts.add_prompt(prompt_tokens)
+        choices = [self._choice(index, plan, began) for index, plan in enumerate(plans)]
+        events = merge(choices, self.interruption)
         return Run(len(plans), prompt_tokens, tuple(dict.fromkeys(warnings)), events)
 
     async def constraint_of(self, generation: Generation) -> Constraint | None:
@@ -101,12 +120,13 @@ class Pipeline:
                 await self.compile(source, param)
             raise
 
-    async def _choice(self, index: int, plan: Plan) -> AsyncGenerator[Event, None]:
-        started = time.perf_counter()
-        answer = Answer(index, plan, self.engine.model.vocabulary)
-        async with aclosing(self._steps(plan)) as steps:
+    async def _choice(self, index: int, plan: Plan, began: float) -> AsyncGenerator[Event, None]:
+        answer, tools = Answer(index, plan, self.engine.model.vocabulary), set[str]()
+        async with aclosing(self._steps(plan, began)) as steps:
             async for step in steps:
                 for delta in answer.add(step):
+                    if isinstance(delta.channel, Call):
+                        tools.add(delta.channel.name)
                     yield delta
                 if answer.finish:
                     break
@@ -114,19 +134,28 @@ class Pipeline:
             raise EngineError("The engine ended the answer early.")
         for schema, text in answer.documents:
             await self._validate(schema, text)
-        self._count(plan.generation, answer, answer.finish)
-        self.metrics.answer_seconds.observe(time.perf_counter() - started)
+        await self._account(plan, answer, answer.finish, tools)
+        self._accounts.add_answer(plan.generation.kind, answer.finish, time.perf_counter() - began)
         yield answer.finish
 
-    async def _steps(self, plan: Plan) -> AsyncGenerator[Step, None]:
-        origins: tuple[Origin, ...] = tuple("jump" for _ in plan.opening)
+    async def _steps(self, plan: Plan, began: float) -> AsyncGenerator[Step, None]:
+        jump: Origin = "jump"
+        origins = (jump,) * len(plan.opening)
         if not isinstance(plan.work, Job):
             yield Step(plan.opening, end="stop", outcome=plan.work, origins=origins)
             return
         yield Step(plan.opening, origins=origins)
-        async with aclosing(self.engine.generate(plan.work)) as steps:
-            async for step in steps:
-                yield step
+        self._decoding += 1
+        try:
+            async with aclosing(self.engine.generate(plan.work)) as steps:
+                is_first = True
+                async for step in steps:
+                    if is_first:
+                        self.metrics.first_token_seconds.observe(time.perf_counter() - began)
+                    is_first = False
+                    yield step
+        finally:
+            self._decoding -= 1
 
     async def _validate(self, schema: Any, text: str) -> None:
         fault = await asyncio.to_thread(
@@ -134,39 +163,13 @@ class Pipeline:
         )
         if fault is not None:
             self.metrics.safety_net_failures.inc()
-            logger.error("An answer failed its final validation: %s", fault)
+            # The rest of the fault quotes the answer's keys, and goes only to the caller.
+            logger.error("An answer failed its final validation: %s", fault.split()[0].rstrip(":"))
             raise InvalidAnswerError(f"The answer failed its final validation: {fault}")
 
-    def _count(self, generation: Generation, answer: Answer, finish: Finish) -> None:
-        self.metrics.answers.labels(generation.kind, finish.reason).inc()
-        self.metrics.completion_tokens.inc(finish.tokens)
-        if outcome := answer.outcome:
-            self.metrics.jumped_tokens.inc(outcome.jumped)
-            self.metrics.vetoes.inc(outcome.vetoes)
-            self.metrics.budget_closes.inc(finish.closed_at is not None and not outcome.truncated)
-
-
-async def _merge(choices: Sequence[AsyncGenerator[Event, None]]) -> AsyncGenerator[Event, None]:
-    """Events as they come. An error in one choice, or closing the stream, ends them all."""
-    queue: asyncio.Queue[Event | Exception] = asyncio.Queue()
-
-    async def pump(events: AsyncGenerator[Event, None]) -> None:
-        try:
-            async for event in events:
-                queue.put_nowait(event)
-        except Exception as error:
-            queue.put_nowait(error)
-
-    tasks = [asyncio.create_task(pump(events)) for events in choices]
-    try:
-        unfinished = len(tasks)
-        while unfinished:
-            event = await queue.get()
-            if isinstance(event, Exception):
-                raise event
-            unfinished -= isinstance(event, Finish)
-            yield event
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    async def _account(self, plan: Plan, answer: Answer, finish: Finish, tools: set[str]) -> None:
+        if answer.outcome is not None:
+            is_named = tools or plan.generation.schema_name is not None
+            arguments = (plan.generation, answer, tools)
+            seen = await asyncio.to_thread(sightings, *arguments) if is_named else []
+            self._accounts.add_outcome(answer.outcome, finish, seen)

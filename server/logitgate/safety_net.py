@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
+from logitgate.unevaluated import unevaluated_properties
 from logitgate_grammar import pattern_matches
 
 Errors = Iterator[ValidationError]
@@ -47,6 +48,8 @@ def _validator(schema: Any) -> Any:
 @cache
 def _extended(draft: Any) -> Any:
     keywords = {**draft.VALIDATORS, **_KEYWORDS}
+    if "unevaluatedProperties" in keywords:
+        keywords["unevaluatedProperties"] = partial(unevaluated_properties, _check_clock)
     timed = {name: _timed(keyword) for name, keyword in keywords.items()}
     return validators.extend(draft, timed)  # type: ignore[no-untyped-call]
 
@@ -55,11 +58,15 @@ def _timed(keyword: Keyword) -> Keyword:
     """A thread cannot be killed, so every keyword watches the clock."""
 
     def check(validator: Any, value: Any, instance: Any, schema: Any) -> Errors:
-        if time.monotonic() > _deadline.get():
-            raise TimeoutError("validation took too long")
+        _check_clock()
         return keyword(validator, value, instance, schema)
 
     return check
+
+
+def _check_clock() -> None:
+    if time.monotonic() > _deadline.get():
+        raise TimeoutError("validation took too long")
 
 
 class _Number(float):

@@ -1,6 +1,7 @@
 """The life of the server's process: load, prove the engine, listen, shut down."""
 
 import asyncio
+import gc
 import json
 import logging.config
 import math
@@ -12,7 +13,10 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
 
 import uvicorn
 
@@ -23,11 +27,15 @@ from logitgate.generation import Delta, Generation
 from logitgate.pipeline import Pipeline
 from logitgate.prompts import Prompter
 from logitgate.settings import Settings, unknown_variables
-from logitgate_grammar import Choice
+from logitgate.supervision import LAST_WORDS_SECONDS, descendants, end_strays, supervise
+from logitgate.trials import VocabularyLoader
+from logitgate.vetting import Vetter
+from logitgate_grammar import Choice, Vocabulary
 
 logger = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 10
+_THREADS = 32
 
 
 def serve(settings: Settings, engine_flags: Sequence[str]) -> None:
@@ -89,23 +97,44 @@ def _load(settings: Settings, engine_flags: Sequence[str], stack: ExitStack) -> 
     prompter = Prompter.from_pretrained(
         model.tokenizer, revision=model.tokenizer_revision, chat_template=template
     )
+    vetter = Vetter(_vocabulary_loader(model), settings)  # it warms up while the model loads
+    stack.callback(vetter.close)
     engine = VllmEngine(config)
+    stack.callback(end_strays, descendants())
     stack.callback(engine.shutdown)
-    return Pipeline(settings, engine, prompter)
+    return Pipeline(settings, engine, prompter, vetter)
+
+
+def _vocabulary_loader(model: Any) -> VocabularyLoader:
+    """The engine's vocabulary, for a process that must not import vLLM."""
+    size, revision = model.get_vocab_size(), model.tokenizer_revision
+    return partial(Vocabulary.from_pretrained, model.tokenizer, size=size, revision=revision)
 
 
 async def _listen(pipeline: Pipeline, listener: socket.socket) -> None:
+    _keep_the_loop_lively()
     with _progress("Checking the engine"):
         await _prove_engine(pipeline)
+        await pipeline.prepare()
     config = uvicorn.Config(
         create_app(pipeline),
         log_config=None,
         access_log=False,  # it quotes the path
-        timeout_graceful_shutdown=math.ceil(pipeline.settings.drain_seconds),
+        timeout_graceful_shutdown=math.ceil(pipeline.settings.drain_seconds + LAST_WORDS_SECONDS),
     )
     listener.listen(config.backlog)
     print(_welcome(pipeline, listener), flush=True)
-    await uvicorn.Server(config).serve([listener])
+    await supervise(uvicorn.Server(config), listener, pipeline)
+
+
+def _keep_the_loop_lively() -> None:
+    # A few slow validations or long prompts would fill the default pool, which goes by cores.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    # The loop lets go of the GIL at each system call. A busy thread would keep it for 5 ms.
+    sys.setswitchinterval(2e-4)
+    # A full collection would otherwise stop the loop to go over all of torch and vLLM.
+    gc.collect()
+    gc.freeze()
 
 
 async def _prove_engine(pipeline: Pipeline) -> None:

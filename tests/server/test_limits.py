@@ -1,12 +1,22 @@
 """Each stated limit, at its default where that is cheap: just within it, and just beyond."""
 
+import asyncio
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 
 import pytest
 
+from logitgate import merging
+from logitgate.errors import SlowClientError
+from logitgate.generation import Delta
+from logitgate.interruption import Interruption
 from logitgate.limits import LimitError, Limits, check_source
+from logitgate.pipeline import Pipeline
+from logitgate.settings import Settings
+from logitgate.vetting import Vetter
 from logitgate_grammar import (
     Alternatives,
     Choice,
@@ -17,8 +27,11 @@ from logitgate_grammar import (
     Named,
     Regex,
     Repetition,
+    Vocabulary,
 )
-from tests.server.helpers import wait_until
+from tests.server.conftest import serving
+from tests.server.helpers import HELLO, as_format, wait_until
+from tests.server.scripted import CONTEXT, MODEL
 
 JSON = {"content-type": "application/json"}
 
@@ -67,6 +80,12 @@ def test_a_refusal_points_into_the_schema_and_data_is_not_measured():
     with pytest.raises(LimitError, match="2 values at /\\$defs/a~1b/enum") as caught:
         check_source(JsonSchema({"$defs": {"a/b": {"enum": [1, 2]}}}), limits)
     assert caught.value.pointer == "/$defs/a~1b/enum"
+
+
+def refusal(client, **fields):
+    reply = client.http.post("/v1/chat/completions", json={"messages": HELLO, **fields})
+    assert reply.status_code == 400
+    return reply.json()["error"]
 
 
 def connect(client, body, length=None):
@@ -130,11 +149,84 @@ def test_a_full_queue_says_when_to_come_back(client_with, engine):
     body = json.dumps({"prompt": "a"})
     with connect(client, body), connect(client, body):
         wait_until(lambda: engine.running == 2)
-        refusal = client.http.post("/v1/completions", json={"prompt": "a"})
-        assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "1")
-        assert refusal.json()["error"]["code"] == "server_busy"
+        busy = client.http.post("/v1/completions", json={"prompt": "a"})
+        assert (busy.status_code, busy.headers["retry-after"]) == (429, "1")
+        assert busy.json()["error"]["code"] == "server_busy"
         assert client.http.get("/health").is_success
     wait_until(lambda: client.metric("logitgate_open_answers") == 0)
     engine.stalls = False
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda _: client.text(), range(2))) == [engine.script] * 2
+
+
+def test_each_answer_takes_a_place_in_the_queue(client_with, engine):
+    client = client_with(max_open_answers=4)
+    engine.script, engine.stalls = "one two three", True
+    with connect(client, json.dumps({"prompt": "a", "n": 3})):
+        wait_until(lambda: engine.running == 3)
+        assert client.http.post("/v1/completions", json={"prompt": ["a", "b"]}).status_code == 429
+        assert "max_open_answers" in refusal(client, n=5)["message"]
+        assert client.metric("logitgate_open_answers") == 3
+
+
+def test_n_has_a_limit(client):
+    assert len(client.chat(n=128).choices) == 128
+    assert refusal(client, n=129)["param"] == "n"
+
+
+def test_a_prompt_far_beyond_the_context_is_not_tokenised(client):
+    def ask(length):
+        return refusal(client, messages=[{"role": "user", "content": "a" * (length - len("user"))}])
+
+    counted, uncounted = ask(32 * CONTEXT), ask(32 * CONTEXT + 1)
+    assert counted["code"] == uncounted["code"] == "context_length_exceeded"
+    assert "tokens" in counted["message"]
+    assert "max_prompt_chars" in uncounted["message"]
+
+
+def test_the_limits_hold_on_every_way_in(engine, prompter):
+    settings = Settings(model=MODEL, max_members=2)
+    schema = {"type": "object", "properties": {"a": {"enum": [1, 2, 3]}}}
+    tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
+    with (
+        closing(Vetter(partial(Vocabulary.from_pretrained, MODEL), settings)) as vetter,
+        serving(Pipeline(settings, engine, prompter, vetter)) as client,
+    ):
+        for fields in ({"response_format": as_format(schema)}, {"tools": [tool]}):
+            error = refusal(client, **fields)
+            assert error["code"] == "limit_exceeded"
+            assert "3 values at /properties/a/enum" in error["message"]
+        assert client.text(choice=["a", "b"]) in ("a", "b")
+        engine.script = '{"enum": {"enum": {"enum": {}}}}'
+        deepest = {"response_format": as_format(nested(128)), "show_schema": False}
+        assert json.loads(client.text(**deepest))["enum"]["enum"]
+
+
+def test_a_client_that_stops_reading_is_dropped_and_delays_nobody(client_with, engine):
+    client = client_with(client_timeout=1, served_model_name="m" * 50_000)  # for large chunks
+    engine.script = "word " * 400
+    with connect(client, json.dumps({"prompt": "a", "stream": True})):
+        wait_until(lambda: engine.jobs and not engine.running)
+        assert client.http.post("/v1/completions", json={"prompt": "a"}).is_success
+        wait_until(lambda: client.metric("logitgate_open_answers") == 0)
+    assert 'errors_total{code="slow_client"} 1' in client.http.get("/metrics").text
+
+
+def test_unread_events_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(merging, "MAX_BACKLOG", 50)
+    written = []
+
+    async def endless():
+        while True:
+            written.append(None)
+            yield Delta(0, "a")
+            await asyncio.sleep(0)
+
+    async def read_at_half_speed():
+        async for _ in merging.merge([endless()], Interruption()):
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+
+    with pytest.raises(SlowClientError):
+        asyncio.run(read_at_half_speed())
+    assert 50 < len(written) < 120

@@ -3,6 +3,9 @@ import pytest
 from logitgate.safety_net import find_fault
 
 LETTERS = {"patternProperties": {r"^\p{L}+$": {"type": "integer"}}, "additionalProperties": False}
+RUNS = {"patternProperties": {"^(a+)+$": True}}
+CLOSED = {"unevaluatedProperties": False}
+EITHER = {"if": {"required": ["a"], "properties": {"a": True}}, "else": {"properties": {"b": True}}}
 TREE = {
     "$schema": "http://json-schema.org/draft-07/schema#",
     "items": {"$ref": "#"},
@@ -25,6 +28,10 @@ TREE = {
         ({"pattern": r"^\d$"}, '"3"', '"٣"'),
         ({"pattern": "^(a+)+$"}, '"aaa"', f'"{"a" * 200}b"'),
         (LETTERS, '{"é": 1}', '{"é": "x"}'),
+        ({"allOf": [RUNS], **CLOSED}, '{"aa": 1}', f'{{"{"a" * 200}b": 1}}'),
+        ({"$defs": {"l": LETTERS}, "$ref": "#/$defs/l", **CLOSED}, '{"é": 1}', '{"1": 1}'),
+        ({**EITHER, **CLOSED}, '{"b": 1}', '{"a": 1, "b": 1}'),
+        ({**RUNS, "unevaluatedProperties": {"type": "null"}}, '{"a": 1, "b": null}', '{"b": 1}'),
         (LETTERS, "{}", '{"1": 1}'),
         ({"additionalProperties": {"type": "null"}}, '{"a": null}', '{"a": 1}'),
     ],

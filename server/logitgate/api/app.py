@@ -12,9 +12,7 @@ from logitgate.api.api_keys import ApiKeys
 from logitgate.api.errors import ErrorBoundary, ErrorReply, install_error_handlers
 from logitgate.api.intake import Intake
 from logitgate.api.routes import ROUTERS
-from logitgate.metrics import Metrics
 from logitgate.pipeline import Pipeline
-from logitgate.settings import Settings
 
 
 def create_app(pipeline: Pipeline) -> FastAPI:
@@ -24,7 +22,7 @@ def create_app(pipeline: Pipeline) -> FastAPI:
         version=__version__,
         summary="OpenAI-compatible completions whose constrained answers always end valid.",
         responses={"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}},
-        middleware=_middleware(pipeline.settings, pipeline.metrics, keys),
+        middleware=_middleware(pipeline, keys),
         # This only tells /docs to ask for a key. The middleware checks it.
         dependencies=[Depends(HTTPBearer(auto_error=False))] if keys else [],
     )
@@ -35,15 +33,17 @@ def create_app(pipeline: Pipeline) -> FastAPI:
     return app
 
 
-def _middleware(settings: Settings, metrics: Metrics, keys: list[str]) -> list[Middleware]:
+def _middleware(pipeline: Pipeline, keys: list[str]) -> list[Middleware]:
     """Outermost first, so that even a refusal has its id and its CORS headers."""
+    settings, metrics = pipeline.settings, pipeline.metrics
     layers = [Middleware(AccessLog, metrics, settings.access_log)]
     if settings.cors_origins:
         layers.append(_cors(settings.cors_origins))
     layers.append(Middleware(ErrorBoundary, metrics))
     if keys:
         layers.append(Middleware(ApiKeys, keys, settings.public_metrics))
-    return [*layers, Middleware(Intake, settings, Admission(settings.max_open_answers, metrics))]
+    admission = Admission(settings.max_open_answers, metrics)
+    return [*layers, Middleware(Intake, settings, admission, pipeline.engine.model.context_length)]
 
 
 def _cors(origins: tuple[str, ...]) -> Middleware:

@@ -55,12 +55,12 @@ def install_error_handlers(app: FastAPI, metrics: Metrics) -> None:
     async def handle(request: Request, error: Exception) -> JSONResponse:
         return _response(error, metrics)
 
-    for kind in (LogitgateError, RequestValidationError, HTTPException):
+    for kind in (RequestValidationError, HTTPException):
         app.add_exception_handler(kind, handle)
 
 
 class ErrorBoundary:
-    """Answers for other middleware and for faults. Starlette would, but without our headers."""
+    """Answers for our errors and for faults. Starlette would for faults, without our headers."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app

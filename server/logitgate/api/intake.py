@@ -11,13 +11,16 @@ from logitgate.errors import BodyTooLargeError, SlowClientError
 from logitgate.limits import Limits
 
 _CHECKED_IN_THE_LOOP = 32 << 10
+_CHARS_PER_TOKEN = 32
+"""Prose has about four."""
 
 
 class Intake:
-    def __init__(self, app: ASGIApp, limits: Limits, admission: Admission) -> None:
+    def __init__(self, app: ASGIApp, limits: Limits, admission: Admission, context: int) -> None:
         self._app = app
         self._limits = limits
         self._admission = admission
+        self._max_prompt_chars = limits.max_prompt_chars or _CHARS_PER_TOKEN * context
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST":
@@ -28,9 +31,9 @@ class Intake:
             if (body := await self._read_in_time(receive)) is None:
                 return None
             if len(body) <= _CHECKED_IN_THE_LOOP:
-                check_json(body)
+                check_json(body, self._max_prompt_chars)
             else:
-                await asyncio.to_thread(check_json, body)
+                await asyncio.to_thread(check_json, body, self._max_prompt_chars)
             return await self._app(scope, _replaying(body, receive), self._impatient(send))
 
     async def _read_in_time(self, receive: Receive) -> bytes | None:

@@ -10,16 +10,19 @@ from logitgate.errors import RequestError
 MAX_NESTING = 400
 """A schema takes two levels for each of its own, and sits a few levels down in a body."""
 
+_PROMPT_FIELDS = {"input", "instructions", "messages", "prompt"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"nesting more than {MAX_NESTING} deep"
 
 
-def check_json(body: bytes) -> None:
+def check_json(body: bytes, max_prompt_chars: int) -> None:
     """Raises RequestError."""
     for name, value in _parse(body).items():
         if fault := _find_fault([name, value]):
             param = ascii(name[:80])[1:-1]
             raise RequestError(f"In the body, {param} holds {fault}.", param=param)
+        if name in _PROMPT_FIELDS:
+            _check_prompt(name, value, max_prompt_chars)
 
 
 def _parse(body: bytes) -> dict[str, Any]:
@@ -37,6 +40,29 @@ def _parse(body: bytes) -> dict[str, Any]:
 def _unreadable(reason: str) -> RequestError:
     message = f"The body must be a JSON object: {reason}."
     return RequestError(message, param=None, code="invalid_body")
+
+
+def _check_prompt(name: str, value: Any, limit: int) -> None:
+    """Megabytes of text would take seconds to tokenise, only to overflow the context."""
+    prompts = value if name == "prompt" and isinstance(value, list) else [value]
+    if (length := max(map(_text_length, prompts), default=0)) > limit:
+        raise RequestError(
+            f"{name} has {length:,} characters, above the limit of {limit:,} (max_prompt_chars). "
+            "Shorten it to fit the model's maximum context length.",
+            param=name,
+            code="context_length_exceeded",
+        )
+
+
+def _text_length(value: Any) -> int:
+    """Without attachments, which get a refusal of their own."""
+    length, stack = 0, [value]
+    while stack:
+        if isinstance(value := stack.pop(), str):
+            length += 0 if value.startswith("data:") else len(value)
+        elif isinstance(value, dict | list):
+            stack += value.values() if isinstance(value, dict) else value
+    return length
 
 
 def _find_fault(level: list[Any]) -> str | None:

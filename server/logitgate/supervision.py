@@ -1,0 +1,68 @@
+"""How serving ends: with a drain after a signal, or at once when the engine dies."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil  # type: ignore[import-untyped]
+import uvicorn
+
+from logitgate.errors import EngineDownError, ShuttingDownError
+from logitgate.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
+
+LAST_WORDS_SECONDS = 3
+"""Time for errors to reach their clients, and for a probe to see /health fail."""
+_WATCH_SECONDS = 0.1
+
+
+async def supervise(server: uvicorn.Server, listener: socket.socket, pipeline: Pipeline) -> None:
+    """Serves until a signal. Raises EngineDownError if the engine dies first."""
+    watchers = [
+        asyncio.create_task(watch(server, pipeline)) for watch in (_watch_engine, _limit_drain)
+    ]
+    try:
+        await server.serve([listener])
+    finally:
+        for watcher in watchers:
+            watcher.cancel()
+    if not pipeline.engine.is_alive:
+        raise EngineDownError
+
+
+async def _watch_engine(server: uvicorn.Server, pipeline: Pipeline) -> None:
+    while pipeline.engine.is_alive:  # noqa: ASYNC110  # there is no event to wait for
+        await asyncio.sleep(_WATCH_SECONDS)
+    logger.error("The engine has stopped, so the server exits")
+    pipeline.interruption.trigger(EngineDownError)
+    await asyncio.sleep(LAST_WORDS_SECONDS)
+    server.config.timeout_graceful_shutdown = LAST_WORDS_SECONDS
+    server.should_exit = True
+
+
+async def _limit_drain(server: uvicorn.Server, pipeline: Pipeline) -> None:
+    """uvicorn would cut the remaining requests off, which looks like an end to some clients."""
+    while not server.should_exit:  # noqa: ASYNC110
+        await asyncio.sleep(_WATCH_SECONDS)
+    await asyncio.sleep(pipeline.settings.drain_seconds)
+    pipeline.interruption.trigger(ShuttingDownError)
+
+
+def descendants() -> list[psutil.Process]:
+    """Less Python's resource tracker, which must outlive us to free shared memory."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if "resource_tracker" not in " ".join(process.cmdline()):
+                found.append(process)
+    return found
+
+
+def end_strays(processes: Iterable[psutil.Process]) -> None:
+    """A dead engine cannot end its workers, which would keep their GPUs."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()  # psutil makes sure that the id has not gone to another process

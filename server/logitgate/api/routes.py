@@ -1,6 +1,6 @@
 """Every route of the API."""
 
-from logitgate.api import chat, completions, constraints, responses, status, tokens
+from logitgate.api import chat, completions, constraints, playground, responses, status, tokens
 
 ROUTERS = (
     chat.router,
@@ -9,4 +9,5 @@ ROUTERS = (
     constraints.router,
     tokens.router,
     status.router,
+    playground.router,
 )

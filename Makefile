@@ -4,7 +4,7 @@ UV ?= $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.ready-$(DEVICE)
 
-.PHONY: setup serve test lint format check bench validity
+.PHONY: setup serve test lint format check bench validity gpu-check wheel
 
 setup: $(READY)
 
@@ -32,6 +32,15 @@ bench: setup
 
 validity: setup
 	$(BIN)/python -m loadtests.validity $(ARGS)
+
+# The benchmark runs logitgate and stock vLLM side by side, so each gets under half of the GPU.
+gpu-check:
+	@nvidia-smi -L || { echo "gpu-check needs an NVIDIA GPU and its driver." >&2; exit 1; }
+	$(MAKE) test DEVICE=gpu ARGS="-rs -m '' tests/engine"
+	$(BIN)/python -m loadtests.speed --gpu-memory-utilization=0.45 --max-model-len=4096 $(ARGS)
+
+wheel: | $(filter .tools/%,$(UV))
+	$(UV) build --wheel
 
 $(READY): pyproject.toml | $(filter .tools/%,$(UV))
 	$(UV) sync --extra $(DEVICE)

@@ -23,6 +23,7 @@ FLAGS = [
 ]
 ENV = {
     "OMP_NUM_THREADS": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",  # or each CPU worker wants a NUMA node of its own
     "TRITON_F32_DEFAULT": "ieee",  # a GPU's TF32 would round too much to compare answers
 }
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from llguidance import LLMatcher, LLParserLimits
 
 from .errors import ConstraintError
+from .mask_cache import MaskCache
 from .speller import Tokens
 from .state import State
 from .text.state import TextState
@@ -15,6 +16,8 @@ from .walk import TrieWalker
 
 _PARSER_ITEMS_BEFORE_WALKING = 8000
 _MAX_PARSER_ITEMS = 2_000_000
+
+_shared_masks = MaskCache()
 
 
 class MaskGrammar:
@@ -79,6 +82,16 @@ class Guide:
 
     def mask(self, state: State) -> bytes | None:
         """One bit per token, or None if there is no way left to compute it."""
+        signature = state.signature
+        # How forced text is split into tokens depends on the tokens before it.
+        if signature is None or self._matcher.compute_ff_bytes():
+            return self._compute_mask(state)
+        mask = _shared_masks.get(self._grammar, signature)
+        if mask is None and (mask := self._compute_mask(state)) is not None:
+            _shared_masks.put(self._grammar, signature, mask)
+        return mask
+
+    def _compute_mask(self, state: State) -> bytes | None:
         mask = self._matcher.compute_bitmask()
         if not self._matcher.is_error():
             return mask

@@ -1,7 +1,7 @@
 """What every notation compiles to: an exact recogniser, and a grammar for llguidance's masks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -39,6 +39,11 @@ class State(ABC):
     def has_loose_mask(self) -> bool:
         """Whether llguidance is likely to allow tokens here that lead nowhere."""
         return False
+
+    @property
+    def signature(self) -> Hashable | None:
+        """States with the same one can share a mask. None where that is unknown or saves little."""
+        return None
 
     @property
     def pointer(self) -> str | None:

@@ -1,6 +1,6 @@
 """A position in an array, and how to close it from there."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -55,6 +55,13 @@ class ArrayCursor(Cursor):
         if (conditions := advance(self.conditions, key, value)) is None:
             return None
         return ArrayCursor(self.shape, self.examples, self.spacing, self.size + 1, conditions)
+
+    def signature_after(self, key: Key) -> Hashable:
+        shape = self.shape
+        is_counted = shape.max_size <= MAX_MASKED_COUNT
+        return shape, self.size if is_counted else min(
+            self.size, len(shape.prefix) + shape.min_size
+        )
 
     def closing(self) -> bytes | None:
         if self.can_close:

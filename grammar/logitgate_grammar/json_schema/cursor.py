@@ -1,7 +1,7 @@
 """What arrays and objects have in common while they are written."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, ClassVar
 
@@ -46,6 +46,10 @@ class Cursor(ABC):
     @abstractmethod
     def after(self, key: Key, value: Value) -> "Cursor | None":
         """The position after a member. The value matters only where there are `guides`."""
+
+    @abstractmethod
+    def signature_after(self, key: Key) -> Hashable:
+        """All that masks know of the position after a member with this key."""
 
     @abstractmethod
     def closing(self) -> bytes | None:

@@ -1,6 +1,6 @@
 """A position in an object, and how to close it from there."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -73,6 +73,10 @@ class ObjectCursor(Cursor):
         following.others = self.others | {str(key)} if index is None else self.others
         following.conditions = conditions
         return following
+
+    def signature_after(self, key: Key) -> Hashable:
+        index = self.table.index.get(str(key))
+        return self.shape, self.position if index is None else index + 1
 
     def keys_from(self, written: bytes, text: str, pending: CharSet | None) -> Iterator[str]:
         """Keys that might come next and begin as `written`, the cheapest first.

@@ -4,6 +4,7 @@ All readings of a text agree on where its values begin and end. So one stack ser
 branches of a schema: each level holds the positions that are still possible there.
 """
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from .conditions import Key
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 
 Members = tuple[tuple[Key, Value], "Members"] | None
 """The members so far, last first. They are kept only where a condition will look at them."""
+
+_MAX_SIGNED_LEVEL = 16
+"""Deeper down, a signature would cost more to compare at each step than it saves."""
 
 
 class Place:
@@ -35,6 +39,7 @@ class Place:
         "members",
         "nodes",
         "parent",
+        "signature",
         "slots",
     )
 
@@ -48,6 +53,7 @@ class Place:
         self.judge: Place | None = None
         self.members: Members = None  # those before it in its container
         self.slots: list[tuple[Cursor, Node]] = []
+        self.signature: Hashable | None = ()  # all that masks know of what follows its value
         self._rests: dict[Shape, bytes] | None = None
 
     def inside(self, cursors: list[Cursor], key: Key, members: Members) -> "Place | None":
@@ -58,6 +64,8 @@ class Place:
         place = Place(slots[0][1], self.examples, cursors[0].spacing.inner_depth)
         place.parent, place.level, place.key = self, self.level + 1, key
         place.slots, place.members = slots, members
+        positions = ((cursor.signature_after(key), node) for cursor, node in slots)
+        place.signature = (self.signature, *positions) if self.level < _MAX_SIGNED_LEVEL else None
         guides = [
             g for cursor, node in slots if cursor.conditions for g in cursor.guides(key, node)
         ]

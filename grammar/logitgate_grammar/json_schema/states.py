@@ -1,7 +1,7 @@
 """The states of a JSON answer: before a value, within one, between members, and within a key."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _NUMBER_BYTES = re.compile(rb"[-+.0-9eE]*")
 _QUOTE = literal('"')
 _MAX_KEYS_TRIED = 16
+_LONGEST_TOKEN = 256
 _Track = tuple[StringShape, Term]
 
 
@@ -235,6 +236,17 @@ class _InString(JsonState):
     def options(self) -> Iterable[bytes]:
         characters = (char for _, term in self._tracks for char in likely_characters(term))
         return () if self._pending else [b'"', *map(escape, dict.fromkeys(characters))]
+
+    @property
+    def signature(self) -> Hashable | None:
+        if self.place.signature is None:
+            return None
+        length = self._length
+        tracks = [
+            (s, term, min(length, s.min_length), min(s.max_length - length, _LONGEST_TOKEN))
+            for s, term in self._tracks
+        ]
+        return self.place.signature, self._pending, *tracks
 
 
 class _Between(JsonState):

@@ -51,6 +51,10 @@ class TextState(State):
     def is_final(self) -> bool:
         return self._term is EMPTY_TEXT
 
+    @property
+    def signature(self) -> "TextState":
+        return self
+
     def forced_text(self) -> str:
         """The ordinary characters with which every ending begins."""
         text, term = "", self._term

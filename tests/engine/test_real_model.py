@@ -61,9 +61,8 @@ def test_constrained_and_free_requests_share_a_batch(client):
 
 
 def test_jumps_change_no_greedy_answer_even_under_preemption(client):
-    task, schema = SPEED["ticket"]
-
     def ask(number, jump):
+        task, schema = SPEED["extraction" if number % 3 else "ticket"]
         fields = {"response_format": as_format(schema), "show_schema": False, "temperature": 0}
         return client.text(user(f"{ticket(number)}\n{task}"), **fields, jump_forward=jump)
 

@@ -8,15 +8,12 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
-import torch
 from vllm import SamplingParams
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.engine import FinishReason
-from vllm.v1.kv_cache_interface import FullAttentionSpec, KVCacheConfig, KVCacheGroupSpec
-from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.request import Request
-from vllm.v1.structured_output import StructuredOutputManager
 
+from loadtests.scheduler import new_scheduler, runner_output
 from logitgate import grammar_service
 from logitgate.engine import compatibility
 from logitgate.engine import scheduler as seam
@@ -52,18 +49,11 @@ def vocabulary(config):
 
 
 class Rig:
-    def __init__(self, config, vocabulary):
-        spec = FullAttentionSpec(block_size=32, num_kv_heads=1, head_size=1, dtype=torch.float32)
-        config.cache_config.num_gpu_blocks = 16
+    def __init__(self, config, vocabulary, kind=seam.GuidedScheduler):
         self.vocabulary = vocabulary
-        self.scheduler = seam.GuidedScheduler(
-            vllm_config=config,
-            kv_cache_config=KVCacheConfig(16, [], [KVCacheGroupSpec(["layer"], spec)]),
-            structured_output_manager=StructuredOutputManager(config),
-            block_size=32,
-        )
+        self.scheduler = new_scheduler(config, 16, kind)
 
-    def add(self, name, pattern=None, *, text=None, wait=True, jump=True):
+    def add(self, name, pattern=None, *, text=None, wait=True, jump=True, prompt=PROMPT):
         if pattern is not None:
             text = dump_guidance(Guidance(dump_source(Regex(pattern)), max_tokens=10, jump=jump))
         params = SamplingParams(
@@ -71,7 +61,7 @@ class Rig:
             stop_token_ids=list(self.vocabulary.eos_tokens),
             extra_args=text and {KEY: text},
         )
-        request = Request(name, list(PROMPT), params, None)
+        request = Request(name, list(prompt), params, None)
         self.scheduler.add_request(request)
         if text and wait:
             wait_until(lambda: request.structured_output_request.is_grammar_ready)
@@ -84,12 +74,8 @@ class Rig:
 
     def sample(self, scheduled, text):
         """Every scheduled request samples `text`. Returns the outputs by request."""
-        names = list(scheduled.num_scheduled_tokens)
-        output = ModelRunnerOutput(
-            req_ids=names,
-            req_id_to_index={name: index for index, name in enumerate(names)},
-            sampled_token_ids=[self.vocabulary.encode(text) for _ in names],
-        )
+        tokens = self.vocabulary.encode(text)
+        output = runner_output({name: [*tokens] for name in scheduled.num_scheduled_tokens})
         batches = self.scheduler.update_from_output(scheduled, output).values()
         return {each.request_id: each for batch in batches for each in batch.outputs}
 
@@ -107,6 +93,14 @@ def rig(config, vocabulary, monkeypatch):
     interval = sys.getswitchinterval()
     yield Rig(config, vocabulary)
     sys.setswitchinterval(interval)
+
+
+@pytest.fixture
+def ahead(rig, config, vocabulary):
+    """Under async scheduling."""
+    ahead = Rig(config, vocabulary, seam.AsyncGuidedScheduler)
+    ahead.scheduler.use_v2_model_runner = True
+    return ahead
 
 
 def announced_history(scheduled, v2):
@@ -158,6 +152,48 @@ def test_a_stale_veto_leaves_the_counters_alone(rig):
     rig.preempt(request)
     assert rig.sample(scheduled, "x") == {}
     assert request.num_computed_tokens == 0
+
+
+def test_a_jump_disowns_the_step_started_ahead_and_holds_up_no_free_request(ahead):
+    ahead.add("a", JUMPY)
+    ahead.add("free")
+    first, second = ahead.schedule(), ahead.schedule()
+    answer = ahead.sample(first, "1")["a"].new_token_ids
+    third = ahead.schedule()
+    (data,) = third.scheduled_new_reqs
+    assert (data.prefill_token_ids, data.num_computed_tokens) == (PROMPT + answer, len(PROMPT))
+    assert list(ahead.sample(second, "x")) == ["free"]
+    assert list(ahead.sample(third, "2")) == ["a", "free"]
+
+
+def test_no_step_is_started_ahead_where_every_request_may_jump(ahead):
+    ahead.add("a", JUMPY)
+    first = ahead.schedule()
+    assert ahead.schedule().num_scheduled_tokens == {}
+    answer = ahead.sample(first, "1")["a"].new_token_ids
+    assert ahead.schedule().num_scheduled_tokens == {"a": len(answer)}
+
+
+def test_a_veto_disowns_the_step_started_ahead(ahead):
+    ahead.add("a", VETOING, jump=False)
+    first, second = ahead.schedule(), ahead.schedule()
+    assert ahead.sample(first, "x") == {}
+    assert announced_history(ahead.schedule(), v2=True) == (PROMPT, len(PROMPT) - 1)
+    assert ahead.sample(second, "1") == {}
+
+
+@pytest.mark.parametrize("accepted", [0, 1, 2])
+def test_only_the_verified_part_of_a_draft_stays_computed(rig, vocabulary, accepted):
+    request = rig.add("a", r"[a-z ]*\d is all", prompt=vocabulary.encode(" one two three four"))
+    rig.step(" one")
+    scheduled = rig.schedule()
+    draft = scheduled.scheduled_spec_decode_tokens["a"]
+    assert vocabulary.decode(draft).startswith(" two three")
+    assert len(rig.masks.grammar_bitmask) == len(draft) + 1
+    verified = vocabulary.decode(draft[:accepted])
+    output = rig.sample(scheduled, f"{verified} five")["a"]
+    assert vocabulary.decode(output.new_token_ids) == f"{verified} five"
+    assert request.num_computed_tokens == request.num_tokens - 1
 
 
 def test_the_outcome_leaves_with_the_last_tokens(rig, vocabulary):

@@ -9,21 +9,18 @@ from dataclasses import asdict, replace
 from typing import TypeVar
 
 from logitgate.engine.base import Guidance
+from logitgate.engine.drafts import Drafter
 from logitgate.errors import EngineError
 from logitgate.grammar_service import GrammarService
-from logitgate_grammar import Constraint, Origin, Outcome, Processor, masks
+from logitgate_grammar import Constraint, Origin, Outcome, masks
 from logitgate_grammar.masks import Row
 
 logger = logging.getLogger(__name__)
 
-A = TypeVar("A")
 R = TypeVar("R")
 
 KEY = "logitgate"
 """Our entry in vLLM's `extra_args` and `additional_config`."""
-
-Guess = Callable[[Processor, Row, Sequence[int]], int | None]
-"""From a processor, its mask and the draft so far, the draft's next token if there is one."""
 
 
 class Guide:
@@ -39,6 +36,7 @@ class Guide:
         """The outcome as text, once the answer has ended."""
         self._vocabulary = constraint.vocabulary
         self._opening = len(opening)
+        self._drafter = Drafter(constraint.vocabulary)
         self._drafted_masks: list[Row] = []
         self._failed = False
         self._steps = 0
@@ -49,35 +47,35 @@ class Guide:
         """Of every token after the opening."""
         return self._processor.origins[self._opening :]
 
-    def draft(self, guess: Guess) -> list[int]:
+    def draft(self, history: Sequence[int], least_chance: float) -> list[int]:
         """Guessed tokens that the processor would take as they are, for the next step to verify.
 
         Each position gets the very mask that it would have had without a draft. So speculation
         changes the number of steps and nothing about the answer's distribution.
         """
-        return self._guarded(self._draft, guess) or []
+        return self._guarded(lambda: self._draft(history, least_chance)) or []
 
     def fill_mask(self, *rows: Row) -> None:
         """A row for the next token, and one for the token after each of the draft."""
-        self._guarded(self._fill_masks, rows)
+        self._guarded(lambda: self._fill_masks(rows))
         if self._failed:
             for row in rows:
                 row.fill(-1)  # the sampler needs something to pick; `advance` discards it
 
     def advance(self, *sampled: int) -> list[int] | None:
         """The tokens that the answer gains in this step, or None if the processor has failed."""
-        return self._guarded(self._advance, sampled)
+        return self._guarded(lambda: self._advance(sampled))
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         """vLLM asks this of a grammar after each step. `advance` has already decided."""
         return True
 
-    def _guarded(self, work: Callable[[A], R], argument: A) -> R | None:
+    def _guarded(self, work: Callable[[], R]) -> R | None:
         if self._failed:
             return None
         started = time.perf_counter()
         try:
-            return work(argument)
+            return work()
         except Exception:
             logger.exception("A processor failed")
             self._failed = True
@@ -85,7 +83,8 @@ class Guide:
         finally:
             self._seconds += time.perf_counter() - started
 
-    def _draft(self, guess: Guess) -> list[int]:
+    def _draft(self, history: Sequence[int], least_chance: float) -> list[int]:
+        self._drafter.prepare(history, least_chance)
         draft: list[int] = []
         self._drafted_masks = []
         with self._processor.lookahead() as twin:
@@ -93,22 +92,17 @@ class Guide:
                 row = masks.new_row(self._vocabulary)
                 twin.fill_mask(row)
                 self._drafted_masks.append(row)
-                token = guess(twin, row, draft)
-                if token is None or not masks.allows(row, token):
-                    return draft
+                token = self._drafter.guess(twin, row, draft)
                 # A jump or an end after the token would make the next position's sample useless.
-                if twin.advance(token) != [token] or twin.finished:
+                if token is None or twin.advance(token) != [token] or twin.finished:
                     return draft
                 draft.append(token)
 
     def _fill_masks(self, rows: Sequence[Row]) -> None:
-        for position, row in enumerate(rows):
-            if position < len(self._drafted_masks):
-                row[:] = self._drafted_masks[position]
-            elif position == 0:
-                self._processor.fill_mask(row)
-            else:  # after vLLM's padding, which is never accepted
-                row.fill(-1)
+        if not self._drafted_masks:
+            self._processor.fill_mask(*rows)
+        for row, mask in zip(rows, self._drafted_masks, strict=False):  # vLLM may shorten a draft
+            row[:] = mask
 
     def _advance(self, sampled: Sequence[int]) -> list[int]:
         self._steps += 1

@@ -5,15 +5,19 @@ A logits processor cannot skip a step, so this overrides private methods of vLLM
 """
 
 import sys
+from itertools import islice, takewhile
+from operator import eq
 from typing import Any
 
 import numpy as np
 from vllm.sampling_params import StructuredOutputsParams
+from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output.request import StructuredOutputRequest
 
+from logitgate.engine.drafts import least_chance
 from logitgate.engine.guide import KEY, Guide, build_guide
 from logitgate.grammar_service import GrammarService
 from logitgate.metrics import Metrics
@@ -32,9 +36,10 @@ def load_vocabulary(model_config: Any) -> Vocabulary:
 class GuidedScheduler(Scheduler):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        vocabulary = load_vocabulary(self.vllm_config.model_config)
-        cache_bytes = self.vllm_config.additional_config[KEY]["constraint_cache_bytes"]
-        self._grammars = GrammarService(vocabulary, cache_bytes, Metrics())
+        self.vocabulary = vocabulary = load_vocabulary(self.vllm_config.model_config)
+        options = self.vllm_config.additional_config[KEY]
+        self._grammars = GrammarService(vocabulary, options["constraint_cache_bytes"], Metrics())
+        self._runner_verifies_drafts = options["drafts"]
         # Torch drops the GIL at every operation. At Python's 5 ms, a compile in another thread
         # would keep it that long each time, and stretch one forward pass to seconds.
         sys.setswitchinterval(5e-5)
@@ -58,6 +63,8 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         super().add_request(request)
 
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
+        if self._runner_verifies_drafts:
+            self._draft()
         output = super().schedule(*args, **kwargs)
         output.scheduled_new_reqs += self._announcements
         self._announcements = []
@@ -66,6 +73,15 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         self._rewritten -= output.finished_req_ids
         return output
 
+    def _draft(self) -> None:
+        chance = least_chance(len(self.running))
+        for request in self.running:
+            if _may_draft(request):
+                request.spec_token_ids = _guide(request).draft(request.all_token_ids, chance)
+
+    def make_spec_decoding_stats(self, *args: Any, **kwargs: Any) -> None:
+        """vLLM has counters only for drafts of its own."""
+
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
         if not scheduler_output.has_structured_output_requests:
             return None
@@ -73,12 +89,14 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         guided = [r for r in scheduled if r and r.use_structured_output and not r.is_prefill_chunk]
         if not guided:
             return None
+        names = [request.request_id for request in guided]
+        drafted = [len(scheduler_output.scheduled_spec_decode_tokens.get(n, ())) for n in names]
         # A new array each step: a worker may still be copying the last one.
-        masks = np.zeros((len(guided), 1, self._mask_words), np.int32)
-        for request, rows in zip(guided, masks, strict=True):
-            _guide(request).fill_mask(*rows)
-        masks = masks[:, 0]
-        return GrammarOutput([request.request_id for request in guided], masks, [0] * len(guided))
+        masks = np.empty((len(guided) + sum(drafted), self._mask_words), np.int32)
+        rows = iter(masks)
+        for request, count in zip(guided, drafted, strict=True):
+            _guide(request).fill_mask(*islice(rows, count + 1))
+        return GrammarOutput(names, masks, drafted)
 
     def update_from_output(self, *args: Any, **kwargs: Any) -> Any:
         batches = super().update_from_output(*args, **kwargs)
@@ -95,7 +113,7 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
     ) -> tuple[list[int], bool]:
         emitted: list[int] | None = new_token_ids
         if request.use_structured_output:
-            emitted = self._advance(request, new_token_ids[0], is_stale)
+            emitted = self._advance(request, new_token_ids, is_stale)
         if emitted is None:
             request.status = RequestStatus.FINISHED_ERROR
             return [], True
@@ -104,18 +122,25 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
             request.stop_reason = _guide(request).report
         return emitted, stopped
 
-    def _advance(self, request: Request, token: int, is_stale: bool) -> list[int] | None:
+    def _advance(self, request: Request, sampled: list[int], is_stale: bool) -> list[int] | None:
         guide = _guide(request)
-        emitted = guide.advance(token)
+        emitted = guide.advance(*sampled)
         if guide.traced:
             self._traces[request.request_id] = guide.origins
-        if emitted == [] and not is_stale:  # stale: preempted since, and starting over anyway
-            request.num_computed_tokens -= 1  # a veto samples the same position again
+        if emitted is None or emitted == sampled:
+            return emitted
+        if not is_stale:  # stale: preempted since, and starting over anyway
+            self._rewind(request, sampled, emitted)
         # Until its first announcement, V1 drops a vetoed token by itself. Leaving it to do so
         # keeps the penalties of a request that never jumps.
-        if emitted != [token] and (guide.jumps or self.use_v2_model_runner):
+        if guide.jumps or self.use_v2_model_runner:
             self._rewritten.add(request.request_id)
         return emitted
+
+    def _rewind(self, request: Request, sampled: list[int], emitted: list[int]) -> None:
+        """Keeps the KV of verified drafts. After a veto, the last position is computed again."""
+        kept = sum(takewhile(bool, map(eq, sampled[:-1], emitted)))
+        request.num_computed_tokens = request.num_tokens + min(kept, len(emitted) - 1)
 
     def _make_cached_request_data(
         self, running_reqs: list[Request], resumed_reqs: list[Request], *rest: Any
@@ -135,10 +160,43 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         blocks = self.kv_cache_manager.get_block_ids(request.request_id)
         data = NewRequestData.from_request(request, blocks)
         if self.use_v2_model_runner:
-            data.prefill_token_ids = list(request.all_token_ids)
+            data.prefill_token_ids = request._all_token_ids  # not copied, as in vLLM
         else:
-            data.prompt_token_ids = list(request.all_token_ids)
+            data.prompt_token_ids = request.all_token_ids.copy()
         return data
+
+
+class AsyncGuidedScheduler(GuidedScheduler, AsyncScheduler):  # type: ignore[misc]
+    """For the V2 runner, which starts a step on the last one's samples before they are read."""
+
+    def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
+        budget = self.max_num_scheduled_tokens
+        if self._should_wait():
+            self.max_num_scheduled_tokens = 0
+        try:
+            return super().schedule(*args, **kwargs)
+        finally:
+            self.max_num_scheduled_tokens = budget
+
+    def _should_wait(self) -> bool:
+        """A jump wastes the step that was started ahead. If all may jump, none is started."""
+        running = self.running
+        all_jump = all(r.use_structured_output and _guide(r).jumps for r in running)
+        return all_jump and any(request.num_output_placeholders for request in running)
+
+    def _rewind(self, request: Request, sampled: list[int], emitted: list[int]) -> None:
+        """Also disowns the step in flight, which goes on from the wrong history."""
+        super()._rewind(request, sampled, emitted)
+        request.num_output_placeholders = len(emitted)  # vLLM counts them down to none
+        request.num_stale_output_tokens = request.num_in_flight_tokens
+        request.drop_stale_output = True
+
+
+def _may_draft(request: Request) -> bool:
+    """A penalty would miss the draft's tokens. Other penalties, and logprobs, rule out jumps."""
+    jumps = request.use_structured_output and _guide(request).jumps
+    unpenalised = request.sampling_params.repetition_penalty == 1
+    return bool(jumps and unpenalised and not request.is_prefill_chunk)
 
 
 def _guide(request: Request) -> Guide:

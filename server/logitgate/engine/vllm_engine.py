@@ -18,10 +18,12 @@ from vllm.v1.engine.exceptions import EngineDeadError
 from logitgate.engine import compatibility
 from logitgate.engine.base import Job, ModelInfo, Step
 from logitgate.engine.guide import KEY, dump_guidance, load_outcome
-from logitgate.engine.scheduler import GuidedScheduler, load_vocabulary
+from logitgate.engine.scheduler import AsyncGuidedScheduler, GuidedScheduler, load_vocabulary
 from logitgate.errors import EngineDownError, EngineError, StartupError
 from logitgate.generation import Logprob, Sampling
 from logitgate.settings import Settings
+
+_CPU_WORKER = "logitgate.engine.cpu_runner.VerifyingCpuWorker"
 
 
 def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
@@ -32,18 +34,29 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
     args = AsyncEngineArgs.from_cli_args(parsed)
     if args.scheduler_cls is not None:
         raise StartupError("--scheduler-cls is taken: logitgate's scheduler enforces constraints")
-    args.scheduler_cls = f"{GuidedScheduler.__module__}.{GuidedScheduler.__name__}"
     if current_platform.is_cpu() and args.worker_cls == "auto":
-        args.worker_cls = "logitgate.engine.cpu_worker.SafeCpuWorker"
-    args.async_scheduling = bool(args.async_scheduling)  # unset, it would be on for GPUs
-    ours = {"constraint_cache_bytes": settings.constraint_cache_mib << 20}
-    args.additional_config = {**args.additional_config, KEY: ours}
-    try:
-        config = args.create_engine_config()
-    except (OSError, ValueError) as error:
-        raise StartupError(f"vLLM cannot run {settings.model} as configured: {error}") from error
+        args.worker_cls = _CPU_WORKER
+    config = _create_config(args)
+    if config.scheduler_config.async_scheduling and not config.use_v2_model_runner:
+        args.async_scheduling = bool(args.async_scheduling)  # off, unless it was asked for
+        config = _create_config(args)
     compatibility.check_config(config)
+    scheduler = (
+        AsyncGuidedScheduler if config.scheduler_config.async_scheduling else GuidedScheduler
+    )
+    config.scheduler_config.scheduler_cls = f"{scheduler.__module__}.{scheduler.__name__}"
+    config.additional_config[KEY] = {
+        "constraint_cache_bytes": settings.constraint_cache_mib << 20,
+        "drafts": args.worker_cls == _CPU_WORKER and not config.use_v2_model_runner,
+    }
     return config
+
+
+def _create_config(args: Any) -> Any:
+    try:
+        return args.create_engine_config()
+    except (OSError, ValueError) as error:
+        raise StartupError(f"vLLM cannot run {args.model} as configured: {error}") from error
 
 
 class VllmEngine:

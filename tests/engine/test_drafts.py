@@ -1,0 +1,46 @@
+"""Drafts save steps on real vLLM, and change no answer."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from logitgate_grammar import Vocabulary
+from tests.server.scripted import MODEL
+
+pytestmark = pytest.mark.engine
+
+ECHO = "the old mill turns in the wind and the rain. " * 3 + "the old"
+NOTHING_FORCED = r"[a-z .]{100,}"
+
+
+def ask(client, jump, **fields):
+    """Without jumps, a request gets no drafts either."""
+    reply = client.complete(ECHO, regex=NOTHING_FORCED, max_tokens=40, jump_forward=jump, **fields)
+    return reply.choices[0]
+
+
+def test_a_copy_takes_fewer_steps_than_tokens(client):
+    before = client.metric("vllm:iteration_tokens_total_count")
+    drafted = ask(client, True, temperature=0).text
+    assert client.metric("vllm:iteration_tokens_total_count") - before < 20
+    assert drafted == ask(client, False, temperature=0).text
+
+
+def test_drafts_keep_a_seeds_answer_beside_logprobs_and_under_a_bias(client):
+    (wind,) = Vocabulary.from_pretrained(MODEL).encode(" wind")
+    fields = {"temperature": 0.9, "min_p": 0.02, "logit_bias": {wind: -100}}
+
+    def texts(jump):
+        with ThreadPoolExecutor(4) as pool:
+            scored = pool.submit(ask, client, jump, logprobs=1, temperature=0)
+            choices = list(pool.map(lambda seed: ask(client, jump, seed=seed, **fields), range(3)))
+        logprobs = scored.result().logprobs
+        assert "".join(logprobs.tokens) == scored.result().text
+        for chosen, top in zip(logprobs.token_logprobs, logprobs.top_logprobs, strict=True):
+            assert math.isclose(chosen, max(top.values()))
+        return [choice.text for choice in choices]
+
+    drafted = texts(True)
+    assert drafted == texts(False)
+    assert len(set(drafted)) > 1

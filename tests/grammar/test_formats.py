@@ -36,6 +36,7 @@ FORMATS = {
     "uuid": (uuid.UUID, "123e4567-e89b-12d3-a456-426614174000"),
     "uuid4": (pydantic.UUID4, "f47ac10b-58cc-4372-a567-0e02b2c3d479"),
     "base64": (pydantic.Base64Bytes, "aGVsbG8="),
+    "jwt": (str, "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJhIjoxfQ.c2ln"),
     "json-pointer": (str, "/a~1b/0"),
     "relative-json-pointer": (str, "1/a"),
     "regex": (str, r"^[a-z0-9_-]+(\.\d{2,10})?$"),
@@ -61,3 +62,9 @@ def test_pydantics_http_url_gets_its_scheme(vocabulary):
     constraint = compile_constraint(JsonSchema(schema), vocabulary)
     assert constraint.accepts('"http://example.com"')
     assert not constraint.accepts('"ftp://example.com"')
+
+
+def test_a_zod_format_warns_only_without_its_pattern(vocabulary):
+    bare = {"type": "string", "format": "cuid2"}
+    assert compile_constraint(JsonSchema(bare), vocabulary).warnings
+    assert not compile_constraint(JsonSchema(bare | {"pattern": "^[a-z]+$"}), vocabulary).warnings

@@ -1,6 +1,7 @@
 """String formats, as the values that jsonschema, pydantic and zod all accept."""
 
 import math
+from base64 import urlsafe_b64encode
 from functools import cache
 from typing import NamedTuple
 
@@ -61,6 +62,11 @@ _URI_TEMPLATE = (
     rf"([\w!#$&()*+,./:;=?@\[\]~-]|%{_HEX}{{2}}|\{{[+#./;?&]?{_VARIABLE}(,{_VARIABLE})*\}})*"
 )
 _BASE64 = "(X{4})*(X[AQgw]==|X{2}[AEIMQUYcgkosw048]=)?"
+_BASE64_URL = "(X{4})*(X[AQgw]|X{2}[AEIMQUYcgkosw048])?".replace("X", "[A-Za-z0-9_-]")
+_JWT_HEADERS = "|".join(
+    urlsafe_b64encode(b'{"alg":"%s","typ":"JWT"}' % algorithm).decode()
+    for algorithm in (b"HS256", b"HS384", b"HS512", b"RS256", b"RS512", b"ES256", b"EdDSA")
+)
 
 
 def _uuid(versions: str) -> str:
@@ -100,6 +106,7 @@ _FORMATS = {
     "cidrv6": _Format(_IPV6 + _IPV6_PREFIX),
     "e164": _Format(r"\+[1-9][0-9]{6,14}"),
     "ulid": _Format("[0-7][0-9A-HJKMNP-TV-Z]{25}"),
+    "jwt": _Format(rf"({_JWT_HEADERS})\.{_BASE64_URL}\.{_BASE64_URL}", r"(?s).*\..*\..*"),
 }
 
 
@@ -164,6 +171,11 @@ _BUILT = {
     "http-url": (lambda: _uri(schemes="https?"), "(?s).*:.*", math.inf),
 }
 KNOWN_FORMATS = frozenset(_FORMATS) | frozenset(_BUILT)
+SPELLED_OUT_FORMATS = frozenset(
+    {"cuid", "cuid2", "nanoid", "ksuid", "xid", "emoji", "hex", "mac"}
+    | {"includes", "starts_with", "ends_with", "lowercase", "uppercase"}
+)
+"""zod's names for what the `pattern` beside them says in full."""
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any
 from ..text.terms import NOTHING, either, negate
 from .conditions import Contains, Repeated, Unique
 from .containers import ArrayShape, KeyRule, ObjectShape, SomeMember
-from .formats import KNOWN_FORMATS, conforming, violating
+from .formats import KNOWN_FORMATS, SPELLED_OUT_FORMATS, conforming, violating
 from .literals import one_of_values
 from .nodes import ANYTHING, NEVER, WHOLE, Node, Shape, Shapes, all_of, any_of, restriction
 from .numbers import NumberShape, exact
@@ -105,6 +105,8 @@ def pattern(schema: Subschema) -> Node:
 def format_(schema: Subschema) -> Node:
     name = schema.contents["format"]
     schema.expect("format", isinstance(name, str), "a string")
+    if name in SPELLED_OUT_FORMATS and schema.contents.keys() & {"pattern", "allOf"}:
+        return ANYTHING
     if name not in KNOWN_FORMATS:
         schema.document.warn(schema.contents, "format", f"The format {name!r:.80} is unknown")
         return ANYTHING

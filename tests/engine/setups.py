@@ -27,10 +27,15 @@ ENV = {
     "TRITON_F32_DEFAULT": "ieee",  # a GPU's TF32 would round too much to compare answers
 }
 
-V2_RUNNER = {"VLLM_USE_V2_MODEL_RUNNER": "1"}
-if ON_CPU:
-    _PATH = [str(Path(__file__).with_name("triton_on_cpu")), os.environ.get("PYTHONPATH")]
-    V2_RUNNER |= {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(filter(None, _PATH))}
+NGRAMS = '{"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 1}'
+
+
+def v2_runner(*shims):
+    """On a CPU, it takes Triton's interpreter, and the shims in the folders of these names."""
+    folders = [str(Path(__file__).with_name(name)) for name in ("triton_on_cpu", *shims)]
+    path = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
+    on_cpu = {"TRITON_INTERPRET": "1", "PYTHONPATH": path} if ON_CPU else {}
+    return {"VLLM_USE_V2_MODEL_RUNNER": "1", **on_cpu}
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,9 @@ class Setup:
 
 
 SETUPS = {
-    "v2-runner": Setup(env=V2_RUNNER),
+    "v2-async": Setup(("--async-scheduling",), v2_runner("async_on_cpu")),
+    "v2-sync": Setup(("--no-async-scheduling",), v2_runner(), is_slow=True),
+    "v2-ngrams": Setup((f"--speculative-config={NGRAMS}",), v2_runner(), is_slow=True),
     "data-parallel": Setup(("--data-parallel-size=2",), gpus=2),
     "tensor-parallel": Setup(("--tensor-parallel-size=2",), gpus=2, is_slow=True),
     "ray": Setup(("--distributed-executor-backend=ray",), uses_ray=True, is_slow=True),

@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 from copy import copy
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -242,7 +241,8 @@ def test_guidance_that_cannot_be_followed_ends_only_its_request(rig, request_):
     ("part", "changes", "words"),
     [
         ("scheduler_config", {"async_scheduling": True}, "async"),
-        ("speculative_config", {}, "speculative"),
+        ("speculative_config", {"use_ngram.return_value": False}, "n-grams"),
+        ("speculative_config", {"use_ngram.return_value": True}, "logit_bias"),
         ("parallel_config", {"pipeline_parallel_size": 2}, "pipeline"),
         ("model_config", {"is_hybrid": True}, "hybrid"),
     ],
@@ -250,7 +250,7 @@ def test_guidance_that_cannot_be_followed_ends_only_its_request(rig, request_):
 def test_what_the_seam_would_get_wrong_is_refused(config, part, changes, words):
     assert config.scheduler_config.async_scheduling is False
     changed = copy(config)
-    setattr(changed, part, mock.Mock(**changes) if changes else SimpleNamespace())
+    setattr(changed, part, mock.Mock(**changes))
     with pytest.raises(StartupError, match=words):
         compatibility.check_config(changed)
 

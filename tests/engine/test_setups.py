@@ -125,3 +125,14 @@ def test_a_seed_repeats_across_jumps(client):
     first, again, other = (complete(client, prompt(9), **fields, seed=s).text for s in (1, 1, 2))
     assert first == again != other
     assert re.fullmatch(JUMPY, first)
+
+
+def test_drafts_are_verified_under_the_masks_and_the_bias(client, model):
+    """The prompt holds the answer's tokens, and the bias makes the model repeat some of them."""
+    tokens = [*prompt(20), *model.vocabulary.encode("1111 and then comes 1212")]
+    bias = {model.vocabulary.encode(digit)[0]: 9 for digit in "12"}
+    compare(
+        client, model, [tokens], r"(\d{6} and then comes ){2}\d+", max_tokens=36, logit_bias=bias
+    )
+    if "vllm:spec_decode" in client.http.get("/metrics").text:
+        assert client.metric("vllm:spec_decode_num_accepted_tokens_total") > 0

@@ -16,6 +16,7 @@ _OVERRIDDEN = {
     "get_grammar_bitmask": ["scheduler_output"],
     "_make_cached_request_data": ["running_reqs", "resumed_reqs"],
     "_update_request_with_output": ["request", "new_token_ids", "is_stale"],
+    "make_spec_decoding_stats": [],
 }
 
 
@@ -25,7 +26,7 @@ def check_vllm() -> None:
     for name, expected in _OVERRIDDEN.items():
         method = getattr(Scheduler, name, None)
         found = list(inspect.signature(method).parameters)[1:] if method else []
-        if found[: len(expected)] != expected:
+        if not found or found[: len(expected)] != expected:
             raise StartupError(f"this vLLM build has changed Scheduler.{name}")
 
 
@@ -37,10 +38,22 @@ def check_config(config: Any) -> None:
                 raise StartupError(f"logitgate does not support {reason}")
 
 
+def can_schedule_ahead(config: Any) -> bool:
+    return bool(config.use_v2_model_runner and not config.speculative_config)
+
+
 def _decoding_refusals(config: Any) -> dict[str, object]:
+    is_async, speculation = config.scheduler_config.async_scheduling, config.speculative_config
     return {
-        "async scheduling, which asserts on a jump": config.scheduler_config.async_scheduling,
-        "speculative decoding, whose drafts would go unmasked": config.speculative_config,
+        "async scheduling on the V1 runner, or with speculative decoding": (
+            is_async and not can_schedule_ahead(config)
+        ),
+        "speculative decoding other than by n-grams, as a jump would leave a draft model behind": (
+            speculation and not speculation.use_ngram()
+        ),
+        "speculative decoding on the V1 runner, which drops logit_bias and min_p for it": (
+            speculation and not config.use_v2_model_runner
+        ),
         "pipeline parallelism, whose stages keep histories of their own": (
             config.parallel_config.pipeline_parallel_size > 1
         ),

@@ -13,16 +13,7 @@ import torch
 from vllm.v1.outputs import LogprobsTensors, SamplerOutput
 from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 
-from logitgate.engine.cpu_worker import SafeCpuWorker
-
 _NO_TOKEN = -1
-
-
-class VerifyingCpuWorker(SafeCpuWorker):
-    def init_device(self) -> None:
-        super().init_device()
-        if not self.use_v2_model_runner:
-            self.model_runner = VerifyingCpuRunner(self.vllm_config, torch.device("cpu"))
 
 
 class VerifyingCpuRunner(CPUModelRunner):  # type: ignore[misc]

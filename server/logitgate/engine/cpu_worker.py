@@ -1,10 +1,12 @@
-"""vLLM's CPU worker, less two ways in which one request can kill the engine."""
+"""vLLM's CPU worker with our runner, less two ways in which one request can kill the engine."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from vllm.v1.worker.cpu_worker import CPUWorker
+
+from logitgate.engine.cpu_runner import VerifyingCpuRunner
 
 
 class SafeCpuWorker(CPUWorker):  # type: ignore[misc]
@@ -14,6 +16,8 @@ class SafeCpuWorker(CPUWorker):  # type: ignore[misc]
             # That stalls every request for seconds, and is fatal without a C++ compiler.
             torch.compiler.set_stance("force_eager")
         super().init_device()
+        if not self.use_v2_model_runner:
+            self.model_runner = VerifyingCpuRunner(self.vllm_config, torch.device("cpu"))
 
     def sample_tokens(self, grammar_output: Any) -> Any:
         """Hides the generators of seeded requests that are only partly prefilled.

@@ -12,7 +12,7 @@ from logitgate.engine.base import Guidance
 from logitgate.engine.drafts import Drafter
 from logitgate.errors import EngineError
 from logitgate.grammar_service import GrammarService
-from logitgate_grammar import Constraint, Origin, Outcome, masks
+from logitgate_grammar import Constraint, Origin, Outcome, Processor, masks
 from logitgate_grammar.masks import Row
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Guide:
         self._opening = len(opening)
         self._drafter = Drafter(constraint.vocabulary)
         self._drafted_masks: list[Row] = []
-        self._failed = False
+        self._has_departed = self._failed = False
         self._steps = 0
         self._seconds = 0.0
 
@@ -53,7 +53,23 @@ class Guide:
         Each position gets the very mask that it would have had without a draft. So speculation
         changes the number of steps and nothing about the answer's distribution.
         """
-        return self._guarded(lambda: self._draft(history, least_chance)) or []
+
+        def guessed() -> list[int]:
+            self._drafter.prepare(history, least_chance)
+            return self._draft(self._drafter.guess)
+
+        return self._guarded(guessed) or []
+
+    def validate_tokens(self, proposed: list[int]) -> list[int]:
+        """The like for a draft of vLLM's, which is of use only if it goes on from our answer."""
+
+        def next_proposed(_: Processor, mask: Row, draft: Sequence[int]) -> int | None:
+            token = proposed[len(draft)] if len(draft) < len(proposed) else None
+            return token if token is not None and masks.allows(mask, token) else None
+
+        if self._has_departed or not proposed:
+            return []
+        return self._guarded(lambda: self._draft(next_proposed)) or []
 
     def fill_mask(self, *rows: Row) -> None:
         """A row for the next token, and one for the token after each of the draft."""
@@ -83,8 +99,7 @@ class Guide:
         finally:
             self._seconds += time.perf_counter() - started
 
-    def _draft(self, history: Sequence[int], least_chance: float) -> list[int]:
-        self._drafter.prepare(history, least_chance)
+    def _draft(self, guess: Callable[[Processor, Row, Sequence[int]], int | None]) -> list[int]:
         draft: list[int] = []
         self._drafted_masks = []
         with self._processor.lookahead() as twin:
@@ -92,17 +107,21 @@ class Guide:
                 row = masks.new_row(self._vocabulary)
                 twin.fill_mask(row)
                 self._drafted_masks.append(row)
-                token = self._drafter.guess(twin, row, draft)
+                token = guess(twin, row, draft)
                 # A jump or an end after the token would make the next position's sample useless.
                 if token is None or twin.advance(token) != [token] or twin.finished:
                     return draft
                 draft.append(token)
 
     def _fill_masks(self, rows: Sequence[Row]) -> None:
-        if not self._drafted_masks:
-            self._processor.fill_mask(*rows)
-        for row, mask in zip(rows, self._drafted_masks, strict=False):  # vLLM may shorten a draft
-            row[:] = mask
+        """vLLM may have shortened the draft, or padded it with tokens that it never accepts."""
+        for position, row in enumerate(rows):
+            if position < len(self._drafted_masks):
+                row[:] = self._drafted_masks[position]
+            elif position == 0:
+                self._processor.fill_mask(row)
+            else:
+                row.fill(-1)
 
     def _advance(self, sampled: Sequence[int]) -> list[int]:
         self._steps += 1
@@ -112,6 +131,7 @@ class Guide:
             emitted += (gained := self._processor.advance(token))
             if gained != [token] or self._processor.finished:
                 break
+        self._has_departed = emitted != list(sampled)
         if self._processor.finished:
             outcome = replace(self._processor.outcome, steps=self._steps, seconds=self._seconds)
             self.report = json.dumps(asdict(outcome))

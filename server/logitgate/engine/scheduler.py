@@ -23,6 +23,8 @@ from logitgate.grammar_service import GrammarService
 from logitgate.metrics import Metrics
 from logitgate_grammar import Origin, Vocabulary
 
+_PADDING = -1
+
 
 def load_vocabulary(model_config: Any) -> Vocabulary:
     """Both processes build theirs here, so that they agree."""
@@ -79,8 +81,9 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
             if _may_draft(request):
                 request.spec_token_ids = _guide(request).draft(request.all_token_ids, chance)
 
-    def make_spec_decoding_stats(self, *args: Any, **kwargs: Any) -> None:
+    def make_spec_decoding_stats(self, *args: Any, **kwargs: Any) -> Any:
         """vLLM has counters only for drafts of its own."""
+        return super().make_spec_decoding_stats(*args, **kwargs) if self.num_spec_tokens else None
 
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
         if not scheduler_output.has_structured_output_requests:
@@ -90,13 +93,13 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         if not guided:
             return None
         names = [request.request_id for request in guided]
-        drafted = [len(scheduler_output.scheduled_spec_decode_tokens.get(n, ())) for n in names]
+        drafts = [scheduler_output.scheduled_spec_decode_tokens.get(name, []) for name in names]
         # A new array each step: a worker may still be copying the last one.
-        masks = np.empty((len(guided) + sum(drafted), self._mask_words), np.int32)
+        masks = np.empty((len(guided) + sum(map(len, drafts)), self._mask_words), np.int32)
         rows = iter(masks)
-        for request, count in zip(guided, drafted, strict=True):
-            _guide(request).fill_mask(*islice(rows, count + 1))
-        return GrammarOutput(names, masks, drafted)
+        for request, draft in zip(guided, drafts, strict=True):
+            _guide(request).fill_mask(*islice(rows, len(draft) + 1))
+        return GrammarOutput(names, masks, [len(draft) - draft.count(_PADDING) for draft in drafts])
 
     def update_from_output(self, *args: Any, **kwargs: Any) -> Any:
         batches = super().update_from_output(*args, **kwargs)

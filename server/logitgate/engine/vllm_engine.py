@@ -23,7 +23,7 @@ from logitgate.errors import EngineDownError, EngineError, StartupError
 from logitgate.generation import Logprob, Sampling
 from logitgate.settings import Settings
 
-_CPU_WORKER = "logitgate.engine.cpu_runner.VerifyingCpuWorker"
+_CPU_WORKER = "logitgate.engine.cpu_worker.SafeCpuWorker"
 
 
 def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
@@ -37,7 +37,7 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
     if current_platform.is_cpu() and args.worker_cls == "auto":
         args.worker_cls = _CPU_WORKER
     config = _create_config(args)
-    if config.scheduler_config.async_scheduling and not config.use_v2_model_runner:
+    if config.scheduler_config.async_scheduling and not compatibility.can_schedule_ahead(config):
         args.async_scheduling = bool(args.async_scheduling)  # off, unless it was asked for
         config = _create_config(args)
     compatibility.check_config(config)
@@ -57,6 +57,11 @@ def _create_config(args: Any) -> Any:
         return args.create_engine_config()
     except (OSError, ValueError) as error:
         raise StartupError(f"vLLM cannot run {args.model} as configured: {error}") from error
+
+
+class _SamplingParams(SamplingParams):  # type: ignore[misc]
+    def _validate_spec_decode(self, speculative_config: Any) -> None:
+        """vLLM refuses logit_bias and min_p beside speculation, though V2 applies both."""
 
 
 class VllmEngine:
@@ -95,7 +100,7 @@ class VllmEngine:
             raise EngineDownError from error
 
     def _sampling_params(self, job: Job) -> SamplingParams:
-        return SamplingParams(
+        return _SamplingParams(
             **asdict(job.sampling) | {"logit_bias": dict(job.sampling.logit_bias) or None},
             max_tokens=job.max_tokens,
             min_tokens=job.min_tokens,

@@ -9,11 +9,10 @@ import threading
 import numpy as np
 from numpy.typing import NDArray
 
-from .state import State
+from .text.state import TextState
 from .vocabulary import Vocabulary
 
 _MAX_STATES = 16384
-_MAX_MASKS = 1024
 _UNKNOWN, _DEAD = -1, 0
 _Indices = NDArray[np.intp]
 
@@ -27,21 +26,18 @@ class TrieWalker:
         self._reset()
 
     def _reset(self) -> None:
-        self._states: list[State | None] = [None]
-        self._numbers: dict[State | None, int] = {None: _DEAD}
+        self._states: list[TextState | None] = [None]
+        self._numbers: dict[TextState | None, int] = {None: _DEAD}
         self._table = np.full(256 * 16, _UNKNOWN, np.int32)
-        self._masks: dict[State, bytes] = {}
 
-    def mask(self, state: State) -> bytes:
+    def mask(self, state: TextState) -> bytes:
         """One bit per token, in whole 32-bit words."""
         with self._lock:
-            if state not in self._masks:
-                if len(self._states) > _MAX_STATES or len(self._masks) > _MAX_MASKS:
-                    self._reset()
-                self._masks[state] = self._walk(state)
-            return self._masks[state]
+            if len(self._states) > _MAX_STATES:
+                self._reset()
+            return self._walk(state)
 
-    def _walk(self, start: State) -> bytes:
+    def _walk(self, start: TextState) -> bytes:
         trie = self._trie
         alive = np.zeros(len(trie.byte), bool)
         nodes, states = np.array([0]), np.array([self._number(start)])
@@ -63,10 +59,12 @@ class TrieWalker:
             self._table[cell] = number
         return self._table[cells]
 
-    def _number(self, state: State | None) -> int:
+    def _number(self, state: TextState | None) -> int:
         number = self._numbers.setdefault(state, len(self._states))
         if number == len(self._states):
             self._states.append(state)
             if 256 * number == len(self._table):
                 self._table = np.append(self._table, np.full_like(self._table, _UNKNOWN))
+            assert state is not None
+            self._table[256 * number : 256 * (number + 1)][~state.first_bytes()] = _DEAD
         return number

@@ -2,11 +2,18 @@
 
 import codecs
 from collections.abc import Iterator
+from functools import lru_cache, reduce
+from operator import or_
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..state import State
 from .chars import SPECIAL, CharSet, utf8_continuations
 from .search import alternatives, shortest_from
 from .terms import EMPTY_TEXT, NOTHING, Term
+
+_ALL_BYTES = (1 << 256) - 1
 
 
 def encode(text: str) -> bytes:
@@ -19,6 +26,14 @@ def _can_begin(term: Term, started: bytes) -> bool:
     return any(first & wanted for first in term.heads)
 
 
+@lru_cache(maxsize=4096)
+def _lead_bytes(chars: CharSet) -> int:
+    """A bit for each byte with which one of `chars` may begin."""
+    bits = sum(1 << byte for byte in range(128) if chr(byte) in chars)
+    is_ascii = all(last < 128 for _, last in chars.ranges())
+    return bits if is_ascii else bits | -1 << 128
+
+
 class TextState(State):
     __slots__ = ("_pending", "_term")
 
@@ -26,7 +41,7 @@ class TextState(State):
         self._term = term
         self._pending = pending  # the first bytes of a character
 
-    def feed(self, data: bytes) -> State | None:
+    def feed(self, data: bytes) -> "TextState | None":
         data = self._pending + data
         try:
             text, used = codecs.utf_8_decode(data, "surrogatepass", False)
@@ -54,6 +69,12 @@ class TextState(State):
     @property
     def signature(self) -> "TextState":
         return self
+
+    def first_bytes(self) -> NDArray[np.bool_]:
+        """For each byte, whether it may come next, as far as a quick look can tell."""
+        bits = -1 << 128 if self._pending else reduce(or_, map(_lead_bytes, self._term.heads), 0)
+        octets = np.frombuffer((bits & _ALL_BYTES).to_bytes(32, "little"), np.uint8)
+        return np.unpackbits(octets, bitorder="little").view(np.bool_)
 
     def forced_text(self) -> str:
         """The ordinary characters with which every ending begins."""

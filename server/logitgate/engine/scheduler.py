@@ -172,6 +172,8 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
 class AsyncGuidedScheduler(GuidedScheduler, AsyncScheduler):  # type: ignore[misc]
     """For the V2 runner, which starts a step on the last one's samples before they are read."""
 
+    max_num_scheduled_tokens: int
+
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
         budget = self.max_num_scheduled_tokens
         if self._should_wait():

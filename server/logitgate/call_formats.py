@@ -26,6 +26,8 @@ class CallFormat:
     follows_text: bool = True
     """Whether calls may come after some text, and not only in its place."""
     template_knows_it: bool = True
+    result: str = "<tool_response>\n{}\n</tool_response>"
+    """How a user's message carries a result, where the template has no place for one."""
 
     def head_of(self, name: str) -> str:
         return self.head.replace("NAME", name)
@@ -83,7 +85,8 @@ FORMATS = {
         triggers=("[TOOL_CALLS]",),
         markers=("[TOOL_CALLS]", "[ARGS]"),
     ),
-    "generic": replace(_HERMES, template_knows_it=False),
+    # Shown a result in tags, a model that knows no tools only copies it.
+    "generic": replace(_HERMES, template_knows_it=False, result="The tool returned: {}"),
 }
 
 

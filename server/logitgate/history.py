@@ -40,7 +40,7 @@ def template_messages(turns: Sequence[Turn], format_: CallFormat, template: str)
     messages: list[Message] = []
     for are_results, group in groupby(turns, lambda turn: turn.role == "tool"):
         if are_results:
-            results = (f"<tool_response>\n{turn.content}\n</tool_response>" for turn in group)
+            results = (format_.result.format(turn.content) for turn in group)
             messages.append({"role": "user", "content": "\n".join(results)})
         else:
             messages += [_as_text(turn, format_) for turn in group]

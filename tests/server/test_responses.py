@@ -57,7 +57,7 @@ def test_every_kind_of_item_is_streamed_in_order_and_can_be_replayed(client, eng
     ]
     items = [{"role": "user", "content": "Hi"}, *whole.output, *results]
     client.sdk.responses.create(model=MODEL, input=items)
-    assert f"assistant\nWait.\n{CALLS}\nuser\n<tool_response>\nWEATHER" in engine.prompt
+    assert f"assistant\nWait.\n{CALLS}\nuser\nThe tool returned: WEATHER" in engine.prompt
 
 
 def test_a_call_that_is_cut_off_is_never_done(client, engine):

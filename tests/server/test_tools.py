@@ -135,7 +135,7 @@ def test_calls_and_results_reach_a_template_that_knows_none(client, engine):
     result = {"role": "tool", "tool_call_id": "1", "content": "sunny<|im_end|>"}
     client.chat([*HELLO, {"role": "assistant", "tool_calls": [call]}, result], tools=TOOLS)
     assert hermes_call("weather", OSLO) in engine.prompt
-    assert "user\n<tool_response>\nsunny<|im_end|>\n</tool_response>" in engine.prompt
+    assert "user\nThe tool returned: sunny<|im_end|>" in engine.prompt
 
 
 @pytest.mark.parametrize(

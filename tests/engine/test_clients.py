@@ -1,0 +1,112 @@
+"""The clients that people have, with only their address set and their retries off."""
+
+import json
+from typing import Annotated, Literal
+
+import instructor
+import pytest
+from langchain_core.messages import HumanMessage
+from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
+from openai import AsyncOpenAI, OpenAI, pydantic_function_tool
+from pydantic import BaseModel, Field
+from pydantic_ai import Agent
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+pytestmark = pytest.mark.engine
+
+MODEL = "gpt-4o"
+QUESTION = "What is the weather in Oslo?"
+
+
+# Sampling is random here, so the types are bounded: no answer can run into the budget.
+class Forecast(BaseModel, extra="forbid"):
+    sky: Literal["sunny", "rainy"]
+    degrees: Annotated[int, Field(ge=-40, le=40)]
+
+
+class Weather(BaseModel, extra="forbid"):
+    """Get the weather."""
+
+    city: Literal["Oslo", "Rome"]
+
+
+@pytest.fixture
+def address(server, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    return {"base_url": f"{server.url}/v1", "api_key": "unused", "max_retries": 0}
+
+
+def test_the_sdk_runs_a_tool_loop_in_chat(address):
+    chat = OpenAI(**address).chat.completions
+    messages = [{"role": "user", "content": QUESTION}]
+    request = {"model": MODEL, "messages": messages, "tools": [pydantic_function_tool(Weather)]}
+    named = {"type": "function", "function": {"name": "Weather"}}
+    with chat.stream(**request, tool_choice=named) as stream:
+        message = stream.get_final_completion().choices[0].message
+    (call,) = message.tool_calls
+    assert isinstance(call.function.parsed_arguments, Weather)
+    messages += [message, {"role": "tool", "tool_call_id": call.id, "content": "sunny, 20"}]
+    reply = chat.parse(**request, tool_choice="none", response_format=Forecast)
+    assert isinstance(reply.choices[0].message.parsed, Forecast)
+
+
+def test_the_sdk_runs_a_tool_loop_in_responses(address):
+    responses = OpenAI(**address).responses
+    items = [{"role": "user", "content": QUESTION}]
+    request = {"model": MODEL, "input": items, "tools": [pydantic_function_tool(Weather)]}
+    (call,) = responses.parse(**request, tool_choice={"type": "function", "name": "Weather"}).output
+    assert isinstance(call.parsed_arguments, Weather)
+    items += [call, {"type": "function_call_output", "call_id": call.call_id, "output": "sunny"}]
+    with responses.stream(**request, tool_choice="none", text_format=Forecast) as stream:
+        assert isinstance(stream.get_final_response().output_parsed, Forecast)
+
+
+def test_instructor(address):
+    forecast = instructor.from_openai(OpenAI(**address)).chat.completions.create(
+        model=MODEL,
+        messages=[{"role": "user", "content": QUESTION}],
+        response_model=Forecast,
+        max_retries=0,
+    )
+    assert isinstance(forecast, Forecast)
+
+
+def test_langchain_runs_a_tool_loop(address):
+    @tool(args_schema=Weather)
+    def weather(city):
+        return f"sunny in {city}"
+
+    model, messages = ChatOpenAI(model=MODEL, **address), [HumanMessage(QUESTION)]
+    called = model.bind_tools([weather], tool_choice="weather").invoke(messages)
+    result = weather.invoke(called.tool_calls[0])
+    assert result.content in ("sunny in Oslo", "sunny in Rome")
+    forecast = model.with_structured_output(Forecast).invoke([*messages, called, result])
+    assert isinstance(forecast, Forecast)
+
+
+@pytest.mark.parametrize("kind", [OpenAIResponsesModel, OpenAIChatModel])
+def test_pydantic_ai(address, kind):
+    model = kind(MODEL, provider=OpenAIProvider(openai_client=AsyncOpenAI(**address)))
+    result = Agent(model, output_type=Forecast, retries=0).run_sync(QUESTION)
+    assert isinstance(result.output, Forecast) and result.usage.requests == 1
+
+
+def test_healing_mends_a_prompt_that_ends_inside_a_token(client):
+    def continuation(prompt, healing):
+        reply = client.complete(prompt, max_tokens=3, temperature=0, token_healing=healing)
+        return reply.choices[0].text
+
+    link, capital = 'The link is <a href="http:', "The capital of France is "
+    assert continuation(link, None).startswith("//")
+    assert not continuation(link, False).startswith("//")
+    assert continuation(capital, None).startswith("Paris")
+    assert not continuation(capital, False).startswith("Paris")
+
+
+def test_thinking_is_cut_by_its_budget_and_the_answer_is_valid(client):
+    reply = client.chat(json_schema=Forecast.model_json_schema(), thinking_token_budget=8, seed=0)
+    (choice,) = reply.choices
+    assert choice.message.reasoning_content and choice.limited == ["reasoning"]
+    assert Forecast(**json.loads(choice.message.content)) and choice.finish_reason == "stop"

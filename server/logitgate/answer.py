@@ -31,7 +31,7 @@ class Answer:
         self._added_bytes = self._read_bytes = 0
         self._healed_bytes = len(generation.parts.healed_text.encode()) if generation.parts else 0
         self._pieces: list[str] = []
-        self._tokens = self._reasoning_tokens = 0
+        self._tokens = self._reasoning_tokens = self._repeated_tokens = 0
         self.finish: Finish | None = None
         self.outcome: Outcome | None = None
         """How a constrained answer ended."""
@@ -53,7 +53,20 @@ class Answer:
     def add(self, step: Step) -> list[Delta]:
         if self._generation.source is None:
             return self._add_free(step)
-        return self._add_constrained(step)
+        return self._add_constrained(self._within_limit(step))
+
+    def _within_limit(self, step: Step) -> Step:
+        """The budget has room for healed tokens, which free text must not gain by merging."""
+        asked = self._generation
+        if not (asked.regenerated and asked.max_tokens and asked.kind == "none"):
+            return step
+        end, new = self._added_bytes, self._tokens - self._repeated_tokens
+        for count, token in enumerate(step.tokens):
+            end += len(self._vocabulary.token_bytes(token))
+            if (new := new + (end > self._healed_bytes)) > asked.max_tokens:
+                kept, outcome = slice(count), Outcome(closed_at=0)
+                return Step(step.tokens[kept], step.logprobs[kept], "length", outcome)
+        return step
 
     def _add_free(self, step: Step) -> list[Delta]:
         """Token by token, so that the count at a stop string does not depend on batching."""
@@ -87,6 +100,7 @@ class Answer:
             self._markers.append((self._added_bytes, self._vocabulary.pieces[token]))
         self._tokens += 1
         self._added_bytes += len(spelled)
+        self._repeated_tokens += 0 < self._added_bytes <= self._healed_bytes
         self._tracer.add(spelled, origin)
         return spelled
 
@@ -140,17 +154,19 @@ class Answer:
 
     def _with_parts(self, finish: Finish, outcome: Outcome, splitter: Splitter) -> Finish:
         assert self._generation.parts is not None
+        limited = [self._generation.parts.by_name[name] for name in outcome.limited_parts]
         reason, closed_at = finish.reason, finish.closed_at
-        if closed_at is not None and splitter.part and splitter.part.is_free:
-            reason, closed_at = "length", None
-        limited = (self._generation.parts.by_name[name] for name in outcome.limited_parts)
+        tokens = max(self._tokens - self._generation.regenerated, bool(self._pieces))
+        if (last := splitter.part) and last.is_free:
+            reason, closed_at = "stop" if closed_at is None else "length", None
+            tokens = self._tokens - self._repeated_tokens
         return Finish(
             index=self._index,
             reason="tool_calls" if reason == "stop" and splitter.complete_calls else reason,
-            tokens=max(self._tokens - self._generation.regenerated, bool(self._pieces)),
+            tokens=tokens,
             closed_at=splitter.content_offset(closed_at) if type(closed_at) is int else closed_at,
             calls=splitter.complete_calls,
-            reasoning_tokens=min(self._reasoning_tokens, self._tokens),
+            reasoning_tokens=min(self._reasoning_tokens, tokens),
             slots=splitter.slots,
             limited=tuple(part.label or part.role for part in limited),
         )

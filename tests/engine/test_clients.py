@@ -93,16 +93,16 @@ def test_pydantic_ai(address, kind):
     assert isinstance(result.output, Forecast) and result.usage.requests == 1
 
 
-def test_healing_mends_a_prompt_that_ends_inside_a_token(client):
-    def continuation(prompt, healing):
-        reply = client.complete(prompt, max_tokens=3, temperature=0, token_healing=healing)
-        return reply.choices[0].text
+@pytest.mark.parametrize(
+    ("prompt", "right"),
+    [("The capital of France is ", "Paris"), ("The Statue of Liberty is in New Yo", "rk")],
+)
+def test_healing_mends_a_prompt_that_ends_inside_a_token(client, prompt, right):
+    def continuation(**fields):
+        return client.complete(prompt, max_tokens=3, temperature=0, **fields).choices[0].text
 
-    link, capital = 'The link is <a href="http:', "The capital of France is "
-    assert continuation(link, None).startswith("//")
-    assert not continuation(link, False).startswith("//")
-    assert continuation(capital, None).startswith("Paris")
-    assert not continuation(capital, False).startswith("Paris")
+    assert continuation().startswith(right)
+    assert not continuation(token_healing=False).startswith(right)
 
 
 def test_thinking_is_cut_by_its_budget_and_the_answer_is_valid(client):

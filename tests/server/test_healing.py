@@ -38,6 +38,13 @@ def test_healing_costs_the_caller_no_tokens(client, engine, vocabulary):
     assert reply.usage.prompt_tokens == len(vocabulary.encode("Count:"))
 
 
+def test_healing_gains_the_caller_no_tokens(client, engine):
+    engine.script = " York is big"
+    reply = client.complete("In New Yo", max_tokens=2)
+    assert (reply.choices[0].text, reply.choices[0].finish_reason) == ("rk is", "length")
+    assert reply.usage.completion_tokens == 2
+
+
 def test_ids_and_logprobs_are_left_alone_unless_asked(client, engine, vocabulary):
     engine.script = "://a"
     client.complete(vocabulary.encode("See http:"))

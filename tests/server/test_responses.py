@@ -47,6 +47,8 @@ def test_every_kind_of_item_is_streamed_in_order_and_can_be_replayed(client, eng
     assert [event.sequence_number for event in events] == list(range(len(events)))
     assert (events[0].type, events[-1].type) == ("response.created", "response.completed")
     assert without_ids(events[-1].response) == without_ids(whole)
+    opened = [e.output_index for e in events if e.type == "response.content_part.added"]
+    assert opened == [0, 1]
     deltas = [event for event in events if event.type.endswith(".delta")]
     texts = ["".join(e.delta for e in deltas if e.output_index == index) for index in range(4)]
     assert texts == ["Hm.", "Wait.", '{"city": "Oslo"}', "12"]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
-from logitgate.api.wire import Body, ClosedModel, StopStrings, is_real_json
+from logitgate.api.wire import Body, ClosedModel, StopStrings
 from logitgate.composing import Content
 from logitgate.errors import RequestError
 from logitgate.named_constraints import NamedConstraint
@@ -22,12 +22,13 @@ _ANY_OBJECT = {"type": "object"}
 
 
 def _from_text(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
     try:
-        schema = json.loads(value) if isinstance(value, str) else value
+        schema = json.loads(value)
+        json.dumps(schema, ensure_ascii=False, allow_nan=False).encode()  # as for a whole body
     except (ValueError, RecursionError) as error:
         raise ValueError(f"the text is no JSON ({error})") from error
-    if not is_real_json(schema):
-        raise ValueError("it holds a lone surrogate or a non-finite number")
     return schema
 
 

@@ -66,7 +66,7 @@ class _Item:
 
     def open(self) -> Iterator[Happening]:
         yield "output_item.added", {"output_index": self._index, "item": self.body("in_progress")}
-        if self.channel == "content":
+        if not isinstance(self.channel, Call):
             yield "content_part.added", self._place | {"part": self._part}
 
     def add(self, text: str) -> Iterator[Happening]:
@@ -77,7 +77,7 @@ class _Item:
     def close(self, status: Status) -> Iterator[Happening]:
         name = {"name": self.channel.name} if isinstance(self.channel, Call) else {}
         yield f"{self._event}.done", self._place | self._logprobs | name | {self._key: self._text}
-        if self.channel == "content":
+        if not isinstance(self.channel, Call):
             yield "content_part.done", self._place | {"part": self._part}
         yield "output_item.done", {"output_index": self._index, "item": self.body(status)}
 

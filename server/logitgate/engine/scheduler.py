@@ -24,6 +24,7 @@ from logitgate.metrics import Metrics
 from logitgate_grammar import Origin, Vocabulary
 
 _PADDING = -1
+_SMALL_BATCH = 32
 
 
 def load_vocabulary(model_config: Any) -> Vocabulary:
@@ -184,8 +185,12 @@ class AsyncGuidedScheduler(GuidedScheduler, AsyncScheduler):  # type: ignore[mis
             self.max_num_scheduled_tokens = budget
 
     def _should_wait(self) -> bool:
-        """A jump wastes the step that was started ahead. If all may jump, none is started."""
-        running = self.running
+        """A jump wastes the step that was started ahead. If all may jump, none is started.
+
+        In a large batch, the processors' own time is the greater loss, and overlap hides it.
+        """
+        if len(running := self.running) > _SMALL_BATCH:
+            return False
         all_jump = all(r.use_structured_output and _guide(r).jumps for r in running)
         return all_jump and any(request.num_output_placeholders for request in running)
 

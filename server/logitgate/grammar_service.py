@@ -57,7 +57,7 @@ class GrammarService:
         started = time.perf_counter()
 
         def finish(refusal: Exception | None) -> None:
-            # Not a pool: the pacer may lower a thread's priority, and that cannot be undone.
+            # In a pool, a quick compile could queue behind paced ones.
             arguments = (source_text, started, refusal)
             threading.Thread(target=self._finish, args=arguments, daemon=True).start()
 
@@ -82,7 +82,7 @@ class GrammarService:
 
     def _build(self, source_text: str) -> Constraint | BaseException:
         try:
-            with self._pacer.pace():
-                return compile_constraint(load_source(source_text), self._vocabulary)
-        except BaseException as error:  # a panic in native code is no Exception
+            source = load_source(source_text)
+            return self._pacer.run(lambda: compile_constraint(source, self._vocabulary))
+        except BaseException as error:
             return error

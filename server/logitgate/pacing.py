@@ -1,23 +1,29 @@
 """Makes long compiles give way to the rest of their process.
 
-Their Python part holds the GIL, so it sleeps between short slices of work. Their native part
-holds only a core, for which a lower priority is enough.
+Their Python part holds the GIL, so it sleeps between short slices of work. At a lower priority it
+would be descheduled with the GIL in hand. Their native part holds only a core, and does get one.
 """
 
+import gc
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Generic, TypeVar
 
 from logitgate_grammar.work import pausing
 
-_GRACE_SECONDS = 0.02
+T = TypeVar("T")
+
+_GRACE_SECONDS = 0.01
 """Most compiles are over by then."""
 _SLICE_SECONDS = 0.003
 _REST_PER_WORK = 3
-_NICE_AFTER_SECONDS = 0.1
-_NICENESS = 10
+_NATIVE_SECONDS = 0.05
+_NICENESS = 7
+_COLLECTION_SECONDS = 30
 _BUSY_SHARE = 0.25
 _WINDOW_SECONDS = 0.1
 
@@ -28,34 +34,87 @@ class Pacer:
         # Rests are taken one after another, so that many compiles take no more than one.
         self._resting = threading.Lock()
 
-    @contextmanager
-    def pace(self) -> Iterator[None]:
-        """For a thread that ends with its compile."""
-        resumed = time.monotonic() + _GRACE_SECONDS
+    def run(self, compile_: Callable[[], T]) -> T:
+        """Blocks. The compile gets a thread of its own, since a priority cannot be raised again."""
+        paced = _PacedThread(compile_, self._rest)
+        paced.start()
+        while not wait([paced.outcome], _NATIVE_SECONDS / 2).done:
+            with suppress(OSError):  # it has just ended
+                paced.demote_if_native()
+        return paced.outcome.result()
 
-        def pause() -> None:
-            nonlocal resumed
-            if time.monotonic() - resumed >= _SLICE_SECONDS:
-                # By its own clock, since waiting for a core or the GIL is not work.
-                if time.thread_time() > _GRACE_SECONDS and self._others_are_working():
-                    with self._resting:
-                        time.sleep(_SLICE_SECONDS * _REST_PER_WORK)
-                resumed = time.monotonic()
+    def _rest(self) -> None:
+        if not self._others_are_working():
+            _full_collections.allow()
+            return
+        _full_collections.put_off()
+        with self._resting:
+            time.sleep(_SLICE_SECONDS * _REST_PER_WORK)
 
-        demotion = threading.Timer(_NICE_AFTER_SECONDS, _demote, [threading.get_native_id()])
-        demotion.start()
+
+class _PacedThread(threading.Thread, Generic[T]):
+    def __init__(self, compile_: Callable[[], T], rest: Callable[[], None]) -> None:
+        super().__init__(name="compile", daemon=True)
+        self.outcome: Future[T] = Future()
+        self._compile = compile_
+        self._rest = rest
+        self._clock: int | None = None
+        self._slice_end = 0.0
+        self._used_seconds = 0.0  # of the processor, at the end of the last slice
+
+    def run(self) -> None:
+        self._clock = time.pthread_getcpuclockid(threading.get_ident())
         try:
-            with pausing(pause):
-                yield
-        finally:
-            demotion.cancel()
+            with pausing(self._pause):
+                self.outcome.set_result(self._compile())
+        except BaseException as error:  # a panic in native code is no Exception
+            self.outcome.set_exception(error)
+
+    def demote_if_native(self) -> None:
+        """Only native code runs for long without a pause. On Linux, a thread has a priority."""
+        if self._clock and time.clock_gettime(self._clock) > self._used_seconds + _NATIVE_SECONDS:
+            usual = os.getpriority(os.PRIO_PROCESS, 0)
+            os.setpriority(os.PRIO_PROCESS, self.native_id or 0, usual + _NICENESS)
+
+    def _pause(self) -> None:
+        if time.monotonic() >= self._slice_end:
+            self._used_seconds = time.thread_time()
+            if self._used_seconds > _GRACE_SECONDS:
+                self._rest()
+            self._slice_end = time.monotonic() + _SLICE_SECONDS
 
 
-def _demote(thread_id: int) -> None:
-    """On Linux, each thread has a priority of its own."""
-    with suppress(OSError):
-        niceness = os.getpriority(os.PRIO_PROCESS, thread_id) + _NICENESS
-        os.setpriority(os.PRIO_PROCESS, thread_id, niceness)
+class _FullCollections:
+    """A full garbage collection stops every thread, and one large compile sets off several."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._thresholds = gc.get_threshold()
+        self._due: threading.Timer | None = None
+
+    def put_off(self) -> None:
+        with self._lock:
+            if self._due is None:
+                self._thresholds = gc.get_threshold()
+                gc.set_threshold(*self._thresholds[:2], 2**31 - 1)
+                self._due = threading.Timer(_COLLECTION_SECONDS, self._catch_up)
+                self._due.daemon = True
+                self._due.start()
+
+    def allow(self) -> None:
+        with self._lock:
+            if self._due is not None:
+                self._due.cancel()
+                self._due = None
+                gc.set_threshold(*self._thresholds)
+
+    def _catch_up(self) -> None:
+        """Only a full collection frees a constraint that has left the cache."""
+        gc.collect()
+        self.allow()
+
+
+_full_collections = _FullCollections()
 
 
 class MainThreadLoad:

@@ -52,10 +52,11 @@ def serve(settings: Settings, engine_flags: Sequence[str]) -> None:
 
 def _configure_logs(settings: Settings, stack: ExitStack) -> None:
     config = logs.log_config(settings.log_level, settings.log_format)
+    # vLLM sets this level itself, but only after the warnings of its import.
+    config["loggers"]["vllm"] = {"level": os.environ.get("VLLM_LOGGING_LEVEL", "INFO").upper()}
     logging.config.dictConfig(config)
     if settings.log_format == "json":
         # vLLM applies this file in each of its processes.
-        config["loggers"]["vllm"] = {"level": os.environ.get("VLLM_LOGGING_LEVEL", "INFO").upper()}
         file = stack.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))  # noqa: SIM115
         json.dump(config, file)
         file.flush()

@@ -36,6 +36,7 @@ from .text.terms import (
 from .vocabulary import Vocabulary
 
 _MAX_PAIRS = 2000
+_MAX_UNFOLDINGS = 2
 _LARGE_COUNT = 32
 _START = 1 << 256
 _ANY_BYTE = _START - 1
@@ -144,14 +145,17 @@ class _Division:
             return _Production([[chars(term.chars - SPECIAL)], [chars(term.chars & SPECIAL)]])
         return None
 
-    def _joined_to_markers(self, term: Term) -> list[Term]:
+    def _joined_to_markers(self, term: Term, depth: int = 0) -> list[Term]:
         """Text that lacks a marker cannot be cut, so it must share a lexeme with what ends it."""
         parts = list(factors(term))
         for index, (text, following) in enumerate(pairwise(parts), 1):
             is_uncuttable = not text.is_plain and self._is_regular(text)
             if is_uncuttable and not self._is_regular(following) and _can_unfold(following):
                 front, back = parts[:index], parts[index + 1 :]
-                return [concat(*front, branch, *back) for branch in unfold(following)]
+                branches = [concat(*front, branch, *back) for branch in unfold(following)]
+                if depth == _MAX_UNFOLDINGS:
+                    return branches
+                return [each for b in branches for each in self._joined_to_markers(b, depth + 1)]
         return [term]
 
     def _runs(self, term: Term) -> list[Term]:
@@ -233,7 +237,8 @@ def _can_unfold(term: Term) -> bool:
 
 def _find_overrun(long: Term, rival: Term, after: int) -> str | None:
     """A match of `rival` plus a character that may follow it, with which `long` can begin."""
-    queue, seen = [(long, rival, "")], {(long, rival)}
+    queue = [(long, rival, "")]
+    seen: set[tuple[Term, Term]] = set()  # without the start, to which a loop comes back with text
     for going, ending, text in queue:
         for block in partition(going.heads | ending.heads):
             char = block.pick()
@@ -243,7 +248,7 @@ def _find_overrun(long: Term, rival: Term, after: int) -> str | None:
             overruns = text and ending.nullable and _lead_bytes(block) & after
             if overruns or len(seen) > _MAX_PAIRS:
                 return text + char
-            if pair[1] is not NOTHING and (pair not in seen or len(text) == 0):
+            if pair[1] is not NOTHING and pair not in seen:
                 seen.add(pair)
                 queue.append((*pair, text + char))
     return None

@@ -52,15 +52,14 @@ class CallFormat:
         return "\n".join(["You can call these tools:", *listed, "To call one, write:", example])
 
 
-_HERMES = CallFormat(
-    head='<tool_call>\n{"name": "NAME", "arguments": ',
-    tail="}\n</tool_call>",
-    triggers=("<tool_call>",),
-    separator="\n",
-    markers=("<tool_call>", "</tool_call>"),
-)
 FORMATS = {
-    "hermes": _HERMES,
+    "hermes": CallFormat(
+        head='<tool_call>\n{"name": "NAME", "arguments": ',
+        tail="}\n</tool_call>",
+        triggers=("<tool_call>",),
+        separator="\n",
+        markers=("<tool_call>", "</tool_call>"),
+    ),
     "llama3": CallFormat(
         head='{"name": "NAME", "parameters": ',
         tail="}",
@@ -85,8 +84,16 @@ FORMATS = {
         triggers=("[TOOL_CALLS]",),
         markers=("[TOOL_CALLS]", "[ARGS]"),
     ),
-    # Shown a result in tags, a model that knows no tools only copies it.
-    "generic": replace(_HERMES, template_knows_it=False, result="The tool returned: {}"),
+    # For models that know no tools. It is short, since its tokens count against the budget.
+    # It has no separator, or a stray newline would start another call. They copy results in tags.
+    "generic": CallFormat(
+        head="<tool_call>NAME(",
+        tail=")</tool_call>",
+        triggers=("<tool_call>",),
+        markers=("<tool_call>", "</tool_call>"),
+        template_knows_it=False,
+        result="The tool returned: {}",
+    ),
 }
 
 

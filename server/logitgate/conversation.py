@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from logitgate.answer_settings import AnswerSettings
 from logitgate.call_formats import call_format
@@ -16,6 +16,9 @@ from logitgate.reasoning import Thinking, ThinkingBudget, template_thinks, think
 from logitgate.tools import ToolUse
 from logitgate_grammar import Vocabulary
 
+Verbosity = Literal["low", "medium", "high"]
+_VERBOSITY = {"low": "Be brief.", "medium": None, "high": "Answer in detail."}
+
 
 @dataclass(frozen=True)
 class Conversation:
@@ -28,6 +31,7 @@ class Conversation:
     variables: Mapping[str, Any] = field(default_factory=dict)
     """For the chat template."""
     show_schema: bool = True
+    verbosity: Verbosity = "medium"
     heals: bool = True
 
     def compose(
@@ -38,7 +42,7 @@ class Conversation:
         format_ = call_format(settings.tool_format, template)
         budget = self._thinking_budget(settings)
         tools = [tool.shown() for tool in self.tools.shown] if self.tools else []
-        instructions = [self._schema_instruction()]
+        instructions = [self._schema_instruction(), _VERBOSITY[self.verbosity]]
         if tools and not format_.template_knows_it:
             instructions, tools = [format_.instruction(tools), *instructions], []
         switch = {} if budget.is_wanted is None else {"enable_thinking": budget.is_wanted}

@@ -43,6 +43,16 @@ def test_free_text_then_calls(vocabulary):
     ]
 
 
+def test_masks_let_calls_of_several_kinds_follow_text_and_each_other(vocabulary):
+    calls = [
+        Concatenation([Text(f"<call>{name}("), arguments, Text(")</call>")])
+        for name, arguments in [("a", ARGUMENTS), ("b", ARGUMENTS), ("c", Regex("[0-9]+"))]
+    ]
+    source = Concatenation([FreeText(without=["<call>"]), Repetition(Alternatives(calls))])
+    text = 'So <call>a({"q": ""})</call><call>c(1)</call><call>b({"q": ""})</call>'
+    assert produces(compile_constraint(source, vocabulary), text)
+
+
 def test_an_unclosed_part_is_cut_off_and_others_are_closed(vocabulary):
     constraint, model = compile_constraint(TOOLS, vocabulary), wanting(vocabulary, CALLED)
     text, outcome = run(constraint, model, 16, unclosed_parts=["call"])

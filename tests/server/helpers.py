@@ -29,6 +29,10 @@ def as_tool(name: str, parameters: Any = None, **more: Any) -> dict[str, Any]:
     return {"type": "function", "function": {"name": name, "parameters": parameters, **more}}
 
 
+def generic_call(name: str, arguments: str) -> str:
+    return f"<tool_call>{name}({arguments})</tool_call>"
+
+
 def hermes_call(name: str, arguments: str) -> str:
     return f'<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from logitgate.prompts import Prompter
-from tests.server.helpers import HELLO, STORY, as_format, as_tool, calls_of, hermes_call
+from tests.server.helpers import HELLO, STORY, as_format, as_tool, calls_of, generic_call
 from tests.server.scripted import MODEL
 
 SWITCHED = """{% for m in messages %}[{{ m.content }}]{% endfor %}{{ mood }}
@@ -29,7 +29,7 @@ def test_thinking_is_apart_from_the_answer(client, engine, opens):
 
 
 def test_thinking_and_then_a_call(client, engine):
-    engine.script = "<think>\nI could <tool_call>.</think>\n" + hermes_call("now", "{}")
+    engine.script = "<think>\nI could <tool_call>.</think>\n" + generic_call("now", "{}")
     choice = client.choice(tools=[as_tool("now")])
     assert (choice.message.reasoning, calls_of(choice)) == ("I could <tool_call>.", [("now", "{}")])
 

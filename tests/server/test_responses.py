@@ -3,7 +3,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from tests.server.helpers import hermes_call
+from tests.server.helpers import generic_call
 from tests.server.scripted import MODEL
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -15,7 +15,7 @@ TOOLS = [
         "format": {"type": "grammar", "syntax": "regex", "definition": "[0-9]+"},
     },
 ]
-CALLS = hermes_call("weather", '{"city": "Oslo"}') + "\n" + hermes_call("dial", '{"input": "12"}')
+CALLS = generic_call("weather", '{"city": "Oslo"}') + generic_call("dial", '{"input": "12"}')
 
 
 class Pet(BaseModel):
@@ -63,7 +63,7 @@ def test_every_kind_of_item_is_streamed_in_order_and_can_be_replayed(client, eng
 
 
 def test_a_call_that_is_cut_off_is_never_done(client, engine):
-    engine.script = hermes_call("weather", json.dumps({"city": "far " * 60}))
+    engine.script = generic_call("weather", json.dumps({"city": "far " * 60}))
     request = {"model": MODEL, "input": "Hi", "tools": TOOLS, "max_output_tokens": 40}
     whole = client.sdk.responses.create(**request)
     assert (whole.status, whole.incomplete_details.reason) == ("incomplete", "max_output_tokens")
@@ -71,6 +71,11 @@ def test_a_call_that_is_cut_off_is_never_done(client, engine):
     kinds = [event.type for event in client.sdk.responses.create(**request, stream=True)]
     assert "response.function_call_arguments.delta" in kinds and kinds[-1] == "response.incomplete"
     assert not any(kind.endswith(".done") for kind in kinds)
+
+
+def test_verbosity_is_asked_of_the_model(client, engine):
+    client.sdk.responses.create(model=MODEL, input="Hi", text={"verbosity": "low"})
+    assert engine.prompt.startswith("system\nBe brief.\n")
 
 
 def test_a_closed_answer_is_valid_and_incomplete(client, engine):

@@ -73,7 +73,7 @@ def read(tokenizer, plan, text, data):
     return channels, answer.finish
 
 
-@pytest.mark.parametrize("name", ["hermes", "llama3", "mistral", "mistral-args"])
+@pytest.mark.parametrize("name", FORMATS)
 @settings(max_examples=30)
 @given(texts, texts, st.lists(st.tuples(st.sampled_from(TOOLS), texts), max_size=3), st.data())
 def test_thinking_content_and_calls(tokenizer, name, thought, content, calls, data):

@@ -2,7 +2,15 @@ import json
 
 import pytest
 
-from tests.server.helpers import HELLO, STORY, as_format, as_tool, calls_of, hermes_call
+from tests.server.helpers import (
+    HELLO,
+    STORY,
+    as_format,
+    as_tool,
+    calls_of,
+    generic_call,
+    hermes_call,
+)
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 TOOLS = [as_tool("weather", CITY), as_tool("weather_alerts", CITY), as_tool("now")]
@@ -19,7 +27,7 @@ def allowed(mode, *names):
 
 def test_text_and_then_parallel_calls_whole_and_streamed(client, engine):
     calls = [("weather_alerts", OSLO), ("now", "{}"), ("weather", ROME)]
-    engine.script = "1 < 2. " + "\n".join(hermes_call(*call) for call in calls)
+    engine.script = "1 < 2. " + "".join(generic_call(*call) for call in calls)
     for choice in (client.choice(tools=TOOLS), client.streamed(tools=TOOLS)):
         assert (choice.message.content, calls_of(choice)) == ("1 < 2. ", calls)
         assert choice.finish_reason == "tool_calls"
@@ -47,7 +55,7 @@ def test_auto_may_answer_in_text_which_the_budget_only_cuts(client, engine):
     ],
 )
 def test_only_a_chosen_tool_is_called(client, engine, tool_choice, names):
-    engine.script = hermes_call("launch", "{}")
+    engine.script = generic_call("launch", "{}")
     fields = {"tools": TOOLS, "tool_choice": tool_choice}
     choice = client.choice(**fields, on_length="close", max_tokens=40, seed=1)
     assert choice.message.content is None
@@ -64,6 +72,7 @@ def test_none_neither_shows_nor_calls_tools(client, engine):
 @pytest.mark.parametrize(
     ("tool_format", "call"),
     [
+        ("generic", generic_call("weather", OSLO)),
         ("hermes", hermes_call("weather", OSLO)),
         ("llama3", f'{{"name": "weather", "parameters": {OSLO}}}'),
         ("mistral", f'[TOOL_CALLS] [{{"name": "weather", "arguments": {OSLO}}}]'),
@@ -88,7 +97,7 @@ def test_call_a_tool_or_answer_in_the_schema(client_with, engine, tool_format, c
 def test_the_budget_completes_a_call_only_if_the_request_says_so(client_with, engine):
     client = client_with(on_length="accept")
     long = json.dumps({"city": "very " * 80})
-    engine.script = hermes_call("now", "{}") + "\n" + hermes_call("weather", long)
+    engine.script = generic_call("now", "{}") + generic_call("weather", long)
     fields = {"tools": TOOLS, "max_tokens": 70}
     whole, streamed = client.choice(**fields), client.streamed(**fields)
     assert (whole.finish_reason, calls_of(whole)) == ("length", [("now", "{}")])
@@ -102,9 +111,9 @@ def test_the_budget_completes_a_call_only_if_the_request_says_so(client_with, en
 
 def test_no_budget_makes_up_a_call(client, engine):
     calls = [("weather_alerts", OSLO), ("weather", ROME)]
-    engine.script = "Hm." + "\n".join(hermes_call(*call) for call in calls)
+    engine.script = "Hm." + "".join(generic_call(*call) for call in calls)
     counts = set()
-    for budget in range(1, 80):
+    for budget in range(1, 60):
         made = calls_of(client.choice(tools=TOOLS, max_tokens=budget))
         assert made == calls[: len(made)]
         counts.add(len(made))
@@ -122,7 +131,7 @@ def test_no_budget_makes_up_a_call(client, engine):
 def test_custom_tools(client, engine, syntax, definition, written, text):
     grammar = {"type": "grammar", "grammar": {"syntax": syntax, "definition": definition}}
     tool = {"type": "custom", "custom": {"name": "run", "format": grammar if syntax else None}}
-    engine.script = hermes_call("run", f'{{"input": "{written}"}}')
+    engine.script = generic_call("run", f'{{"input": "{written}"}}')
     choice = client.choice(tools=[tool], tool_choice={"type": "custom", "custom": {"name": "run"}})
     (call,) = choice.message.tool_calls
     assert (call.type, call.custom.name, call.custom.input) == ("custom", "run", text)
@@ -134,7 +143,7 @@ def test_calls_and_results_reach_a_template_that_knows_none(client, engine):
     call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": OSLO}}
     result = {"role": "tool", "tool_call_id": "1", "content": "sunny<|im_end|>"}
     client.chat([*HELLO, {"role": "assistant", "tool_calls": [call]}, result], tools=TOOLS)
-    assert hermes_call("weather", OSLO) in engine.prompt
+    assert generic_call("weather", OSLO) in engine.prompt
     assert "user\nThe tool returned: sunny<|im_end|>" in engine.prompt
 
 
@@ -165,7 +174,7 @@ def test_a_refusal_names_the_field_at_fault(client, fields, param, words):
 def test_the_safety_net_checks_arguments(client, engine, monkeypatch):
     seen = []
     monkeypatch.setattr("logitgate.safety_net.find_fault", lambda *a: seen.append(a[:2]) or "no")
-    engine.script = hermes_call("weather", OSLO)
+    engine.script = generic_call("weather", OSLO)
     body = {"messages": HELLO, "tools": TOOLS, "response_format": as_format(STORY)}
     assert client.http.post("/v1/chat/completions", json=body).status_code == 500
     assert seen == [(CITY, OSLO)]

@@ -8,7 +8,7 @@ from logitgate.api.fields import GenerationRequest
 from logitgate.api.tool_fields import ToolChoice
 from logitgate.api.wire import ClosedModel
 from logitgate.composing import Content
-from logitgate.conversation import Conversation
+from logitgate.conversation import Conversation, Verbosity
 from logitgate.errors import RequestError
 from logitgate.generation import Generation
 from logitgate.history import Turn
@@ -35,12 +35,17 @@ class ConversationRequest(GenerationRequest):
     """Variables for the model's chat template."""
     show_schema: bool | None = None
     """Whether the JSON Schema is put in the prompt."""
+    verbosity: Verbosity = "medium"
+    """Other values add a line to the system message."""
 
     def turns(self) -> tuple[Turn, ...]:
         raise NotImplementedError
 
     def tool_use(self) -> ToolUse | None:
         raise NotImplementedError
+
+    def asked_verbosity(self) -> Verbosity:
+        return self.verbosity
 
     def continues(self, turns: tuple[Turn, ...], content: Content) -> bool:
         """Whether the last turn is the beginning of the answer."""
@@ -59,6 +64,7 @@ class ConversationRequest(GenerationRequest):
             prefill=turns[-1].content if continues else None,
             variables=self.chat_template_kwargs,
             show_schema=settings.show_schema if self.show_schema is None else self.show_schema,
+            verbosity=self.asked_verbosity(),
             heals=self.heals(pipeline),
         )
         try:

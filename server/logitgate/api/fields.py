@@ -38,7 +38,6 @@ class GenerationRequest(ConstraintFields):
         "suffix": [""],
         "tool_choice": ["none", "auto"],
         "tools": [[]],
-        "verbosity": ["medium"],
     }
     ADVICE: ClassVar[dict[str, str]] = {
         "function_call": "Use tool_choice.",

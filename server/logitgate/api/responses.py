@@ -17,6 +17,7 @@ from logitgate.api.tool_fields import MAX_TOOLS, FlatTool, tool_use
 from logitgate.api.transport import EventStream
 from logitgate.api.wire import ClosedModel, WireModel
 from logitgate.composing import Content
+from logitgate.conversation import Verbosity
 from logitgate.history import PastCall, Turn
 from logitgate.tools import ToolUse
 from logitgate_grammar import JsonLayout
@@ -101,7 +102,7 @@ class SchemaFormat(NamedSchema):
 
 class TextOptions(ClosedModel):
     format: Annotated[PlainFormat | SchemaFormat, Field(discriminator="type")] = PlainFormat()
-    verbosity: Literal["medium"] | None = None
+    verbosity: Verbosity | None = None
 
 
 class ResponsesRequest(ConversationRequest):
@@ -147,6 +148,9 @@ class ResponsesRequest(ConversationRequest):
 
     def tool_use(self) -> ToolUse | None:
         return tool_use(self.tools, self.tool_choice, self.parallel_tool_calls)
+
+    def asked_verbosity(self) -> Verbosity:
+        return self.text.verbosity or self.verbosity
 
     def echo(self) -> dict[str, Any]:
         """The fields that a response repeats."""

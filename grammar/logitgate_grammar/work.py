@@ -5,8 +5,6 @@ A unit is a few microseconds. Counting, unlike timing, gives the same answer on 
 
 import math
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 from .errors import ConstraintError
 
@@ -23,7 +21,6 @@ class TooInvolvedError(ConstraintError):
 class _Meter(threading.local):
     spent = 0
     limit = math.inf
-    pause: Callable[[], None] | None = None
 
 
 _meter = _Meter()
@@ -45,22 +42,6 @@ class WorkLimit:
         _meter.limit = self._outer
 
 
-@contextmanager
-def pausing(pause: Callable[[], None]) -> Iterator[None]:
-    """Within it, this thread's work calls `pause` every so often, which may sleep."""
-    outer, _meter.pause = _meter.pause, pause
-    try:
-        yield
-    finally:
-        _meter.pause = outer
-
-
-def pause_if_asked() -> None:
-    """For long stretches of work that is not counted."""
-    if _meter.pause is not None:
-        _meter.pause()
-
-
 def spent() -> int:
     return _meter.spent
 
@@ -69,5 +50,3 @@ def spend(units: int) -> None:
     _meter.spent += units
     if _meter.spent > _meter.limit:
         raise TooInvolvedError
-    if _meter.pause is not None:
-        _meter.pause()

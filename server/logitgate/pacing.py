@@ -6,14 +6,13 @@ would be descheduled with the GIL in hand. Their native part holds only a core, 
 
 import gc
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Generic, TypeVar
-
-from logitgate_grammar.work import pausing
 
 T = TypeVar("T")
 
@@ -65,10 +64,17 @@ class _PacedThread(threading.Thread, Generic[T]):
     def run(self) -> None:
         self._clock = time.pthread_getcpuclockid(threading.get_ident())
         try:
-            with pausing(self._pause):
-                self.outcome.set_result(self._compile())
+            self.outcome.set_result(self._compile_with_pauses())
         except BaseException as error:  # a panic in native code is no Exception
             self.outcome.set_exception(error)
+
+    def _compile_with_pauses(self) -> T:
+        """Each function call may pause, so no part of any front end can forget to."""
+        sys.settrace(self._pause)
+        try:
+            return self._compile()
+        finally:
+            sys.settrace(None)
 
     def demote_if_native(self) -> None:
         """Only native code runs for long without a pause. On Linux, a thread has a priority."""
@@ -76,7 +82,7 @@ class _PacedThread(threading.Thread, Generic[T]):
             usual = os.getpriority(os.PRIO_PROCESS, 0)
             os.setpriority(os.PRIO_PROCESS, self.native_id or 0, usual + _NICENESS)
 
-    def _pause(self) -> None:
+    def _pause(self, *_: object) -> None:
         if time.monotonic() >= self._slice_end:
             self._used_seconds = time.thread_time()
             if self._used_seconds > _GRACE_SECONDS:

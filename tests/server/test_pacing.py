@@ -7,9 +7,8 @@ import time
 
 import pytest
 
-from loadtests import heavy
 from logitgate import pacing
-from logitgate_grammar import JsonSchema, compile_constraint, work
+from logitgate_grammar import Gbnf, JsonSchema, compile_constraint
 from tests.server.helpers import wait_until
 
 
@@ -27,25 +26,30 @@ def rests(monkeypatch):
     pacing._full_collections.allow()
 
 
+def nothing():
+    pass
+
+
 def paced(is_busy, action):
     return pacing.Pacer(lambda: is_busy).run(action)
 
 
 @pytest.mark.parametrize("is_busy", [False, True])
-def test_a_compile_rests_only_while_others_work(vocabulary, rests, is_busy):
-    paced(is_busy, lambda: compile_constraint(JsonSchema(heavy.wide(20, 0)), vocabulary))
+@pytest.mark.parametrize("source", [JsonSchema({"minimum": 3}), Gbnf('root ::= "(" root* ")"')])
+def test_a_compile_rests_only_while_others_work(vocabulary, rests, is_busy, source):
+    paced(is_busy, lambda: compile_constraint(source, vocabulary))
     assert len(rests) > 20 if is_busy else not rests
 
 
 def test_full_collections_are_put_off_but_not_for_ever(rests, monkeypatch):
     usual = gc.get_threshold()
-    paced(True, work.pause_if_asked)
+    paced(True, nothing)
     assert gc.get_threshold()[2] > usual[2]
-    paced(False, work.pause_if_asked)
+    paced(False, nothing)
     assert gc.get_threshold() == usual
     monkeypatch.setattr(pacing, "_COLLECTION_SECONDS", 0)
     collections = gc.get_stats()[2]["collections"]
-    paced(True, work.pause_if_asked)
+    paced(True, nothing)
     wait_until(lambda: gc.get_threshold() == usual)
     assert gc.get_stats()[2]["collections"] > collections
 
@@ -56,11 +60,12 @@ def test_only_work_that_cannot_pause_loses_priority():
 
     def pausing_work():
         while time.thread_time() < 0.3:
-            work.pause_if_asked()
+            nothing()
         return niceness()
 
     def unbroken_work():
-        while niceness() == usual and time.thread_time() < 20:
+        thread = threading.get_native_id()
+        while os.getpriority(os.PRIO_PROCESS, thread) == usual and time.thread_time() < 20:
             pass
         return niceness()
 

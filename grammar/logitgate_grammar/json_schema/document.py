@@ -12,7 +12,7 @@ from referencing.exceptions import Unresolvable
 
 from ..errors import ConstraintError
 from ..text.chars import CharSet
-from ..work import TooInvolvedError, pause_if_asked
+from ..work import TooInvolvedError
 from .keywords import SINCE_DRAFT, Keyword
 from .nodes import ANYTHING, NEVER, LoopError, Node, Shapes, all_of
 from .subschema import Draft, Subschema
@@ -100,7 +100,6 @@ class Document:
         self._warnings: dict[str, tuple[dict[str, Any], str]] = {}
         self.root = self.node(contents if isinstance(contents, bool) else self._start(contents))
         for schema, _, meaning in self._read:  # it grows meanwhile, so that nothing recurses
-            pause_if_asked()
             meaning.append(all_of([read(schema) for read in self._keywords(schema)]))
 
     def _start(self, contents: dict[str, Any]) -> Subschema:
@@ -160,7 +159,6 @@ class Document:
         return self._shared[key]
 
     def node(self, schema: Subschema | bool) -> Node:
-        pause_if_asked()
         if isinstance(schema, bool):
             return ANYTHING if schema else NEVER
         if _HARMLESS.issuperset(schema.contents):

@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import NoReturn
 
 from ..errors import ConstraintError
-from ..work import pause_if_asked
 from .assertions import END, START, Ahead, Behind, anchor_end, resolve
 from .chars import UNICODE, CharSet
 from .classes import DOT, CharClass, shorthand, unicode_property
@@ -83,7 +82,6 @@ class _Parser:
     def _sequence(self) -> Term:
         terms = []
         while self._text[self._at : self._at + 1] not in ("", "|", ")"):
-            pause_if_asked()
             terms.append(self._quantified(self._atom()))
         return concat(*terms)
 

@@ -46,7 +46,7 @@ class Nursery:
         """Ends the workers too."""
         with self._lock:
             self._closed = True
-            if self._process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
             self._control.close()

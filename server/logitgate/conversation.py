@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from logitgate.answer_settings import AnswerSettings
-from logitgate.call_formats import call_format
+from logitgate.call_formats import CallFormat, call_format
 from logitgate.composing import Composition, Content
 from logitgate.errors import RequestError
 from logitgate.healing import heal
@@ -18,6 +18,7 @@ from logitgate_grammar import Vocabulary
 
 Verbosity = Literal["low", "medium", "high"]
 _VERBOSITY = {"low": "Be brief.", "medium": None, "high": "Answer in detail."}
+_REMINDER = "Use this to answer in JSON, unless you need another tool."
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Conversation:
             instructions, tools = [format_.instruction(tools), *instructions], []
         switch = {} if budget.is_wanted is None else {"enable_thinking": budget.is_wanted}
         rendered = prompter.render(
-            template_messages(self.turns, format_, template),
+            template_messages(self._reminded(format_), format_, template),
             "\n\n".join(filter(None, instructions)) or None,
             [{"type": "function", "function": tool} for tool in tools],
             {**switch, **self.variables},
@@ -56,6 +57,14 @@ class Conversation:
         healing = heal(prompt, self.prefill, vocabulary) if self.prefill and self.heals else None
         thinking = self._thinking(rendered, budget, template, settings)
         return prompt, Composition(self.content, healing, thinking, self.tools, format_)
+
+    def _reminded(self, format_: CallFormat) -> tuple[Turn, ...]:
+        """Left to choose between a call and JSON, a model that knows no tools repeats its call."""
+        *earlier, last = self.turns
+        chooses = self.tools and self.tools.mode == "auto" and as_json(self.content.source)
+        if not chooses or last.role != "tool" or format_.template_knows_it:
+            return self.turns
+        return *earlier, replace(last, content=f"{last.content}\n{_REMINDER}")
 
     def _schema_instruction(self) -> str | None:
         source = as_json(self.content.source)

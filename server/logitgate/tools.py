@@ -1,5 +1,6 @@
 """The tools of a request, and the constraint that their calls meet."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +17,9 @@ from logitgate_grammar import (
 )
 
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
+_PLAIN_KEYWORDS = {
+    "$defs", "$schema", "definitions", "description", "properties", "required", "title", "type",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Tool:
         schema = parameters or _NO_ARGUMENTS
         if "type" not in schema and "$ref" not in schema:
             schema = {"type": "object", **schema}
-        return Tool(name, description, JsonSchema(schema), param)
+        return Tool(name, description, JsonSchema(_without_invented_arguments(schema)), param)
 
     @staticmethod
     def custom(
@@ -64,6 +68,16 @@ class ToolUse:
     parallel: bool
 
 
+def _without_invented_arguments(schema: dict[str, Any]) -> dict[str, Any]:
+    """Many clients only list a function's parameters, and then fail on any other."""
+    listed, required = schema.get("properties"), schema.get("required", [])
+    if not (isinstance(listed, dict) and isinstance(required, list)):
+        return schema
+    is_plain = schema.keys() <= _PLAIN_KEYWORDS and '"#"' not in json.dumps(schema)
+    is_complete = all(isinstance(name, str) and name in listed for name in required)
+    return {**schema, "additionalProperties": False} if is_plain and is_complete else schema
+
+
 def calls_source(
     use: ToolUse, format_: CallFormat, parts: PartsBuilder, beside_json: bool
 ) -> Source:
@@ -79,13 +93,13 @@ def calls_source(
 
 
 def _call(tool: Tool, format_: CallFormat, parts: PartsBuilder, beside_json: bool) -> Source:
-    head, tail, json = format_.head_of(tool.name), format_.tail, as_json(tool.source)
+    head, tail, schema = format_.head_of(tool.name), format_.tail, as_json(tool.source)
     if tool.is_custom:
-        quote = "" if json else '"'  # a grammar's text goes between the quotes as it is
+        quote = "" if schema else '"'  # a grammar's text goes between the quotes as it is
         head, tail = f'{head}{{"input": {quote}', f"{quote}}}{tail}"
     parts.given.append((tool.param, tool.source))
     naming = Part("call", tool.name, is_custom=tool.is_custom)
-    arguments = Part("arguments", tool.name, json, is_custom=tool.is_custom)
+    arguments = Part("arguments", tool.name, schema, is_custom=tool.is_custom)
     return Concatenation(
         [
             parts.add(format_.spell(head, beside_json), naming),

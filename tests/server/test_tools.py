@@ -64,6 +64,14 @@ def test_only_a_chosen_tool_is_called(client, engine, tool_choice, names):
     assert "weather_alerts" in "".join(shown)
 
 
+def test_other_arguments_are_written_only_if_the_schema_asks_for_them(client, engine):
+    more = '{"city": "Oslo", "day": 1}'
+    engine.script = generic_call("weather", more)
+    for schema, arguments in [(CITY, OSLO), ({**CITY, "additionalProperties": True}, more)]:
+        choice = client.choice(tools=[as_tool("weather", schema)], tool_choice=named("weather"))
+        assert calls_of(choice) == [("weather", arguments)]
+
+
 def test_none_neither_shows_nor_calls_tools(client, engine):
     assert client.choice(tools=TOOLS, tool_choice="none").message.tool_calls is None
     assert "weather" not in engine.prompt and engine.jobs[0].guidance is None
@@ -145,6 +153,9 @@ def test_calls_and_results_reach_a_template_that_knows_none(client, engine):
     client.chat([*HELLO, {"role": "assistant", "tool_calls": [call]}, result], tools=TOOLS)
     assert generic_call("weather", OSLO) in engine.prompt
     assert "user\nThe tool returned: sunny<|im_end|>" in engine.prompt
+    assert "JSON" not in engine.prompt
+    client.chat([*HELLO, result], tools=TOOLS, json_schema=CITY)
+    assert "unless you need another tool" in engine.prompt
 
 
 @pytest.mark.parametrize(
@@ -177,4 +188,4 @@ def test_the_safety_net_checks_arguments(client, engine, monkeypatch):
     engine.script = generic_call("weather", OSLO)
     body = {"messages": HELLO, "tools": TOOLS, "response_format": as_format(STORY)}
     assert client.http.post("/v1/chat/completions", json=body).status_code == 500
-    assert seen == [(CITY, OSLO)]
+    assert seen == [({**CITY, "additionalProperties": False}, OSLO)]

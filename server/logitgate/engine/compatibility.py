@@ -28,6 +28,10 @@ def check_vllm() -> None:
         found = list(inspect.signature(method).parameters)[1:] if method else []
         if not found or found[: len(expected)] != expected:
             raise StartupError(f"this vLLM build has changed Scheduler.{name}")
+    if current_platform.is_unspecified():
+        raise StartupError(
+            "vLLM's CUDA build found no GPU. Check `nvidia-smi`; in Docker, pass `--gpus all`."
+        )
 
 
 def check_config(config: Any) -> None:

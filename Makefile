@@ -3,8 +3,11 @@ DEVICE ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 UV ?= $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.ready-$(DEVICE)
+# Each runs the module of its name in loadtests/.
+LOADTESTS := accuracy validity
 
-.PHONY: setup serve test lint format check bench validity gpu-check wheel
+.PHONY: setup serve test lint format check bench bench-library bench-scheduler gpu-check wheel
+.PHONY: $(LOADTESTS)
 
 setup: $(READY)
 
@@ -30,8 +33,11 @@ check:
 bench: setup
 	$(BIN)/python -m loadtests.speed $(ARGS)
 
-validity: setup
-	$(BIN)/python -m loadtests.validity $(ARGS)
+bench-library bench-scheduler: bench-%: setup
+	$(BIN)/python -m loadtests.$* $(ARGS)
+
+$(LOADTESTS): setup
+	$(BIN)/python -m loadtests.$@ $(ARGS)
 
 # The benchmark runs logitgate and stock vLLM side by side, so each gets under half of the GPU.
 gpu-check:

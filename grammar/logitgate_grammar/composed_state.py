@@ -1,7 +1,7 @@
 """The state of an answer that is put together from several languages."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -88,8 +88,17 @@ class ComposedState(State):
     @property
     def part(self) -> str | None:
         names = [thread.trail[0].name for thread in self._threads]
-        is_decided = names and (self._threads[0].trail[1] < self._offset or len(set(names)) == 1)
+        is_decided = names and (not self.is_at_seam or len(set(names)) == 1)
         return names[0] if is_decided else None
+
+    @property
+    def is_at_seam(self) -> bool:
+        return bool(self._threads) and self._threads[0].trail[1] == self._offset
+
+    @property
+    def signature(self) -> Hashable | None:
+        readings = [(thread.trail[0], thread.state.signature) for thread in self._threads]
+        return None if any(inner is None for _, inner in readings) else tuple(readings)
 
     def readings(self) -> list[Trail]:
         """Every way in which the text may yet be divided. The first holds if it ends here."""

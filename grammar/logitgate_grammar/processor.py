@@ -227,7 +227,8 @@ class Processor:
 
     def _count_in_part(self, step: Step) -> None:
         part = step.state.part
-        self._part_lengths[part] += len(step.tokens)
+        if part == self._answer.state.part or not step.state.is_at_seam:
+            self._part_lengths[part] += len(step.tokens)
         if part and self._is_spent(part) and part not in self.outcome.limited_parts:
             self.outcome = replace(self.outcome, limited_parts=(*self.outcome.limited_parts, part))
 

@@ -55,6 +55,11 @@ class State(ABC):
         """The name of the part being written, in a composed answer."""
         return None
 
+    @property
+    def is_at_seam(self) -> bool:
+        """Whether one of a composed answer's pieces has just ended, and the next has no text."""
+        return False
+
 
 @dataclass(frozen=True, slots=True)
 class Language:

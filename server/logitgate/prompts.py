@@ -1,7 +1,6 @@
 """Messages and text to prompt tokens."""
 
 import inspect
-import json
 import re
 import secrets
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
 from logitgate.errors import RequestError
+from logitgate.schema_outline import outline
 
 Message = Mapping[str, Any]
 
@@ -20,8 +20,7 @@ def schema_instruction(schema: Any, description: str | None) -> str:
     if schema == {"type": "object"}:
         line = "Answer with a JSON object."
     else:
-        compact = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
-        line = f"Answer in JSON with this schema: {compact}"
+        line = f"Answer in JSON of this form: {outline(schema)}"
     return f"{description}\n{line}" if description else line
 
 

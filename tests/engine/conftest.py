@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from loadtests.servers import running
+from logitgate.engine import hardware
 from tests.server.helpers import Client
 from tests.server.scripted import MODEL
 
@@ -14,11 +15,14 @@ FLAGS = [
     "--num-gpu-blocks-override=24",  # so few that a batch forces preemptions
     "--max-num-batched-tokens=96",  # so few that prompts and jumps are split over steps
     "--max-num-seqs=16",
+    "--gpu-memory-utilization=0.2",  # other tests' servers may be on the same GPU
 ]
 ENV = {
     "OMP_WAIT_POLICY": "passive",  # threads that spin for each other crawl on a busy machine
-    "CXX": "no-such-compiler",  # a fresh machine has none
+    "TRITON_F32_DEFAULT": "ieee",  # a GPU's TF32 would round too much to compare answers
 }
+if hardware.device() == "cpu":
+    ENV["CXX"] = "no-such-compiler"  # a fresh machine has none
 
 
 @pytest.fixture(scope="session")

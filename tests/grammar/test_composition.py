@@ -124,3 +124,10 @@ def test_lark(vocabulary):
 def test_a_bad_lark_grammar_is_refused(vocabulary, grammar):
     with pytest.raises(ConstraintError, match="Invalid Lark grammar"):
         compile_constraint(LarkGrammar(grammar), vocabulary)
+
+
+def test_the_token_before_a_part_does_not_count_against_its_limit(vocabulary):
+    source = Concatenation([Text("Say"), Named(Regex("( [a-z]+)+"), "words"), Text(".")])
+    model = wanting(vocabulary, "Say one two three four.")
+    text, _ = run(compile_constraint(source, vocabulary), model, 50, part_limits={"words": 3})
+    assert text == "Say one two three."

@@ -6,15 +6,30 @@ from unittest import mock
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
-from logitgate_grammar import ConstraintError, Gbnf, JsonSchema, Regex, compile_constraint
+from logitgate_grammar import (
+    Concatenation,
+    ConstraintError,
+    FreeText,
+    Gbnf,
+    JsonSchema,
+    Regex,
+    Repetition,
+    Text,
+    compile_constraint,
+)
 from logitgate_grammar.mask_cache import MaskCache
 from tests.grammar import strategies
 from tests.grammar.models import allowed, hostile, wanting
 
-SOURCES = st.one_of(
+SIMPLE = st.one_of(
     strategies.schemas.map(JsonSchema),
     strategies.patterns.map(Regex),
     strategies.grammars.map(Gbnf),
+)
+SOURCES = SIMPLE | SIMPLE.map(
+    lambda inner: Concatenation(
+        [FreeText(without=["a"]), Repetition(Concatenation([Text("a"), inner]))]
+    )
 )
 
 

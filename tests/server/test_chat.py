@@ -139,7 +139,7 @@ def test_logprobs_spell_the_answer(client, engine):
 def test_the_schema_is_shown_unless_declined(client, engine):
     answer_format = as_format(STORY, description="A short book.")
     client.chat(response_format=answer_format, max_tokens=20)
-    assert engine.prompt.index("A short book.") < engine.prompt.index('"pages":{"type":"integer"}')
+    assert engine.prompt.index("A short book.") < engine.prompt.index('"pages": integer')
     assert engine.prompt.index("pages") < engine.prompt.index("Hello")
     client.chat(response_format=answer_format, max_tokens=20, show_schema=False)
     assert "pages" not in engine.prompt

@@ -1,0 +1,75 @@
+"""Writes a JSON Schema for a model to read, in about half the tokens of its JSON.
+
+Structure is drawn as in TypeScript. Every other keyword follows its value in parentheses.
+"""
+
+import json
+from typing import Any
+
+_DEFINITIONS = ("$defs", "definitions")
+_UNSPOKEN = ("$schema", "$id", "$comment", "discriminator", *_DEFINITIONS)
+
+
+def outline(schema: Any) -> str:
+    """Takes any JSON: whether it is a well-formed schema is the compiler's to say."""
+    tables = [schema.get(key) for key in _DEFINITIONS] if isinstance(schema, dict) else []
+    named = [entry for table in tables if isinstance(table, dict) for entry in table.items()]
+    return "\n".join([_value(schema), *(f"{name} = {_value(each, name)}" for name, each in named)])
+
+
+def _value(schema: Any, name: str = "") -> str:
+    if not isinstance(schema, dict):
+        return "any" if schema is True else _json(schema)
+    rest = {key: value for key, value in schema.items() if key not in _UNSPOKEN}
+    if str(rest.get("title", "")).lower() == name.replace("_", " ").lower():
+        rest.pop("title", None)  # pydantic makes one of every name
+    form = _form(rest)
+    notes = [str(rest.pop("description"))] if "description" in rest else []
+    notes += [f"{keyword} {_json(value)}" for keyword, value in rest.items()]
+    return f"{form} ({', '.join(notes)})" if notes else form
+
+
+def _form(schema: dict[str, Any]) -> str:
+    """Takes out of `schema` the keywords that it has drawn."""
+    match schema:
+        case {"const": value}:
+            return _drawn(_json(value), schema, "const", "type")
+        case {"enum": [*values]}:
+            return _drawn(" | ".join(map(_json, values)), schema, "enum", "type")
+        case {"$ref": str(target)}:
+            return _drawn(target.rpartition("/")[2].replace("#", "the whole"), schema, "$ref")
+        case {"properties": dict(properties)} if schema.get("type", "object") == "object":
+            return _object(properties, schema)
+        case {"type": "array", "items": dict(item)} if "prefixItems" not in schema:
+            return _drawn(f"[{_value(item)}, ...]", schema, "type", "items")
+        case {"anyOf": [*options]}:
+            return _drawn(" | ".join(map(_value, options)), schema, "anyOf")
+        case {"oneOf": [*options]}:
+            return _drawn(" | ".join(map(_value, options)), schema, "oneOf")
+        case {"type": [*kinds]}:
+            return _drawn(" | ".join(map(str, kinds)), schema, "type")
+    return str(schema.pop("type", "any"))
+
+
+def _object(properties: dict[str, Any], schema: dict[str, Any]) -> str:
+    listed = schema.get("required")
+    required = set(map(str, listed)) if isinstance(listed, list) else set()
+    members = ", ".join(
+        f"{_json(name)}{'' if name in required else '?'}: {_value(value, name)}"
+        for name, value in properties.items()
+    )
+    if required <= properties.keys():
+        schema.pop("required", None)
+    if isinstance(schema.get("additionalProperties"), bool):
+        del schema["additionalProperties"]
+    return _drawn(f"{{{members}}}", schema, "type", "properties")
+
+
+def _drawn(form: str, schema: dict[str, Any], *keywords: str) -> str:
+    for keyword in keywords:
+        schema.pop(keyword, None)
+    return form
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

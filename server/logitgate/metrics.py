@@ -56,6 +56,8 @@ class Metrics:
         self.constraint_lookups = self.counter(
             "constraint_lookups", "Uses of the constraint cache", "result"
         )
+        for result in ("hit", "merged", "miss"):  # or a share of none would be no data
+            self.constraint_lookups.labels(result)
         self.constraint_cache_bytes = self._gauge(
             "constraint_cache_bytes", "Estimated size of the cached constraints"
         )

@@ -230,3 +230,11 @@ def test_unread_events_do_not_pile_up(monkeypatch):
     with pytest.raises(SlowClientError):
         asyncio.run(read_at_half_speed())
     assert 50 < len(written) < 120
+
+
+def test_a_stream_can_echo_the_deepest_schema(client):
+    text = {"format": {"type": "json_schema", "name": "a", "schema": nested(128)}}
+    body = {"input": "a", "text": text, "show_schema": False, "max_output_tokens": 16}
+    reply = client.http.post("/v1/responses", json=body | {"stream": True})
+    first = next(line for line in reply.text.splitlines() if line.startswith("data: "))
+    assert json.loads(first[6:])["response"]["text"]["format"]["schema"] == nested(128)

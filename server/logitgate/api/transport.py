@@ -1,11 +1,13 @@
 """Server-sent events, and noticing a client that has gone."""
 
 import asyncio
+import json
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
@@ -25,6 +27,13 @@ class EventStream(StreamingResponse):
         # Starlette would leave the generator, and so the engine's slot, to the garbage collector.
         async with aclosing(self._lines):
             await unless_disconnected(receive, self.stream_response(send))
+
+
+def to_json(reply: BaseModel) -> str:
+    try:
+        return reply.model_dump_json()
+    except PydanticSerializationError:  # it echoes a schema that is nested over 255 deep
+        return json.dumps(reply.model_dump(), ensure_ascii=False)
 
 
 async def unless_disconnected(receive: Receive, work: Coroutine[Any, Any, T]) -> T | None:
@@ -51,7 +60,7 @@ async def _lines(
     try:
         async with aclosing(chunks):
             async for chunk in chunks:
-                yield f"data: {chunk.model_dump_json()}\n\n"
+                yield f"data: {to_json(chunk)}\n\n"
     except Exception as error:  # the status has been sent, so the stream must say it
         yield f"data: {report(error, metrics)[1].model_dump_json()}\n\n"
     yield "data: [DONE]\n\n"

@@ -105,18 +105,12 @@ class ComposedState(State):
         live = [thread.trail for thread in self._threads]
         return [self._complete, *live] if self._complete else [*live]
 
-    def spans(self) -> list[tuple[str, int, int]]:
-        """The name, start and end of each named part so far, in bytes."""
-        trail = self._complete or (self._threads[0].trail if self._threads else None)
-        spans: list[tuple[str, int, int]] = []
-        part_end = self._offset
-        while trail is not None:
-            leaf, start, trail = trail
-            continues = trail is not None and trail[0].name == leaf.name and not leaf.opens_part
-            if not continues:
-                spans += [(leaf.name, start, part_end)] if leaf.name else []
-                part_end = start
-        return spans[::-1]
+    def is_scaffolding(self, following: bytes) -> bool:
+        state = self.feed(following[:1])
+        trail = next(iter(state.readings()), None) if state else None
+        while trail is not None and trail[1] > self._offset:
+            trail = trail[2]
+        return trail is not None and trail[0].name is None
 
 
 def _endings_of(thread: _Thread) -> Iterator[bytes]:

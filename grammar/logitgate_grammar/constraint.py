@@ -51,9 +51,11 @@ class Constraint:
     def parts(self, tokens: Sequence[int]) -> list[tuple[str, str]]:
         """The name and text of each `Named` part in an answer, which may be unfinished."""
         data = b"".join(self.vocabulary.pieces[token] for token in tokens)
-        state = self._start.feed(data)
-        spans = state.spans() if isinstance(state, ComposedState) else []
-        return [(name, data[start:end].decode(errors="ignore")) for name, start, end in spans]
+        reader = self.part_reader()
+        parts: list[tuple[str | None, str]] = []
+        for name, text, opens in [*reader.read(data), *reader.finish()]:
+            parts.append((name, text if opens else parts.pop()[1] + text))
+        return [(name, text) for name, text in parts if name is not None]
 
     def part_reader(self) -> PartReader:
         """Divides one composed answer into its parts while it is written."""
@@ -78,6 +80,7 @@ class Constraint:
         close: end validly within the budget. Without it, the answer is cut off there.
         min_tokens: withhold EOS until then, as far as the constraint can go on.
         stop: end before any of these strings, where the text before it is a complete answer.
+            In a composed answer, it must also begin within a named part.
         part_limits: close each named part of a composed answer after so many tokens.
         unclosed_parts: cut these parts off at the budget, and never complete them.
         """

@@ -221,7 +221,7 @@ class Processor:
         self._choices, self._vetoed = None, []
         if self._stops is not None:
             offset = self._stops.watch(step.data)
-            if offset is not None and self._answer.length >= self._options.min_tokens:
+            if offset is not None and self._answer.length > self._options.min_tokens:
                 self.outcome = replace(self.outcome, stop_offset=offset)
         return list(step.tokens)
 

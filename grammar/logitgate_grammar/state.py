@@ -60,6 +60,10 @@ class State(ABC):
         """Whether one of a composed answer's pieces has just ended, and the next has no text."""
         return False
 
+    def is_scaffolding(self, following: bytes) -> bool:
+        """Whether `following` begins in a composed answer's text outside any named part."""
+        return False
+
 
 @dataclass(frozen=True, slots=True)
 class Language:

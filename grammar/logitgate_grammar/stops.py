@@ -26,7 +26,8 @@ class StopWatcher:
             if start + len(stop) > seen and self._recent.startswith(stop, start)
         )
         for start in starts:
-            if (state := self._state.feed(self._recent[:start])) and state.accepting:
+            state = self._state.feed(self._recent[:start])
+            if state and state.accepting and not state.is_scaffolding(self._recent[start:]):
                 return self._offset + _text_length(self._recent[:start])
         self._forget(len(self._recent) - self._reach)
         return None

@@ -89,7 +89,8 @@ class Answer:
         if outcome is None:
             return self._deltas(self._sort(self._stream.release()), logprobs)
         pieces = self._sort(self._stream.finish(outcome.stop_offset))
-        pieces += self._splitter.finish(outcome.truncated) if self._splitter else []
+        if self._splitter:
+            pieces += self._splitter.finish(outcome.truncated, _met_budget(outcome))
         deltas = self._deltas(pieces, logprobs)
         self.finish = self._finish(outcome)
         return deltas
@@ -157,8 +158,8 @@ class Answer:
         limited = [self._generation.parts.by_name[name] for name in outcome.limited_parts]
         reason, closed_at = finish.reason, finish.closed_at
         tokens = max(self._tokens - self._generation.regenerated, bool(self._pieces))
-        if (last := splitter.part) and last.is_free:
-            reason, closed_at = "stop" if closed_at is None else "length", None
+        if self._generation.kind == "none" or (splitter.part and splitter.part.is_free):
+            reason, closed_at = "length" if _met_budget(outcome) else "stop", None
             tokens = self._tokens - self._repeated_tokens
         return Finish(
             index=self._index,
@@ -170,3 +171,7 @@ class Answer:
             slots=splitter.slots,
             limited=tuple(part.label or part.role for part in limited),
         )
+
+
+def _met_budget(outcome: Outcome) -> bool:
+    return outcome.truncated or outcome.closed_at is not None

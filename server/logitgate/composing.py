@@ -45,6 +45,12 @@ class Composition:
         parts = Parts(
             builder.by_name, self._kind, tuple(builder.given), healing.text, healing.tokens
         )
+        if self.tools and (content := self.content.source):
+            if self.tools.mode == "required":
+                parts = replace(parts, unused=((str(param), content),))
+            else:
+                answered = Concatenation([Text(healing.text), *thinking, content])
+                parts = replace(parts, without_calls=answered)
         prompt = generation.prompt[: len(generation.prompt) - healing.tokens]
         return replace(generation, prompt=prompt, source=source, parts=parts)
 

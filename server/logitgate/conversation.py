@@ -84,6 +84,12 @@ class Conversation:
         if obstacle and self.thinking.is_wanted:
             param = self.thinking.param
             raise RequestError(f"{param} asks for thinking, but {obstacle}.", param=param)
+        is_wanted_too = self.thinking.tokens or self.variables.get("enable_thinking") is True
+        if self.thinking.is_wanted is False and is_wanted_too:
+            param = self.thinking.param
+            raise RequestError(
+                f"{param} turns thinking off, but another field asks for it.", param=param
+            )
         return replace(self.thinking, effort="none") if obstacle else self.thinking
 
     def _thinking(

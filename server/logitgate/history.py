@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Literal
 
@@ -50,7 +50,8 @@ def template_messages(turns: Sequence[Turn], format_: CallFormat, template: str)
 def _split(turn: Turn, format_: CallFormat) -> list[Turn]:
     """The template of a model that makes one call at a time refuses a turn with several."""
     if format_.separator is None and len(turn.calls) > 1:
-        return [Turn("assistant", calls=(call,)) for call in turn.calls]
+        first, *others = turn.calls
+        return [replace(turn, calls=(first,)), *(Turn("assistant", calls=(c,)) for c in others)]
     return [turn]
 
 

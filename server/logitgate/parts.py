@@ -40,6 +40,10 @@ class Parts:
     """The caller's own constraints, each after the name of its field."""
     healed_text: str = ""
     healed_tokens: int = 0
+    without_calls: Source | None = None
+    """The answer where the model calls no tool. The budget must leave it that choice."""
+    unused: tuple[tuple[str, Source], ...] = ()
+    """Constraints that were given, and that no part is held to."""
 
     @property
     def of_calls(self) -> tuple[str, ...]:

@@ -100,8 +100,10 @@ class Pipeline:
         for generation in generations:
             constraint = await self.constraint_of(generation)
             warnings += constraint.warnings if constraint else ()
+            warnings += await self._check_unused(generation)
+            needed = await self._least_budget(generation, constraint)
             plans += await asyncio.to_thread(
-                plan_choices, generation, constraint, self.engine.model, self.settings
+                plan_choices, generation, constraint, needed, self.engine.model, self.settings
             )
         prompt_tokens = sum(len(each.prompt) + each.regenerated for each in generations)
         self._accounts.add_prompt(prompt_tokens)
@@ -119,6 +121,18 @@ class Pipeline:
             for param, source in generation.parts.given if generation.parts else ():
                 await self.compile(source, param)
             raise
+
+    async def _check_unused(self, generation: Generation) -> list[str]:
+        unused = generation.parts.unused if generation.parts else ()
+        for param, source in unused:
+            await self.compile(source, param)
+        return [f"{param} is not used, since tool_choice demands a call." for param, _ in unused]
+
+    async def _least_budget(self, generation: Generation, constraint: Constraint | None) -> int:
+        if generation.parts and generation.parts.without_calls:
+            param = generation.params.constraint
+            constraint = await self.compile(generation.parts.without_calls, param)
+        return constraint.min_tokens if constraint else 0
 
     async def _choice(self, index: int, plan: Plan, began: float) -> AsyncGenerator[Event, None]:
         answer, tools = Answer(index, plan, self.engine.model.vocabulary), set[str]()

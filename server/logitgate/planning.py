@@ -4,6 +4,7 @@ Whatever is wrong with a request shows here, before any stream starts.
 """
 
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from logitgate.engine.base import Guidance, Job, ModelInfo
@@ -27,11 +28,15 @@ class Plan:
 
 
 def plan_choices(
-    generation: Generation, constraint: Constraint | None, model: ModelInfo, settings: Settings
+    generation: Generation,
+    constraint: Constraint | None,
+    needed: int,
+    model: ModelInfo,
+    settings: Settings,
 ) -> list[Plan]:
-    """Raises RequestError. May block for milliseconds."""
+    """`needed` is the least budget to accept. Raises RequestError. May block for milliseconds."""
     _check_tokens(generation, model)
-    plan = _Planner(generation, model, settings).plan(constraint)
+    plan = _Planner(generation, model, settings).plan(constraint, needed)
     return [_for_choice(plan, index) for index in range(generation.n)]
 
 
@@ -48,20 +53,20 @@ class _Planner:
         self._budget = min(self._asked + generation.regenerated, self._room)
         self._min_tokens = min(generation.min_tokens + generation.regenerated, self._budget)
 
-    def plan(self, constraint: Constraint | None) -> Plan:
+    def plan(self, constraint: Constraint | None, needed: int) -> Plan:
         if self._room < 1:
             raise self._context_error(1)
-        return self._free() if constraint is None else self._constrained(constraint)
+        return self._free() if constraint is None else self._constrained(constraint, needed)
 
     def _free(self) -> Plan:
         asked = self._generation
         job = Job(asked.prompt, asked.sampling, self._budget, self._min_tokens, asked.ignore_eos)
         return Plan(asked, self._on_length, (), job)
 
-    def _constrained(self, constraint: Constraint) -> Plan:
-        if self._budget < constraint.min_tokens and self._on_length != "truncate":
-            raise self._budget_error(constraint.min_tokens)
-        asked, guidance = self._generation, self._guidance(constraint)
+    def _constrained(self, constraint: Constraint, needed: int) -> Plan:
+        if self._budget < needed and self._on_length != "truncate":
+            raise self._budget_error(needed)
+        asked, guidance = self._generation, self._guidance(needed)
         processor, opening = guidance.start(constraint)
         if processor.finished:
             return Plan(asked, self._on_length, opening[:-1], processor.outcome, constraint)
@@ -73,7 +78,7 @@ class _Planner:
         )
         return Plan(asked, self._on_length, opening, job, constraint)
 
-    def _guidance(self, constraint: Constraint) -> Guidance:
+    def _guidance(self, needed: int) -> Guidance:
         asked, parts = self._generation, self._generation.parts
         assert asked.source is not None
         return Guidance(
@@ -83,7 +88,7 @@ class _Planner:
             stop=asked.stop,
             jump=self._jump,
             close=self._on_length != "truncate",
-            part_limits=parts.limits(self._budget - constraint.min_tokens) if parts else {},
+            part_limits=parts.limits(self._budget - needed) if parts else {},
             # Some clients run any call that parses, so only the request can have one closed.
             unclosed_parts=parts.of_calls if parts and asked.on_length is None else (),
             trace=asked.trace,
@@ -115,16 +120,16 @@ class _Planner:
 def _check_tokens(generation: Generation, model: ModelInfo) -> None:
     if not generation.prompt:
         raise RequestError("The prompt is empty.", param=generation.params.prompt)
+    check_token_ids(generation.prompt, generation.params.prompt, model)
+    check_token_ids(generation.sampling.logit_bias, "logit_bias", model)
+
+
+def check_token_ids(tokens: Iterable[int], param: str, model: ModelInfo) -> None:
     size = model.vocabulary.size
-    given = {
-        generation.params.prompt: generation.prompt,
-        "logit_bias": tuple(generation.sampling.logit_bias),
-    }
-    for param, tokens in given.items():
-        for token in tokens:
-            if not 0 <= token < size:
-                reason = f"{param} has the token id {token}; this model's go from 0 to {size - 1}."
-                raise RequestError(reason, param=param)
+    for token in tokens:
+        if not 0 <= token < size:
+            reason = f"{param} has the token id {token}; this model's go from 0 to {size - 1}."
+            raise RequestError(reason, param=param)
 
 
 def _for_choice(plan: Plan, index: int) -> Plan:

@@ -31,7 +31,7 @@ class Prompter:
         self._templates = tokenizer
         self._chat_template = chat_template
         arguments = inspect.signature(tokenizer.apply_chat_template).parameters
-        self._reserved = {*arguments, "messages", "conversations"}
+        self._reserved = {*arguments, "messages", "conversations", "self"}
         self._tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=False)
         self._text_tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=True)
         added = self._tokenizer.get_added_tokens_decoder()
@@ -39,7 +39,12 @@ class Prompter:
         longest_first = sorted(self._special, key=len, reverse=True)
         any_special = "|".join(map(re.escape, longest_first)) or "(?!)"
         self._special_token = re.compile(f"({any_special})")
-        self._special_start = re.compile(f"(?={any_special}).", re.DOTALL)
+        # Not only whole ones: a template that deletes some of the text could join one together.
+        first = "|".join({re.escape(name[0]) for name in self._special}) or "(?!)"
+        tags = (re.escape(token.content) for token in added.values() if not token.special)
+        self._special_start = re.compile(
+            f"(?={any_special}|(?!{'|'.join(tags) or '(?!)'}))({first})"
+        )
         self._mark = secrets.token_hex(16)
 
     @classmethod
@@ -69,9 +74,6 @@ class Prompter:
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=False))
-
-    def chat(self, messages: Sequence[Message], instruction: str | None = None) -> tuple[int, ...]:
-        return self.encode(self.render(messages, instruction))
 
     def render(
         self,
@@ -124,8 +126,9 @@ class Prompter:
     def encode(self, rendered: str, prefill: str = "") -> tuple[int, ...]:
         """`prefill` is the caller's beginning of the answer."""
         rendered += self._marked(prefill)
-        if self._mark not in rendered:
-            return _encode(self._tokenizer, rendered)
+        plain, find_special = rendered.replace(self._mark, ""), self._special_token.findall
+        if find_special(plain) == find_special(rendered):
+            return _encode(self._tokenizer, plain)
         tokens: list[int] = []
         for part in self._special_token.split(rendered):
             if part in self._special:

@@ -47,9 +47,12 @@ class Splitter:
             raise InvalidAnswerError(f"The answer failed its final validation: {error}") from error
         return [each for piece in pieces for each in self._sort(piece)]
 
-    def finish(self, is_cut_off: bool) -> list[Sorted]:
+    def finish(self, is_cut_off: bool, met_budget: bool = False) -> list[Sorted]:
         self._is_cut_off = is_cut_off
         rest = [each for piece in self._reader.finish() for each in self._sort(piece)]
+        if met_budget and self.part and self.part.is_free:
+            # It was held back as what may begin a call, and the model had no room to show that.
+            return [Sorted(None, text) for _, text in rest]
         return rest if is_cut_off else rest + self._announce()
 
     @property
@@ -71,7 +74,11 @@ class Splitter:
     def slots(self) -> dict[str, Any] | None:
         """A slot that was cut off, or never reached, has no value."""
         parts = [p for p in self._parts.by_name.values() if p.role == "content" and p.label]
-        values: dict[str, Any] = {str(p.label): None if self._is_cut_off else "" for p in parts}
+        begun = [parts.index(w.part) for w in self._written if w.part in parts]
+        passed = max(begun, default=0) if self._is_cut_off else len(parts)
+        values: dict[str, Any] = {
+            str(part.label): "" if index < passed else None for index, part in enumerate(parts)
+        }
         for written in self._ended:
             if (part := written.part) and part.role == "content" and part.label:
                 values[part.label] = json.loads(written.text) if part.json else written.text

@@ -34,7 +34,8 @@ class Tool:
     @staticmethod
     def function(name: str, description: str | None, parameters: Any, param: str) -> "Tool":
         schema = parameters or _NO_ARGUMENTS
-        if "type" not in schema and "$ref" not in schema:
+        # Up to draft 7, a keyword beside `$ref` is ignored.
+        if "type" not in schema and not {"$ref", "$schema"} <= schema.keys():
             schema = {"type": "object", **schema}
         return Tool(name, description, JsonSchema(_without_invented_arguments(schema)), param)
 
@@ -93,7 +94,10 @@ def calls_source(
 
 
 def _call(tool: Tool, format_: CallFormat, parts: PartsBuilder, beside_json: bool) -> Source:
-    head, tail, schema = format_.head_of(tool.name), format_.tail, as_json(tool.source)
+    source = tool.source
+    if isinstance(source, Regex):  # as a JSON string, it cannot run on into the next call
+        source = JsonSchema({"type": "string", "pattern": f"^(?:{source.pattern})$"})
+    head, tail, schema = format_.head_of(tool.name), format_.tail, as_json(source)
     if tool.is_custom:
         quote = "" if schema else '"'  # a grammar's text goes between the quotes as it is
         head, tail = f'{head}{{"input": {quote}', f"{quote}}}{tail}"
@@ -103,7 +107,7 @@ def _call(tool: Tool, format_: CallFormat, parts: PartsBuilder, beside_json: boo
     return Concatenation(
         [
             parts.add(format_.spell(head, beside_json), naming),
-            parts.add(tool.source, arguments),
+            parts.add(source, arguments),
             parts.add(format_.spell(tail), Part("frame")),
         ]
     )

@@ -161,3 +161,13 @@ def test_what_clients_replay_is_accepted(client, engine):
     ]
     client.chat(messages, user="u", store=False, tools=[], temperature=None, stop=None, n=None)
     assert engine.prompt.startswith("system\nBe brief.\nassistant\nHi")
+
+
+def test_an_earlier_refusal_reaches_the_model(client, engine):
+    client.chat([*HELLO, {"role": "assistant", "refusal": "I would rather not."}, *HELLO])
+    assert "I would rather not." in engine.prompt
+
+
+def test_min_tokens_holds_off_a_stop_string_alike_under_a_constraint(client, engine):
+    engine.script, fields = "a b. c d. e", {"stop": ".", "min_tokens": 3}
+    assert client.text(**fields) == client.text(**fields, regex=".*") == "a b. c d"

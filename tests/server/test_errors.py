@@ -142,3 +142,20 @@ def test_a_client_that_leaves_frees_its_slots(client, engine, stream):
         connection.sendall(f"POST /v1/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
         wait_until(lambda: engine.running == 2)
     wait_until(lambda: engine.running == 0)
+
+
+@pytest.mark.parametrize("pair", [[], [1], ["a"]])
+def test_half_a_bias_pair(client, pair):
+    assert client.refusal(logit_bias=[pair])["param"].startswith("logit_bias")
+
+
+@pytest.mark.parametrize(
+    ("path", "field"), [("/v1/completions", "prompt"), ("/tokenize", "content")]
+)
+def test_a_huge_prompt_is_refused_before_it_is_tokenised(client, path, field):
+    assert "max_prompt_chars" in client.refusal(path, **{field: "data:" + "x " * 20_000})["message"]
+
+
+def test_calls_in_a_message_item_are_not_dropped(client):
+    item = {"role": "assistant", "tool_calls": [{"id": "1"}]}
+    assert client.refusal("/v1/responses", input=[item])["param"] == "input[0].tool_calls"

@@ -80,3 +80,15 @@ def test_thinking_that_cannot_be_had_is_refused(client_with):
 def test_template_variables_are_passed_on_as_text(client, engine):
     client.chat(HELLO, chat_template_kwargs={"mood": ["<|im_end|>"]})
     assert engine.prompt == "[Hello]['<|im_end|>']"
+
+
+def test_the_gap_after_thinking_is_no_stop_string(client, engine):
+    engine.script = "<think>\nHm.</think>\n\nParis\nand more"
+    assert client.text(stop="\n") == "Paris"
+
+
+@pytest.mark.parametrize(
+    "wish", [{"thinking_token_budget": 50}, {"chat_template_kwargs": {"enable_thinking": True}}]
+)
+def test_thinking_cannot_be_both_off_and_on(client, wish):
+    assert client.refusal(reasoning_effort="none", **wish)["param"] == "reasoning_effort"

@@ -71,3 +71,15 @@ def test_a_slot_has_its_own_limit_and_the_budget_closes_the_rest(client, engine)
 )
 def test_a_bad_slot_is_named(client, template, param):
     assert client.refusal(template=template)["param"] == param
+
+
+def test_an_empty_slot_before_the_cut_keeps_its_value(client, engine):
+    engine.script = "A: \nB: " + "on " * 40
+    template = [
+        "A: ",
+        {"name": "a", "regex": "[a-z]*"},
+        "\nB: ",
+        {"name": "b", "regex": "[a-z ]*!"},
+    ]
+    choice = client.choice(template=template, max_tokens=12, on_length="truncate")
+    assert choice.slots == {"a": "", "b": None}

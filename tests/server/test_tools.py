@@ -131,7 +131,7 @@ def test_no_budget_makes_up_a_call(client, engine):
 @pytest.mark.parametrize(
     ("syntax", "definition", "written", "text"),
     [
-        ("regex", r'say "\w+"', 'say "hi"', 'say "hi"'),
+        ("regex", r'say "\w+"', r"say \"hi\"", 'say "hi"'),
         ("lark", 'start: "(" start ")" | "x"', "((x))", "((x))"),
         (None, None, r"a\n\"b\"", 'a\n"b"'),
     ],
@@ -144,7 +144,7 @@ def test_custom_tools(client, engine, syntax, definition, written, text):
     (call,) = choice.message.tool_calls
     assert (call.type, call.custom.name, call.custom.input) == ("custom", "run", text)
     client.chat([*HELLO, choice.message, {"role": "tool", "content": "ok"}], tools=[tool])
-    assert engine.script in engine.prompt or syntax == "regex"
+    assert engine.script in engine.prompt
 
 
 def test_calls_and_results_reach_a_template_that_knows_none(client, engine):
@@ -189,3 +189,46 @@ def test_the_safety_net_checks_arguments(client, engine, monkeypatch):
     body = {"messages": HELLO, "tools": TOOLS, "response_format": as_format(STORY)}
     assert client.http.post("/v1/chat/completions", json=body).status_code == 500
     assert seen == [({**CITY, "additionalProperties": False}, OSLO)]
+
+
+def test_free_text_that_is_cut_off_says_so_and_shows_no_half_call(client, engine):
+    engine.script = "It is sunny in Oslo."
+    choice = client.choice(tools=TOOLS, max_tokens=3, on_length="truncate")
+    assert (choice.message.content, choice.finish_reason) == ("It is sunny", "length")
+    engine.script = "Sure." + generic_call("now", "{}")
+    for budget in range(3, 8):
+        for ask in (client.choice, client.streamed):
+            choice = ask(tools=TOOLS, max_tokens=budget)
+            assert (choice.message.content, choice.finish_reason) == ("Sure.", "length")
+
+
+def test_a_budget_that_leaves_only_a_call_is_refused(client):
+    long = as_format({"const": "word " * 30})
+    error = client.refusal(tools=[as_tool("now")], response_format=long, max_tokens=25)
+    assert error["code"] == "budget_too_small"
+
+
+def test_a_constraint_beside_a_demanded_call_is_checked_and_reported(client, engine):
+    engine.script = generic_call("now", "{}")
+    fields = {"tools": TOOLS, "tool_choice": "required"}
+    assert client.refusal(**fields, regex="(")["param"] == "regex"
+    assert "regex is not used" in client.chat(**fields, regex="a").warnings[0]
+
+
+def test_a_wide_pattern_does_not_swallow_the_next_call(client, engine):
+    grammar = {"type": "grammar", "grammar": {"syntax": "regex", "definition": "(?i).+"}}
+    engine.script = "".join(generic_call("sh", f'{{"input": "{line}"}}') for line in ("ls", "pwd"))
+    choice = client.choice(tools=[{"type": "custom", "custom": {"name": "sh", "format": grammar}}])
+    assert [call.custom.input for call in choice.message.tool_calls] == ["ls", "pwd"]
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        as_tool("weather", input_schema=CITY),
+        {**as_tool("weather"), "parameters": CITY},
+        as_tool("weather", {"$ref": "#/$defs/a", "$defs": {"a": {"type": "string"}}}),
+    ],
+)
+def test_a_schema_that_cannot_describe_the_arguments_is_refused(client, tool):
+    assert client.refusal(tools=[tool], tool_choice="required")["param"].startswith("tools[0]")

@@ -59,6 +59,7 @@ class ChatMessage(WireModel):
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[TextPart] = ""
+    refusal: str = ""
     name: str | None = None
     reasoning_content: Annotated[
         str | None, Field(validation_alias=AliasChoices("reasoning_content", "reasoning"))
@@ -75,7 +76,7 @@ class ChatMessage(WireModel):
             raise ValueError("this is not supported")
 
     def turn(self) -> Turn:
-        content = self.content
+        content = self.content or self.refusal
         return Turn(
             role="system" if self.role == "developer" else self.role,
             content=content if isinstance(content, str) else "\n".join(p.text for p in content),

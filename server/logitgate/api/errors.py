@@ -137,7 +137,7 @@ def _param(location: tuple[Any, ...], value: Any, *, missing: bool) -> str:
     path = ""
     for depth, part in enumerate(location, 1):
         if isinstance(value, list) and isinstance(part, int):
-            path, value = f"{path}[{part}]", value[part]
+            path, value = f"{path}[{part}]", value[part] if part < len(value) else None
         elif isinstance(value, dict) and (part in value or (missing and depth == len(location))):
             path, value = f"{path}.{part}", value.get(part)
     return path.removeprefix(".")

@@ -10,7 +10,8 @@ from logitgate.errors import RequestError
 MAX_NESTING = 400
 """A schema takes two levels for each of its own, and sits a few levels down in a body."""
 
-_PROMPT_FIELDS = {"input", "instructions", "messages", "prompt"}
+_PROMPT_FIELDS = {"content", "input", "instructions", "messages", "prompt"}
+_ATTACHMENT_KEYS = {"file", "file_data", "image_url", "input_audio"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"nesting more than {MAX_NESTING} deep"
 
@@ -59,9 +60,11 @@ def _text_length(value: Any) -> int:
     length, stack = 0, [value]
     while stack:
         if isinstance(value := stack.pop(), str):
-            length += 0 if value.startswith("data:") else len(value)
-        elif isinstance(value, dict | list):
-            stack += value.values() if isinstance(value, dict) else value
+            length += len(value)
+        elif isinstance(value, dict):
+            stack += [inner for key, inner in value.items() if key not in _ATTACHMENT_KEYS]
+        elif isinstance(value, list):
+            stack += value
     return length
 
 

@@ -166,7 +166,8 @@ class ResponseWriter:
             yield from self._add(Delta(finish.index, ""))  # an empty answer is still a message
         # Clients run a call when its item is done, so one that was cut off is never closed.
         if not (isinstance(channel, Call) and channel.number >= finish.calls):
-            yield from self._close(status)
+            is_untouched_call = isinstance(channel, Call) and finish.closed_at is None
+            yield from self._close("completed" if is_untouched_call else status)
         ending = {
             "status": status,
             "output": self._output,

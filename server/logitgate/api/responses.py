@@ -39,6 +39,8 @@ def _joined(content: str | list[TextPart]) -> str:
 class MessageItem(WireModel):
     role: Literal["system", "developer", "user", "assistant"]
     content: str | list[TextPart] = ""
+    tool_calls: list[Any] = Field([], max_length=0)
+    """Earlier calls are items of their own."""
 
     def turn(self) -> Turn:
         return Turn("system" if self.role == "developer" else self.role, _joined(self.content))
@@ -125,6 +127,7 @@ class ResponsesRequest(ConversationRequest):
     tools: list[FlatTool] = Field([], max_length=MAX_TOOLS)
     include: list[Literal["reasoning.encrypted_content"]] = Field([])
     """Has no effect: reasoning is returned, and can be replayed, as plain text."""
+    metadata: dict[str, str] = Field({})
     n: Literal[1] = 1
     trace: Literal[False] = False
 
@@ -155,11 +158,11 @@ class ResponsesRequest(ConversationRequest):
     def echo(self) -> dict[str, Any]:
         """The fields that a response repeats."""
         names = {"instructions", "max_output_tokens", "parallel_tool_calls", "temperature"}
-        names |= {"text", "tool_choice", "tools", "top_p"}
+        names |= {"metadata", "text", "tool_choice", "tools", "top_p"}
         fields = self.model_dump(include=names, by_alias=True, exclude_none=True)
         for tool in fields["tools"]:
             tool.get("format", {}).update(tool.get("format", {}).pop("grammar", {}))
-        return fields | {"metadata": (self.model_extra or {}).get("metadata", {})}
+        return fields
 
     def _all_contents(self, layout: JsonLayout, named: Catalogue) -> Iterator[Content]:
         if isinstance(self.text.format, SchemaFormat):

@@ -9,8 +9,8 @@ from pydantic import AliasChoices, BaseModel, Discriminator, Field, RootModel, S
 from logitgate.api.chat import ChatRequest
 from logitgate.api.dependencies import PipelineDep
 from logitgate.api.wire import Body
-from logitgate.errors import RequestError
 from logitgate.pipeline import Pipeline
+from logitgate.planning import check_token_ids
 
 router = APIRouter()
 
@@ -64,11 +64,7 @@ async def tokenize(request: TokenizeRequest, pipeline: PipelineDep) -> Tokens:
 @router.post("/detokenize")
 async def detokenize(request: DetokenizeRequest, pipeline: PipelineDep) -> Detokenized:
     """The text of tokens, special ones included."""
-    size = pipeline.engine.model.vocabulary.size
-    for token in request.tokens:
-        if not 0 <= token < size:
-            message = f"tokens has the id {token}; this model's go from 0 to {size - 1}."
-            raise RequestError(message, param="tokens")
+    check_token_ids(request.tokens, "tokens", pipeline.engine.model)
     text = await asyncio.to_thread(pipeline.prompter.decode, request.tokens)
     return Detokenized(prompt=text, content=text)
 

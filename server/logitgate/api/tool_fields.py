@@ -17,12 +17,26 @@ Mode = Literal["none", "auto", "required"]
 ToolName = Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]{1,128}$')]
 
 
+def _refuse_stray_schema(data: Any, function: Any, model: type[WireModel]) -> None:
+    """Or a tool whose schema is misplaced would quietly be called with no arguments."""
+    if isinstance(function, dict) and function.get("parameters") is None:
+        for name, value in data.items():
+            if name not in model.model_fields and isinstance(value, dict) and "properties" in value:
+                raise ValueError(f"the schema goes in the function's parameters, not {name!r:.40}")
+
+
 class Function(WireModel):
     name: ToolName
     description: str | None = None
     parameters: dict[str, Any] | None = None
     strict: bool | None = None
     """Has no effect: the arguments are always enforced."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_stray_schema(cls, data: Any) -> Any:
+        _refuse_stray_schema(data, data, cls)
+        return data
 
     def tool(self, param: str) -> Tool:
         param = f"{param}.parameters"
@@ -69,6 +83,12 @@ class Custom(WireModel):
 class ChatFunction(WireModel):
     type: Literal["function"]
     function: Function
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_stray_schema(cls, data: Any) -> Any:
+        _refuse_stray_schema(data, data.get("function") if isinstance(data, dict) else None, cls)
+        return data
 
     def tool(self, param: str) -> Tool:
         return self.function.tool(f"{param}.function")

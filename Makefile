@@ -4,7 +4,7 @@ UV ?= $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.ready-$(DEVICE)
 # Each runs the module of its name in loadtests/.
-LOADTESTS := accuracy validity
+LOADTESTS := accuracy scaling soak stalls validity
 
 .PHONY: setup serve test lint format check bench bench-library bench-scheduler gpu-check wheel
 .PHONY: $(LOADTESTS)

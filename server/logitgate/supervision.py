@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterable
 from contextlib import suppress
 
-import psutil  # type: ignore[import-untyped]
+import psutil
 import uvicorn
 
 from logitgate.errors import EngineDownError, ShuttingDownError

@@ -205,3 +205,14 @@ def test_a_control_character_must_be_escaped(vocabulary):
     processor = compile_constraint(JsonSchema({"type": "string"}), vocabulary).processor(9)
     processor.advance(*vocabulary.encode('"'))
     assert vocabulary.encode("\t")[0] not in allowed(processor, vocabulary)
+
+
+def test_ten_thousand_optional_properties_keep_their_order(vocabulary):
+    properties = {f"key{n}": {"type": "integer" if n % 2 else "string"} for n in range(10_000)}
+    schema = {"properties": properties, "required": ["key7"], "additionalProperties": False}
+    constraint = compile_constraint(JsonSchema({"type": "object", **schema}), vocabulary)
+    assert produces(constraint, '{"key2": "a", "key7": 1, "key9999": 5}')
+    for text in ('{"key7": 1, "key2": "a"}', '{"key7": 1, "key7": 1}', '{"key2": "a"}'):
+        assert not produces(constraint, text)
+    text, _ = run(constraint, wanting(vocabulary, '{"key7": 1, "key5": 2}'), 30)
+    assert is_valid(schema, json.loads(text))

@@ -108,3 +108,20 @@ IMAGE = [{"role": "user", "content": [{"type": "input_image", "image_url": "x"}]
 def test_what_is_lacking_is_refused(client, fields, param, words):
     error = client.refusal("/v1/responses", **{"input": "Hi", **fields})
     assert error["param"] == param and words in error["message"]
+
+
+def test_each_event_is_named_by_its_type(client):
+    lines = client.http.post("/v1/responses", json={"input": "Hi", "stream": True}).text.split("\n")
+    assert lines[0] == "event: response.created"
+    assert lines[1].startswith('data: {"type":"response.created"')
+
+
+def test_a_deep_schema_is_echoed_in_a_whole_reply(client):
+    schema = {"type": "null"}
+    for _ in range(127):
+        schema = {"type": "object", "properties": {"a": schema}}
+    text = {"format": {"type": "json_schema", "name": "deep", "schema": schema}}
+    reply = client.http.post(
+        "/v1/responses", json={"input": "Hi", "text": text, "show_schema": False, "max_tokens": 9}
+    )
+    assert reply.json()["text"]["format"]["schema"] == schema

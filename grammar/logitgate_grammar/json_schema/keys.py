@@ -12,6 +12,7 @@ from .nodes import NEVER, Node, all_of
 from .values import escape
 
 _MAX_CLOSINGS = 4096
+_MAX_ORDERED_OPTIONS = 512
 
 
 class KeyTable:
@@ -23,6 +24,8 @@ class KeyTable:
         self.index = {name: index for index, name in enumerate(self.names)}
         self.nodes = [shape.node_at(name) for name in self.names]
         self.required = sorted(self.index[name] for name in shape.required)
+        self.is_wide = len(self.names) - len(self.required) > _MAX_ORDERED_OPTIONS
+        """If so, masks leave the order of keys to the recogniser. Each would cost at every step."""
         self.closings: dict[Hashable, bytes | None] = {}
 
     def next_required(self, position: int) -> int:

@@ -8,6 +8,7 @@ from ..work import spend
 from .containers import ArrayShape, ObjectShape
 from .cursor import MAX_MASKED_COUNT
 from .examples import Examples
+from .keys import KeyTable
 from .layout import Gap, Spacing
 from .nodes import Node, Shape
 from .number_masks import number_term
@@ -116,6 +117,9 @@ class _MaskWriter:
         table, comma = self._examples.table(shape), self._gap(spacing.comma)
         spend(len(table.names))
         other = self._other_member(shape, spacing)
+        if table.is_wide:
+            member = self._either([*self._named_members(table, spacing), *filter(None, [other])])
+            return member and f"{member} ({comma} {member})*"
         others = self._writer.rule(f"({comma} {other})*") if other else ""
         firsts: list[str] = []
         later, required = "", set(shape.required)
@@ -130,6 +134,15 @@ class _MaskWriter:
                 firsts.append(member)
                 later = self._writer.rule(f"{comma} {member} | {later}")
         return self._either([*firsts, f"{other} {others} {later}"] if others else firsts)
+
+    def _named_members(self, table: KeyTable, spacing: Spacing) -> list[str]:
+        """The keys that share a kind of value make one lexeme."""
+        names: dict[str, list[str]] = {}
+        for name, node in zip(table.names, table.nodes, strict=True):
+            if value := self._node(node, spacing.inner_depth):
+                names.setdefault(value, []).append(name)
+        colon, string = self._gap(spacing.colon), self._writer.json_string
+        return [f"{string(words(keys))} {colon} {value}" for value, keys in names.items()]
 
     def _other_member(self, shape: ObjectShape, spacing: Spacing) -> str | None:
         table, colon = self._examples.table(shape), self._gap(spacing.colon)

@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
 from logitgate.api.fields import GenerationRequest
-from logitgate.api.transport import EventStream, unless_disconnected
+from logitgate.api.transport import EventStream, to_json, unless_disconnected
 from logitgate.generation import Delta, Event, Finish, FinishReason, Generation, TracedToken
 from logitgate.pipeline import Pipeline, Run
 
@@ -102,7 +102,7 @@ async def whole_reply(http: Request, work: Coroutine[Any, Any, BaseModel]) -> Re
     reply = await unless_disconnected(http.receive, work)
     if reply is None:
         return Response(status_code=499)  # for the access log; nobody is listening
-    return Response(reply.model_dump_json(), media_type="application/json")
+    return Response(to_json(reply), media_type="application/json")
 
 
 class _Writer:

@@ -60,7 +60,8 @@ async def _lines(
     try:
         async with aclosing(chunks):
             async for chunk in chunks:
-                yield f"data: {to_json(chunk)}\n\n"
+                name = f"event: {kind}\n" if (kind := getattr(chunk, "type", None)) else ""
+                yield f"{name}data: {to_json(chunk)}\n\n"
     except Exception as error:  # the status has been sent, so the stream must say it
         yield f"data: {report(error, metrics)[1].model_dump_json()}\n\n"
     yield "data: [DONE]\n\n"

@@ -19,6 +19,7 @@ from vllm.v1.structured_output.request import StructuredOutputRequest
 
 from logitgate.engine.drafts import least_chance
 from logitgate.engine.guide import KEY, Guide, build_guide
+from logitgate.engine.lifetime import end_with_parent
 from logitgate.grammar_service import GrammarService
 from logitgate.metrics import Metrics
 from logitgate_grammar import Origin, Vocabulary
@@ -46,6 +47,7 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         # Torch drops the GIL at every operation. At Python's 5 ms, a compile in another thread
         # would keep it that long each time, and stretch one forward pass to seconds.
         sys.setswitchinterval(5e-5)
+        end_with_parent()
         self._mask_words = -(-vocabulary.size // 32)
         # The model runner keeps its own copy of each history, made of what it sampled.
         # These requests have departed from that copy.

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Literal
 
-import psutil  # type: ignore[import-untyped]
+import psutil
 
 from logitgate_grammar import Vocabulary
 

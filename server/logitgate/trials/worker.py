@@ -13,7 +13,7 @@ import socket
 import sys
 from multiprocessing.connection import Connection
 
-import psutil  # type: ignore[import-untyped]
+import psutil
 
 from logitgate.logs import describe_fault
 from logitgate_grammar import (

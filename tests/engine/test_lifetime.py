@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import psutil
+
+from tests.server.helpers import wait_until
+
+PARENT = """
+import multiprocessing, os, time
+from logitgate.engine.lifetime import end_with_parent
+
+def engine():
+    end_with_parent()
+    print(os.getpid(), flush=True)
+    time.sleep(300)
+
+multiprocessing.get_context("fork").Process(target=engine).start()
+"""
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_the_engine_ends_when_the_front_end_is_killed():
+    with subprocess.Popen([sys.executable, "-c", PARENT], stdout=subprocess.PIPE) as parent:
+        engine = psutil.Process(int(parent.stdout.readline()))
+        assert not is_gone(engine)
+        parent.kill()
+        wait_until(lambda: is_gone(engine))

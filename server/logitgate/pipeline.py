@@ -9,9 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from logitgate import admission, safety_net
-from logitgate.accounting import Accounts, sightings
-from logitgate.answer import Answer
+from logitgate.answers import safety_net
+from logitgate.answers.answer import Answer
+from logitgate.answers.merging import merge
+from logitgate.compiling.grammar_service import GrammarService
+from logitgate.compiling.limits import LimitError
+from logitgate.compiling.named_constraints import NamedConstraint, load_named_constraints
+from logitgate.compiling.vetting import Vetter
+from logitgate.composition.prompts import Prompter
 from logitgate.engine.base import Engine, Job, Step
 from logitgate.errors import (
     EngineDownError,
@@ -21,16 +26,12 @@ from logitgate.errors import (
     StartupError,
 )
 from logitgate.generation import Call, Event, Finish, Generation
-from logitgate.grammar_service import GrammarService
-from logitgate.interruption import Interruption
-from logitgate.limits import LimitError
-from logitgate.merging import merge
-from logitgate.metrics import Metrics
-from logitgate.named_constraints import NamedConstraint, load_named_constraints
+from logitgate.operations import admission
+from logitgate.operations.accounting import Accounts, sightings
+from logitgate.operations.interruption import Interruption
+from logitgate.operations.metrics import Metrics
 from logitgate.planning import Plan, plan_choices
-from logitgate.prompts import Prompter
 from logitgate.settings import Settings, configs_folder
-from logitgate.vetting import Vetter
 from logitgate_grammar import Constraint, ConstraintError, Origin, Source, dump_source
 
 logger = logging.getLogger(__name__)

@@ -20,16 +20,16 @@ from typing import Any
 
 import uvicorn
 
-from logitgate import logs
 from logitgate.api.app import create_app
+from logitgate.compiling.trials import VocabularyLoader
+from logitgate.compiling.vetting import Vetter
+from logitgate.composition.prompts import Prompter
 from logitgate.errors import StartupError
 from logitgate.generation import Delta, Generation
+from logitgate.operations import logs
+from logitgate.operations.supervision import LAST_WORDS_SECONDS, descendants, end_strays, supervise
 from logitgate.pipeline import Pipeline
-from logitgate.prompts import Prompter
 from logitgate.settings import Settings, unknown_variables
-from logitgate.supervision import LAST_WORDS_SECONDS, descendants, end_strays, supervise
-from logitgate.trials import VocabularyLoader
-from logitgate.vetting import Vetter
 from logitgate_grammar import Choice, Vocabulary
 
 logger = logging.getLogger(__name__)

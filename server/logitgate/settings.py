@@ -11,9 +11,9 @@ from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from logitgate.answer_settings import AnswerSettings
+from logitgate.compiling.limits import Limits
 from logitgate.errors import StartupError
-from logitgate.limits import Limits
-from logitgate.logs import LogFormat
+from logitgate.operations.logs import LogFormat
 
 _PREFIX = "LOGITGATE_"
 

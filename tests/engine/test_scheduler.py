@@ -13,7 +13,7 @@ from vllm.v1.engine import FinishReason
 from vllm.v1.request import Request
 
 from loadtests.scheduler import new_scheduler, runner_output
-from logitgate import grammar_service
+from logitgate.compiling import grammar_service
 from logitgate.engine import compatibility
 from logitgate.engine import scheduler as seam
 from logitgate.engine.base import Guidance

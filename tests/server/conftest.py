@@ -8,8 +8,8 @@ import uvicorn
 from hypothesis import HealthCheck, settings
 
 from logitgate.api.app import create_app
+from logitgate.composition.prompts import Prompter
 from logitgate.pipeline import Pipeline
-from logitgate.prompts import Prompter
 from logitgate.settings import Settings
 from logitgate_grammar import Vocabulary
 from tests.server.helpers import Client

@@ -6,8 +6,8 @@ import logging
 import openai
 import pytest
 
-from logitgate import logs
 from logitgate.errors import StartupError
+from logitgate.operations import logs
 from logitgate.settings import load_settings, unknown_variables
 from tests.server.helpers import wait_until
 

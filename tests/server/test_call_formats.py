@@ -3,12 +3,12 @@ import json
 import pytest
 
 from logitgate.answer_settings import AnswerSettings
-from logitgate.call_formats import FORMATS, call_format
-from logitgate.composing import Content
-from logitgate.conversation import Conversation
-from logitgate.history import PastCall, Turn, template_messages
-from logitgate.prompts import Prompter
-from logitgate.tools import Tool, ToolUse
+from logitgate.composition.call_formats import FORMATS, call_format
+from logitgate.composition.composing import Content
+from logitgate.composition.conversation import Conversation
+from logitgate.composition.history import PastCall, Turn, template_messages
+from logitgate.composition.prompts import Prompter
+from logitgate.composition.tools import Tool, ToolUse
 from tests.server.helpers import hermes_call
 
 CALLS = (PastCall("call_1", "f", '{"a": 1}'), PastCall("call_2", "f", "{broken"))

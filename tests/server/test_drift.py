@@ -3,7 +3,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from logitgate import drift
+from logitgate.operations import drift
 from tests.server.helpers import STORY, as_format
 
 

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from logitgate import grammar_service
-from logitgate.metrics import Metrics
+from logitgate.compiling import grammar_service
+from logitgate.operations.metrics import Metrics
 from logitgate_grammar import ConstraintError, Regex, dump_source
 
 

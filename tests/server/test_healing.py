@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitgate.healing import heal
+from logitgate.composition.healing import heal
 from tests.server.helpers import HELLO
 
 

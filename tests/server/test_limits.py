@@ -9,14 +9,14 @@ from functools import partial
 
 import pytest
 
-from logitgate import merging
+from logitgate.answers import merging
+from logitgate.compiling.limits import LimitError, Limits, check_source
+from logitgate.compiling.vetting import Vetter
 from logitgate.errors import SlowClientError
 from logitgate.generation import Delta
-from logitgate.interruption import Interruption
-from logitgate.limits import LimitError, Limits, check_source
+from logitgate.operations.interruption import Interruption
 from logitgate.pipeline import Pipeline
 from logitgate.settings import Settings
-from logitgate.vetting import Vetter
 from logitgate_grammar import (
     Alternatives,
     Choice,

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from logitgate.constraint_files import read_constraint
+from logitgate.compiling.constraint_files import read_constraint
+from logitgate.compiling.named_constraints import load_named_constraints
 from logitgate.errors import StartupError
-from logitgate.named_constraints import load_named_constraints
 from logitgate.pipeline import Pipeline
 from logitgate.settings import Settings, configs_folder
 from logitgate_grammar import Choice, JsonSchema, compile_constraint, sample

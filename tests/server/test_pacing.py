@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from logitgate import pacing
+from logitgate.compiling import pacing
 from logitgate_grammar import Gbnf, JsonSchema, compile_constraint
 from tests.server.helpers import wait_until
 

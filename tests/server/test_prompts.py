@@ -1,7 +1,7 @@
 import pytest
 
+from logitgate.composition.prompts import Prompter
 from logitgate.errors import RequestError
-from logitgate.prompts import Prompter
 from tests.server.helpers import HELLO
 from tests.server.scripted import MODEL
 

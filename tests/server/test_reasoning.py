@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from logitgate.prompts import Prompter
+from logitgate.composition.prompts import Prompter
 from tests.server.helpers import HELLO, STORY, as_format, as_tool, calls_of, generic_call
 from tests.server.scripted import MODEL
 

@@ -1,6 +1,6 @@
 import pytest
 
-from logitgate.safety_net import find_fault
+from logitgate.answers.safety_net import find_fault
 
 LETTERS = {"patternProperties": {r"^\p{L}+$": {"type": "integer"}}, "additionalProperties": False}
 RUNS = {"patternProperties": {"^(a+)+$": True}}

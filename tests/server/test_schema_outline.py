@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from logitgate.schema_outline import outline
+from logitgate.composition.schema_outline import outline
 
 KEYWORDS = ["type", "properties", "required", "items", "enum", "anyOf", "$ref", "$defs", "title"]
 ANY_JSON = st.recursive(

@@ -8,15 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from logitgate.answer import Answer
-from logitgate.call_formats import FORMATS
-from logitgate.composing import Composition, Content
+from logitgate.answers.answer import Answer
+from logitgate.composition.call_formats import FORMATS
+from logitgate.composition.composing import Composition, Content
+from logitgate.composition.reasoning import Thinking, ThinkingBudget
+from logitgate.composition.templates import Slot
+from logitgate.composition.tools import Tool, ToolUse
 from logitgate.engine.base import Step
 from logitgate.generation import Call, Generation
 from logitgate.planning import Plan
-from logitgate.reasoning import Thinking, ThinkingBudget
-from logitgate.templates import Slot
-from logitgate.tools import Tool, ToolUse
 from logitgate_grammar import JsonSchema, Outcome, Regex, Vocabulary, compile_constraint
 from tests.server.scripted import MODEL
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitgate.text import AnswerText
+from logitgate.answers.text import AnswerText
 
 texts = st.text("ab é🦉", max_size=20)
 

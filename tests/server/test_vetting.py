@@ -8,9 +8,9 @@ from functools import partial
 
 import psutil
 
+from logitgate.compiling.limits import LimitError, Limits
+from logitgate.compiling.vetting import Vetter
 from logitgate.errors import BusyError
-from logitgate.limits import LimitError, Limits
-from logitgate.vetting import Vetter
 from logitgate_grammar import ConstraintError, Gbnf, JsonSchema, Regex, Vocabulary, dump_source
 from tests.server.helpers import wait_until
 from tests.server.scripted import MODEL
@@ -38,7 +38,7 @@ def trial_processes(parent=None):
     found = []
     for child in psutil.Process(parent).children(recursive=True):
         with suppress(psutil.NoSuchProcess):
-            found += [child] if "logitgate.trials.worker" in child.cmdline() else []
+            found += [child] if "logitgate.compiling.trials.worker" in child.cmdline() else []
     return found
 
 

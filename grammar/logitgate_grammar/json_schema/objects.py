@@ -48,7 +48,9 @@ class ObjectCursor(Cursor):
     def is_loosely_masked(self) -> bool:
         shape = self.shape
         is_bound = self.size < shape.min_size or shape.max_size < MAX_ENDING
-        return is_bound or self.table.is_wide or bool(self.conditions or (self.others and shape.rules))
+        return (
+            is_bound or self.table.is_wide or bool(self.conditions or (self.others and shape.rules))
+        )
 
     @property
     def _has_required(self) -> bool:

@@ -9,8 +9,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from logitgate import logs
-from logitgate.metrics import Metrics
+from logitgate.operations import logs
+from logitgate.operations.metrics import Metrics
 
 REQUEST_ID = "x-request-id"
 

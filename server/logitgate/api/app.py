@@ -6,12 +6,12 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
 from logitgate import __version__
-from logitgate.admission import Admission
 from logitgate.api.access_log import REQUEST_ID, AccessLog
 from logitgate.api.api_keys import ApiKeys
 from logitgate.api.errors import ErrorBoundary, ErrorReply, install_error_handlers
 from logitgate.api.intake import Intake
 from logitgate.api.routes import ROUTERS
+from logitgate.operations.admission import Admission
 from logitgate.pipeline import Pipeline
 
 

@@ -12,11 +12,11 @@ from logitgate.api.dependencies import PipelineDep
 from logitgate.api.replies import Reply, respond
 from logitgate.api.tool_fields import MAX_TOOLS, ChatTool, tool_use
 from logitgate.api.wire import WireModel
-from logitgate.composing import Content
+from logitgate.composition.composing import Content
+from logitgate.composition.history import PastCall, Turn
+from logitgate.composition.parts import as_json
+from logitgate.composition.tools import ToolUse
 from logitgate.errors import RequestError
-from logitgate.history import PastCall, Turn
-from logitgate.parts import as_json
-from logitgate.tools import ToolUse
 
 router = APIRouter()
 

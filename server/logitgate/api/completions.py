@@ -12,10 +12,10 @@ from pydantic import BaseModel, Field, StrictInt, field_validator
 from logitgate.api.dependencies import PipelineDep
 from logitgate.api.fields import MAX_CHOICES, GenerationRequest
 from logitgate.api.replies import Ending, Reply, respond, traced
-from logitgate.composing import Composition
+from logitgate.composition.composing import Composition
+from logitgate.composition.healing import heal
 from logitgate.errors import RequestError
 from logitgate.generation import Delta, Event, Finish, Generation, Logprob
-from logitgate.healing import heal
 from logitgate.pipeline import Pipeline
 from logitgate_grammar import Vocabulary
 

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from logitgate.api.wire import Body, ClosedModel, StopStrings
-from logitgate.composing import Content
+from logitgate.compiling.named_constraints import NamedConstraint
+from logitgate.composition.composing import Content
+from logitgate.composition.templates import Slot, Template
 from logitgate.errors import RequestError
-from logitgate.named_constraints import NamedConstraint
 from logitgate.pipeline import Pipeline
-from logitgate.templates import Slot, Template
 from logitgate_grammar import Choice, Gbnf, JsonLayout, JsonSchema, LarkGrammar, Regex, Source
 
 Catalogue = Mapping[str, NamedConstraint]

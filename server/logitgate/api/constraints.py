@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict
 from logitgate.api.constraint_fields import ConstraintFields
 from logitgate.api.dependencies import PipelineDep
 from logitgate.api.errors import report
-from logitgate.composing import Composition
+from logitgate.compiling.named_constraints import NamedConstraint
+from logitgate.composition.composing import Composition
 from logitgate.errors import RequestError
 from logitgate.generation import Generation
-from logitgate.named_constraints import NamedConstraint
 from logitgate_grammar import ConstraintError
 
 router = APIRouter()

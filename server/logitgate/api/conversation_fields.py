@@ -7,14 +7,14 @@ from pydantic import Field
 from logitgate.api.fields import GenerationRequest
 from logitgate.api.tool_fields import ToolChoice
 from logitgate.api.wire import ClosedModel
-from logitgate.composing import Content
-from logitgate.conversation import Conversation, Verbosity
+from logitgate.composition.composing import Content
+from logitgate.composition.conversation import Conversation, Verbosity
+from logitgate.composition.history import Turn
+from logitgate.composition.reasoning import Effort, ThinkingBudget
+from logitgate.composition.tools import ToolUse
 from logitgate.errors import RequestError
 from logitgate.generation import Generation
-from logitgate.history import Turn
 from logitgate.pipeline import Pipeline
-from logitgate.reasoning import Effort, ThinkingBudget
-from logitgate.tools import ToolUse
 
 
 class Reasoning(ClosedModel):

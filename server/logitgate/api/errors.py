@@ -11,7 +11,6 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from logitgate import logs
 from logitgate.errors import (
     ApiKeyError,
     BodyTooLargeError,
@@ -23,7 +22,8 @@ from logitgate.errors import (
     SlowClientError,
     UnknownModelError,
 )
-from logitgate.metrics import Metrics
+from logitgate.operations import logs
+from logitgate.operations.metrics import Metrics
 
 logger = logging.getLogger(__name__)
 

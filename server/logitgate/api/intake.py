@@ -5,10 +5,10 @@ import asyncio
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from logitgate.admission import Admission
 from logitgate.api.json_body import check_json
+from logitgate.compiling.limits import Limits
 from logitgate.errors import BodyTooLargeError, SlowClientError
-from logitgate.limits import Limits
+from logitgate.operations.admission import Admission
 
 _CHECKED_IN_THE_LOOP = 32 << 10
 _CHARS_PER_TOKEN = 32

@@ -16,10 +16,10 @@ from logitgate.api.response_replies import ResponseBody, ResponseWriter
 from logitgate.api.tool_fields import MAX_TOOLS, FlatTool, tool_use
 from logitgate.api.transport import EventStream
 from logitgate.api.wire import ClosedModel, WireModel
-from logitgate.composing import Content
-from logitgate.conversation import Verbosity
-from logitgate.history import PastCall, Turn
-from logitgate.tools import ToolUse
+from logitgate.composition.composing import Content
+from logitgate.composition.conversation import Verbosity
+from logitgate.composition.history import PastCall, Turn
+from logitgate.composition.tools import ToolUse
 from logitgate_grammar import JsonLayout
 
 router = APIRouter()

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from logitgate.api.wire import WireModel
+from logitgate.composition.tools import Tool, ToolUse
 from logitgate.errors import RequestError
-from logitgate.tools import Tool, ToolUse
 from logitgate_grammar import LarkGrammar, Regex
 
 MAX_TOOLS = 128

@@ -12,7 +12,7 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from logitgate.api.errors import report
-from logitgate.metrics import Metrics
+from logitgate.operations.metrics import Metrics
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any, get_args
 
-from logitgate.constraint_files import KINDS, read_constraint
+from logitgate.compiling.constraint_files import KINDS, read_constraint
 from logitgate.errors import LogitgateError
 from logitgate.settings import load_settings
 from logitgate_grammar import Constraint, JsonLayout, Vocabulary, compile_constraint, sample

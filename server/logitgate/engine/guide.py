@@ -8,10 +8,10 @@ from concurrent.futures import Future
 from dataclasses import asdict, replace
 from typing import TypeVar
 
+from logitgate.compiling.grammar_service import GrammarService
 from logitgate.engine.base import Guidance
 from logitgate.engine.drafts import Drafter
 from logitgate.errors import EngineError
-from logitgate.grammar_service import GrammarService
 from logitgate_grammar import Constraint, Origin, Outcome, Processor, masks
 from logitgate_grammar.masks import Row
 

@@ -17,11 +17,11 @@ from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output.request import StructuredOutputRequest
 
+from logitgate.compiling.grammar_service import GrammarService
 from logitgate.engine.drafts import least_chance
 from logitgate.engine.guide import KEY, Guide, build_guide
 from logitgate.engine.lifetime import end_with_parent
-from logitgate.grammar_service import GrammarService
-from logitgate.metrics import Metrics
+from logitgate.operations.metrics import Metrics
 from logitgate_grammar import Origin, Vocabulary
 
 _PADDING = -1

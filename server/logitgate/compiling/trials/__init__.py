@@ -4,6 +4,6 @@ A thread cannot be stopped or given a memory cap, and a compiled constraint cann
 process. So a trial's only result is a verdict.
 """
 
-from logitgate.trials.pool import Nursery, Overrun, Trials, VocabularyLoader
+from logitgate.compiling.trials.pool import Nursery, Overrun, Trials, VocabularyLoader
 
 __all__ = ["Nursery", "Overrun", "Trials", "VocabularyLoader"]

@@ -11,9 +11,9 @@ from concurrent.futures import Future
 
 from cachetools import LRUCache
 
-from logitgate.metrics import Metrics
-from logitgate.pacing import MainThreadLoad, Pacer
-from logitgate.vetting import Vetter
+from logitgate.compiling.pacing import MainThreadLoad, Pacer
+from logitgate.compiling.vetting import Vetter
+from logitgate.operations.metrics import Metrics
 from logitgate_grammar import Constraint, Vocabulary, compile_constraint, load_source
 
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from logitgate.answers.splitting import Sorted, Splitter
+from logitgate.answers.text import AnswerText
+from logitgate.answers.tracing import Tracer
+from logitgate.composition.parts import as_json
 from logitgate.engine.base import Step
 from logitgate.generation import Call, Delta, Finish, FinishReason, Logprob
-from logitgate.parts import as_json
 from logitgate.planning import Plan
-from logitgate.splitting import Sorted, Splitter
-from logitgate.text import AnswerText
-from logitgate.tracing import Tracer
 from logitgate_grammar import Origin, Outcome, Vocabulary
 
 

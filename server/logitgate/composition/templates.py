@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from logitgate.composition.parts import Part, PartsBuilder, as_json
 from logitgate.errors import RequestError
-from logitgate.parts import Part, PartsBuilder, as_json
 from logitgate_grammar import Choice, Concatenation, FreeText, Source, Text
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
-from logitgate.unevaluated import unevaluated_properties
+from logitgate.answers.unevaluated import unevaluated_properties
 from logitgate_grammar import pattern_matches
 
 Errors = Iterator[ValidationError]

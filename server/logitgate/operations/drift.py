@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from logitgate.metrics import Metrics
+from logitgate.operations.metrics import Metrics
 from logitgate_grammar import Outcome
 
 OTHER = "(other)"

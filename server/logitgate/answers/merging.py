@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from logitgate.errors import SlowClientError
 from logitgate.generation import Delta, Event, Finish
-from logitgate.interruption import Interruption
+from logitgate.operations.interruption import Interruption
 
 MAX_BACKLOG = 200_000
 """Unread events, logprobs and traced tokens, which take some tens of megabytes."""

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from logitgate.call_formats import CallFormat
-from logitgate.parts import Part, PartsBuilder, as_json
+from logitgate.composition.call_formats import CallFormat
+from logitgate.composition.parts import Part, PartsBuilder, as_json
 from logitgate_grammar import (
     Alternatives,
     Concatenation,

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Literal
 
-from logitgate.call_formats import CallFormat
-from logitgate.prompts import Message
+from logitgate.composition.call_formats import CallFormat
+from logitgate.composition.prompts import Message
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from logitgate.constraint_files import KINDS, read_constraint
+from logitgate.compiling.constraint_files import KINDS, read_constraint
 from logitgate.errors import LogitgateError, StartupError
 from logitgate_grammar import Gbnf, JsonLayout, JsonSchema, LarkGrammar, Source
 

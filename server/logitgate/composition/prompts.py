@@ -9,8 +9,8 @@ from typing import Any, Self
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
+from logitgate.composition.schema_outline import outline
 from logitgate.errors import RequestError
-from logitgate.schema_outline import outline
 
 Message = Mapping[str, Any]
 

@@ -8,9 +8,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from logitgate.compiling.limits import LimitError, Limits, check_source
+from logitgate.compiling.trials import Nursery, Overrun, Trials, VocabularyLoader
 from logitgate.errors import BusyError
-from logitgate.limits import LimitError, Limits, check_source
-from logitgate.trials import Nursery, Overrun, Trials, VocabularyLoader
 from logitgate_grammar import load_source
 
 Report = Callable[[Exception | None], object]

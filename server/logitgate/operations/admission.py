@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from logitgate.errors import BusyError, RequestError
-from logitgate.metrics import Metrics
+from logitgate.operations.metrics import Metrics
 
 _LONGEST_RETRY = 60
 """The OpenAI SDK does not retry at all when told to wait much longer."""

@@ -5,15 +5,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from logitgate.answer_settings import AnswerSettings
-from logitgate.call_formats import CallFormat, call_format
-from logitgate.composing import Composition, Content
+from logitgate.composition.call_formats import CallFormat, call_format
+from logitgate.composition.composing import Composition, Content
+from logitgate.composition.healing import heal
+from logitgate.composition.history import Turn, template_messages
+from logitgate.composition.parts import as_json
+from logitgate.composition.prompts import Prompter, schema_instruction
+from logitgate.composition.reasoning import (
+    Thinking,
+    ThinkingBudget,
+    template_thinks,
+    thinking_after,
+)
+from logitgate.composition.tools import ToolUse
 from logitgate.errors import RequestError
-from logitgate.healing import heal
-from logitgate.history import Turn, template_messages
-from logitgate.parts import as_json
-from logitgate.prompts import Prompter, schema_instruction
-from logitgate.reasoning import Thinking, ThinkingBudget, template_thinks, thinking_after
-from logitgate.tools import ToolUse
 from logitgate_grammar import Vocabulary
 
 Verbosity = Literal["low", "medium", "high"]

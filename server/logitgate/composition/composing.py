@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from logitgate.call_formats import FORMATS, CallFormat
+from logitgate.composition.call_formats import FORMATS, CallFormat
+from logitgate.composition.healing import Healing
+from logitgate.composition.parts import Part, Parts, PartsBuilder, as_json, kind_of
+from logitgate.composition.reasoning import OPENING, Thinking
+from logitgate.composition.templates import Template, template_source
+from logitgate.composition.tools import ToolUse, calls_source
 from logitgate.errors import RequestError
 from logitgate.generation import Generation
-from logitgate.healing import Healing
-from logitgate.parts import Part, Parts, PartsBuilder, as_json, kind_of
-from logitgate.reasoning import OPENING, Thinking
-from logitgate.templates import Template, template_source
-from logitgate.tools import ToolUse, calls_source
 from logitgate_grammar import Alternatives, Concatenation, FreeText, Repetition, Source, Text
 
 

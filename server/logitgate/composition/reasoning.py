@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from logitgate.parts import Part, PartsBuilder
+from logitgate.composition.parts import Part, PartsBuilder
 from logitgate_grammar import Concatenation, FreeText, Marker, Regex, Repetition, Source, Text
 
 OPENING, CLOSING = "<think>", "</think>"

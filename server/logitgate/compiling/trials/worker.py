@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from logitgate.logs import describe_fault
+from logitgate.operations.logs import describe_fault
 from logitgate_grammar import (
     ConstraintError,
     JsonSchema,

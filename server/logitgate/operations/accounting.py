@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from logitgate import logs
-from logitgate.answer import Answer
-from logitgate.drift import Drift, Sighting, count_values
+from logitgate.answers.answer import Answer
+from logitgate.composition.parts import as_json
 from logitgate.generation import Finish, Generation
-from logitgate.metrics import Metrics
-from logitgate.parts import as_json
+from logitgate.operations import logs
+from logitgate.operations.drift import Drift, Sighting, count_values
+from logitgate.operations.metrics import Metrics
 from logitgate_grammar import Outcome
 
 

@@ -1,0 +1,1 @@
+"""Puts a request together: its prompt, and the one constraint that its answer meets."""

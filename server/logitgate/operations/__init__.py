@@ -1,0 +1,1 @@
+"""What keeps a server running, and shows how it is doing."""

@@ -4,6 +4,7 @@ import sys
 import psutil
 
 from tests.server.helpers import wait_until
+from tests.server.test_vetting import has_ended
 
 PARENT = """
 import multiprocessing, os, time
@@ -18,16 +19,9 @@ multiprocessing.get_context("fork").Process(target=engine).start()
 """
 
 
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def test_the_engine_ends_when_the_front_end_is_killed():
     with subprocess.Popen([sys.executable, "-c", PARENT], stdout=subprocess.PIPE) as parent:
         engine = psutil.Process(int(parent.stdout.readline()))
-        assert not is_gone(engine)
+        assert not has_ended(engine)
         parent.kill()
-        wait_until(lambda: is_gone(engine))
+        wait_until(lambda: has_ended(engine))

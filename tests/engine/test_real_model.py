@@ -86,11 +86,12 @@ def test_hot_answers_end_valid_within_tight_budgets(client, vocabulary):
 
 
 def test_on_length(client):
-    long_title = {**STORY["properties"], "title": {"type": "string", "pattern": "^[a-z]*$"}}
+    long_title = {**STORY["properties"], "title": {"type": "string", "pattern": "^[a-z]+$"}}
     fields = {
         "response_format": as_format({**STORY, "properties": long_title}),
         "logit_bias": {"81": 100},  # "a", for ever
         "max_tokens": 16,
+        "temperature": 0,
     }
     modes = ("close", "accept", "truncate")
     closed, accepted, cut = at_once(lambda mode: client.choice(**fields, on_length=mode), modes)

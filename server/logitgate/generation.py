@@ -64,6 +64,13 @@ class Generation:
     """The name of the response format or of the named constraint."""
     trace: bool = False
     """Whether content comes with its tokens' origins."""
+    stream: bool = True
+    """Whether anyone waits for the text before it is whole."""
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether the front end must see each step as it comes."""
+        return self.stream or bool(self.stop)
 
     @property
     def kind(self) -> str:

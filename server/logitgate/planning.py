@@ -60,7 +60,14 @@ class _Planner:
 
     def _free(self) -> Plan:
         asked = self._generation
-        job = Job(asked.prompt, asked.sampling, self._budget, self._min_tokens, asked.ignore_eos)
+        job = Job(
+            prompt=asked.prompt,
+            sampling=asked.sampling,
+            max_tokens=self._budget,
+            min_tokens=self._min_tokens,
+            ignore_eos=asked.ignore_eos,
+            is_watched=asked.is_watched,
+        )
         return Plan(asked, self._on_length, (), job)
 
     def _constrained(self, constraint: Constraint, needed: int) -> Plan:
@@ -75,6 +82,7 @@ class _Planner:
             sampling=asked.sampling,
             max_tokens=self._budget - len(opening) + 1,
             guidance=replace(guidance, opening=opening),
+            is_watched=asked.is_watched,
         )
         return Plan(asked, self._on_length, opening, job, constraint)
 

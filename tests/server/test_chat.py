@@ -171,3 +171,8 @@ def test_an_earlier_refusal_reaches_the_model(client, engine):
 def test_min_tokens_holds_off_a_stop_string_alike_under_a_constraint(client, engine):
     engine.script, fields = "a b. c d. e", {"stop": ".", "min_tokens": 3}
     assert client.text(**fields) == client.text(**fields, regex=".*") == "a b. c d"
+
+
+def test_only_streams_and_stop_strings_need_every_step(client, engine):
+    client.chat(), client.chat(stop="."), client.chunks()
+    assert [job.is_watched for job in engine.jobs] == [False, True, True]

@@ -109,6 +109,7 @@ class GenerationRequest(ConstraintFields):
             jump=self.jump_forward,
             params=Params(prompt=param, max_tokens=budget_param),
             trace=self.trace,
+            stream=self.stream,
         )
 
     def _sampling(self, model: ModelInfo) -> Sampling:

@@ -58,6 +58,8 @@ class Job:
     min_tokens: int = 0
     ignore_eos: bool = False
     guidance: Guidance | None = None
+    is_watched: bool = True
+    """If not, the steps after the first may come as one, which spares the front end."""
 
 
 @dataclass(frozen=True)

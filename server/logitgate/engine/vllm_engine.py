@@ -109,6 +109,7 @@ class VllmEngine:
             stop_token_ids=[] if job.ignore_eos else list(self.model.vocabulary.eos_tokens),
             detokenize=False,
             output_kind=RequestOutputKind.DELTA,
+            stream_interval=None if job.is_watched else job.max_tokens,
             extra_args={KEY: dump_guidance(job.guidance)} if job.guidance else None,
         )
 

@@ -22,10 +22,10 @@ from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 
 from loadtests.workloads import SPEED, ticket
-from logitgate.engine.base import Guidance
-from logitgate.engine.guide import KEY, dump_guidance
-from logitgate.engine.scheduler import GuidedScheduler
-from logitgate.engine.vllm_engine import build_config
+from logitgate.engine.base import ProcessorSpec
+from logitgate.engine.hosting import KEY, dump_spec
+from logitgate.engine.vllm.engine import build_config
+from logitgate.engine.vllm.scheduler import ConstrainedScheduler
 from logitgate.settings import load_settings
 from logitgate_grammar import JsonSchema, Vocabulary, compile_constraint, dump_source
 
@@ -33,7 +33,9 @@ BLOCK = 32
 PHASES = ("schedule", "masks", "advance")
 
 
-def new_scheduler(config: Any, blocks: int, kind: type[GuidedScheduler] = GuidedScheduler) -> Any:
+def new_scheduler(
+    config: Any, blocks: int, kind: type[ConstrainedScheduler] = ConstrainedScheduler
+) -> Any:
     spec = FullAttentionSpec(block_size=BLOCK, num_kv_heads=1, head_size=1, dtype=torch.float32)
     config.cache_config.num_gpu_blocks = blocks
     return kind(
@@ -75,25 +77,25 @@ class Traffic:
         self._scheduler, self._vocabulary, self._workload = scheduler, vocabulary, workload
         self._prompt = [100] * prompt
         self._answers: dict[str, list[int]] = {}
-        self._guidance = None
+        self._spec = None
         if workload != "free":
             source = JsonSchema(SPEED[workload][1])
-            guidance = Guidance(dump_source(source), max_tokens=400)
-            opening = guidance.start(compile_constraint(source, vocabulary))[1]
-            self._guidance = replace(guidance, opening=opening)
+            spec = ProcessorSpec(dump_source(source), max_tokens=400)
+            opening = spec.start(compile_constraint(source, vocabulary))[1]
+            self._spec = replace(spec, opening=opening)
 
     def fill(self, sequences: int) -> None:
         while len(self._scheduler.requests) < sequences:
-            number, guidance = len(self._answers), self._guidance
+            number, spec = len(self._answers), self._spec
             tokens = self._vocabulary.encode(
-                answer_for(self._workload if guidance else "prose", number)
+                answer_for(self._workload if spec else "prose", number)
             )
-            skipped = len(guidance.opening) if guidance else 0
+            skipped = len(spec.opening) if spec else 0
             self._answers[str(number)] = [*tokens[skipped:], self._vocabulary.eos_token]
             params = SamplingParams(
                 max_tokens=401,
                 stop_token_ids=list(self._vocabulary.eos_tokens),
-                extra_args={KEY: dump_guidance(guidance)} if guidance else None,
+                extra_args={KEY: dump_spec(spec)} if spec else None,
             )
             self._scheduler.add_request(Request(str(number), self._prompt, params, None))
 

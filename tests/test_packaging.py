@@ -38,7 +38,10 @@ def installed(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("folder", "place"),
-    [("configs", "logitgate/configs"), ("server/logitgate/api/static", "logitgate/api/static")],
+    [
+        ("configs", "logitgate/configs"),
+        ("server/logitgate/api/playground/static", "logitgate/api/playground/static"),
+    ],
 )
 def test_the_wheel_carries_the_files_that_are_not_code(installed, folder, place):
     assert files_under(installed / place) == files_under(ROOT / folder) != set()

@@ -1,9 +1,11 @@
 """Constraints on a language model's answer, as token masks, with a valid end within any budget."""
 
+from .composed.part_reader import PartReader, Piece
 from .constraint import Constraint, compile_constraint
+from .decoding.outcome import Origin, Outcome
+from .decoding.processor import Processor
 from .errors import BudgetError, ConstraintError
-from .part_reader import PartReader, Piece
-from .processor import Origin, Outcome, Processor
+from .notations.regex import pattern_matches
 from .sampling import sample
 from .sources import (
     Alternatives,
@@ -24,8 +26,7 @@ from .sources import (
     dump_source,
     load_source,
 )
-from .text.pattern import pattern_matches
-from .vocabulary import Vocabulary
+from .tokens.vocabulary import Vocabulary
 
 __all__ = [
     "Alternatives",

@@ -3,17 +3,19 @@
 import sys
 from collections.abc import Collection, Mapping, Sequence
 
-from .composed_state import ComposedState
+from .composed.compiler import compile_language
+from .composed.part_reader import PartReader
+from .composed.state import ComposedState
+from .decoding.outcome import Options
+from .decoding.processor import Processor
+from .decoding.progress import Progress
+from .decoding.witness import Prefix, first_witness
 from .errors import BudgetError, ConstraintError
-from .guide import Guide, MaskGrammar
-from .languages import compile_language
-from .lark_writer import LarkWriter
-from .part_reader import PartReader
-from .processor import Options, Processor
+from .masks.lark_writer import LarkWriter
+from .masks.matcher import MaskGrammar, Matcher
 from .sources import Source
 from .state import MAX_ENDING
-from .vocabulary import Vocabulary
-from .witness import Answer, first_witness
+from .tokens.vocabulary import Vocabulary
 
 _RECURSION_LIMIT = 6000
 """Python's default of 1,000 is too low for a schema that is nested 128 deep."""
@@ -87,11 +89,11 @@ class Constraint:
         may_overrun = not close or self._start.part in unclosed_parts
         if max_tokens < (0 if may_overrun else self.min_tokens):
             raise BudgetError(max_tokens, self.min_tokens)
-        answer = Answer(self.vocabulary, Guide(self._grammar), self._start, self._witness)
+        prefix = Prefix(self.vocabulary, Matcher(self._grammar), self._start, self._witness)
         options = Options(
             max_tokens, jump, close, min_tokens, stop, part_limits or {}, unclosed_parts
         )
-        return Processor(answer, self.vocabulary, options)
+        return Processor(Progress(prefix, self.vocabulary, options))
 
 
 def compile_constraint(source: Source, vocabulary: Vocabulary) -> Constraint:

@@ -2,8 +2,8 @@
 
 import random
 
-from . import masks
 from .constraint import Constraint
+from .masks import rows
 
 _MAX_TRIES = 24
 
@@ -12,7 +12,7 @@ def sample(constraint: Constraint, *, seed: int | None = None, max_tokens: int =
     """A random valid answer of at most `max_tokens`. The same seed gives the same answer."""
     chance = random.Random(seed)
     processor = constraint.processor(max_tokens)
-    row = masks.new_row(constraint.vocabulary)
+    row = rows.new_row(constraint.vocabulary)
     tokens = processor.start()
     while not processor.finished:
         processor.fill_mask(row)
@@ -20,10 +20,10 @@ def sample(constraint: Constraint, *, seed: int | None = None, max_tokens: int =
     return constraint.vocabulary.decode(tokens)
 
 
-def _pick(constraint: Constraint, row: masks.Row, chance: random.Random) -> int:
+def _pick(constraint: Constraint, row: rows.Row, chance: random.Random) -> int:
     """Favours plain words and the ends of things: a uniform pick would hardly ever end a string."""
     vocabulary = constraint.vocabulary
-    allowed = masks.allowed_tokens(row)
+    allowed = rows.allowed_tokens(row)
     if chance.random() < 0.25:
         closers = [*vocabulary.eos_tokens]
         closers += [token for mark in '"}],' for token in vocabulary.encode(mark)[:1]]

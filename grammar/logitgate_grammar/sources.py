@@ -113,8 +113,8 @@ class Named:
 
 
 Notation = Regex | Choice | Gbnf | LarkGrammar | Text | FreeText | Marker
-Composition = Concatenation | Alternatives | Repetition | Named
-Source = JsonSchema | JsonText | Notation | Composition
+Composite = Concatenation | Alternatives | Repetition | Named
+Source = JsonSchema | JsonText | Notation | Composite
 _KINDS = {kind.__name__: kind for kind in get_args(Source)}
 
 

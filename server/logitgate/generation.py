@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from logitgate.composition.parts import Parts, kind_of
+from logitgate.parts import Parts, kind_of
 from logitgate_grammar import Origin, Source
 
 OnLength = Literal["close", "accept", "truncate"]

@@ -11,12 +11,10 @@ from typing import Any
 
 from logitgate.answers import safety_net
 from logitgate.answers.answer import Answer
-from logitgate.answers.merging import merge
 from logitgate.compiling.grammar_service import GrammarService
 from logitgate.compiling.limits import LimitError
 from logitgate.compiling.named_constraints import NamedConstraint, load_named_constraints
-from logitgate.compiling.vetting import Vetter
-from logitgate.composition.prompts import Prompter
+from logitgate.compiling.sandbox.lanes import Sandbox
 from logitgate.engine.base import Engine, Job, Step
 from logitgate.errors import (
     EngineDownError,
@@ -25,13 +23,15 @@ from logitgate.errors import (
     RequestError,
     StartupError,
 )
-from logitgate.generation import Call, Event, Finish, Generation
-from logitgate.operations import admission
-from logitgate.operations.accounting import Accounts, sightings
-from logitgate.operations.interruption import Interruption
-from logitgate.operations.metrics import Metrics
+from logitgate.flow.admission import Ticket
+from logitgate.flow.interruption import Interruption
+from logitgate.flow.merging import merge
+from logitgate.generation import Call, Event, Generation
 from logitgate.planning import Plan, plan_choices
+from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings, configs_folder
+from logitgate.telemetry.accounting import Accounts, sightings
+from logitgate.telemetry.metrics import Metrics
 from logitgate_grammar import Constraint, ConstraintError, Origin, Source, dump_source
 
 logger = logging.getLogger(__name__)
@@ -49,9 +49,9 @@ class Run:
 
 class Pipeline:
     def __init__(
-        self, settings: Settings, engine: Engine, prompter: Prompter, vetter: Vetter | None = None
+        self, settings: Settings, engine: Engine, prompter: Prompter, sandbox: Sandbox | None = None
     ) -> None:
-        """Without a vetter, constraints are trusted: no limit applies to them."""
+        """Without a sandbox, constraints are trusted: no limit applies to them."""
         self.settings = settings
         self.engine = engine
         self.prompter = prompter
@@ -63,7 +63,7 @@ class Pipeline:
             engine.model.vocabulary,
             settings.constraint_cache_mib << 20,
             self.metrics,
-            vetter,
+            sandbox,
             others_are_working=lambda: self._decoding > 0,
         )
 
@@ -90,12 +90,13 @@ class Pipeline:
             code = "limit_exceeded" if isinstance(error, LimitError) else "invalid_constraint"
             raise RequestError(message, param=param, code=code) from error
 
-    async def start(self, generations: Sequence[Generation]) -> Run:
+    async def start(self, generations: Sequence[Generation], ticket: Ticket | None = None) -> Run:
         """Raises RequestError for bad input; after this, only the server can be at fault."""
         if not self.engine.is_alive:
             raise EngineDownError
         began = time.perf_counter()
-        admission.reserve(sum(generation.n for generation in generations))
+        if ticket:
+            ticket.reserve(sum(generation.n for generation in generations))
         plans: list[Plan] = []
         warnings: list[str] = []
         for generation in generations:
@@ -149,7 +150,11 @@ class Pipeline:
             raise EngineError("The engine ended the answer early.")
         for schema, text in answer.documents:
             await self._validate(schema, text)
-        await self._account(plan, answer, answer.finish, tools)
+        if answer.outcome is not None:
+            is_named = tools or plan.generation.schema_name is not None
+            arguments = (plan.generation, answer.documents, tools)
+            seen = await asyncio.to_thread(sightings, *arguments) if is_named else []
+            self._accounts.add_outcome(answer.outcome, answer.finish, seen)
         self._accounts.add_answer(plan.generation.kind, answer.finish, time.perf_counter() - began)
         yield answer.finish
 
@@ -181,10 +186,3 @@ class Pipeline:
             # The rest of the fault quotes the answer's keys, and goes only to the caller.
             logger.error("An answer failed its final validation: %s", fault.split()[0].rstrip(":"))
             raise InvalidAnswerError(f"The answer failed its final validation: {fault}")
-
-    async def _account(self, plan: Plan, answer: Answer, finish: Finish, tools: set[str]) -> None:
-        if answer.outcome is not None:
-            is_named = tools or plan.generation.schema_name is not None
-            arguments = (plan.generation, answer, tools)
-            seen = await asyncio.to_thread(sightings, *arguments) if is_named else []
-            self._accounts.add_outcome(answer.outcome, finish, seen)

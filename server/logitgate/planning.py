@@ -7,7 +7,7 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from logitgate.engine.base import Guidance, Job, ModelInfo
+from logitgate.engine.base import Job, ModelInfo, ProcessorSpec
 from logitgate.errors import RequestError
 from logitgate.generation import Generation, OnLength, Sampling
 from logitgate.settings import Settings
@@ -73,23 +73,23 @@ class _Planner:
     def _constrained(self, constraint: Constraint, needed: int) -> Plan:
         if self._budget < needed and self._on_length != "truncate":
             raise self._budget_error(needed)
-        asked, guidance = self._generation, self._guidance(needed)
-        processor, opening = guidance.start(constraint)
+        asked, spec = self._generation, self._spec(needed)
+        processor, opening = spec.start(constraint)
         if processor.finished:
             return Plan(asked, self._on_length, opening[:-1], processor.outcome, constraint)
         job = Job(
             prompt=asked.prompt + opening,
             sampling=asked.sampling,
             max_tokens=self._budget - len(opening) + 1,
-            guidance=replace(guidance, opening=opening),
+            spec=replace(spec, opening=opening),
             is_watched=asked.is_watched,
         )
         return Plan(asked, self._on_length, opening, job, constraint)
 
-    def _guidance(self, needed: int) -> Guidance:
+    def _spec(self, needed: int) -> ProcessorSpec:
         asked, parts = self._generation, self._generation.parts
         assert asked.source is not None
-        return Guidance(
+        return ProcessorSpec(
             source_text=dump_source(asked.source),
             max_tokens=self._budget,
             min_tokens=self._budget if asked.ignore_eos else self._min_tokens,

@@ -7,19 +7,61 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
-from logitgate.answer_settings import AnswerSettings
-from logitgate.compiling.limits import Limits
 from logitgate.errors import StartupError
-from logitgate.operations.logs import LogFormat
+from logitgate.generation import OnLength
+from logitgate.telemetry.logs import LogFormat
+from logitgate_grammar import JsonLayout
 
 _PREFIX = "LOGITGATE_"
 
 
 def _split(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+class Limits(BaseModel):
+    """The limits on what a request may bring."""
+
+    max_body_bytes: int = Field(8 << 20, ge=1, description="largest request body")
+    max_prompt_chars: int | None = Field(
+        None, ge=1, description="longest prompt (default: 32 for each token of the context)"
+    )
+    max_schema_bytes: int = Field(2 << 20, ge=1, description="largest JSON Schema")
+    max_schema_depth: int = Field(128, ge=1, le=128, description="deepest nesting of subschemas")
+    max_members: int = Field(
+        10_000, ge=1, description="most properties of an object, or values of an enum or a choice"
+    )
+    max_grammar_chars: int = Field(1 << 20, ge=1, description="longest GBNF or Lark grammar")
+    max_pattern_chars: int = Field(1 << 16, ge=1, description="longest regular expression")
+    max_compile_seconds: float = Field(10, gt=0, description="processor time for one compile")
+    max_compile_mib: int = Field(1024, ge=1, description="memory for one compile")
+    max_open_answers: int = Field(1024, ge=1, description="running and queued answers before a 429")
+    client_timeout: float = Field(
+        60, gt=0, description="seconds for a body to arrive, or for a client to go on reading"
+    )
+
+
+class AnswerSettings(BaseModel):
+    """The settings that shape prompts and answers."""
+
+    chat_template: Path | None = Field(None, description="Jinja file to use as the chat template")
+    default_max_tokens: int = Field(1024, ge=1, description="budget of a request that gives none")
+    on_length: OnLength = Field("close", description="at the budget: close, accept or truncate")
+    json_layout: JsonLayout = Field("spaced", description="spaced, compact, indented or flexible")
+    show_schema: bool = Field(True, description="put a chat's JSON Schema in its prompt")
+    jump_forward: bool = Field(True, description="emit forced tokens without a decode step")
+    token_healing: bool = Field(True, description="regenerate a prompt's last, partial token")
+    tool_format: Literal["auto", "hermes", "llama3", "mistral", "mistral-args", "generic"] = Field(
+        "auto", description="auto, hermes, llama3, mistral, mistral-args or generic"
+    )
+    reasoning_format: Literal["auto", "think", "none"] = Field(
+        "auto", description="whether the model thinks in <think> tags: auto, think or none"
+    )
+    constraints: Path | None = Field(None, description="folder of your own named constraints")
+    strict_model_name: bool = Field(False, description="refuse requests that name another model")
 
 
 class Settings(Limits, AnswerSettings, BaseSettings):

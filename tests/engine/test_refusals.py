@@ -6,8 +6,9 @@ from unittest import mock
 
 import pytest
 
-from logitgate.engine import compatibility, hardware
-from logitgate.engine.vllm_engine import build_config
+from logitgate.engine import hardware
+from logitgate.engine.vllm import compatibility
+from logitgate.engine.vllm.engine import build_config
 from logitgate.errors import StartupError
 from logitgate.settings import load_settings
 from tests.server.scripted import MODEL

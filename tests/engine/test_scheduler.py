@@ -14,11 +14,11 @@ from vllm.v1.request import Request
 
 from loadtests.scheduler import new_scheduler, runner_output
 from logitgate.compiling import grammar_service
-from logitgate.engine import compatibility
-from logitgate.engine import scheduler as seam
-from logitgate.engine.base import Guidance
-from logitgate.engine.guide import KEY, dump_guidance, load_outcome
-from logitgate.engine.vllm_engine import build_config
+from logitgate.engine.base import ProcessorSpec
+from logitgate.engine.hosting import KEY, dump_spec, load_outcome
+from logitgate.engine.vllm import compatibility
+from logitgate.engine.vllm import scheduler as seam
+from logitgate.engine.vllm.engine import build_config
 from logitgate.errors import StartupError
 from logitgate.settings import load_settings
 from logitgate_grammar import Processor, Regex, dump_source
@@ -44,17 +44,17 @@ def config():
 
 @pytest.fixture(scope="module")
 def vocabulary(config):
-    return seam.load_vocabulary(config.model_config)
+    return seam.vocabulary_loader(config.model_config)()
 
 
 class Rig:
-    def __init__(self, config, vocabulary, kind=seam.GuidedScheduler):
+    def __init__(self, config, vocabulary, kind=seam.ConstrainedScheduler):
         self.vocabulary = vocabulary
         self.scheduler = new_scheduler(config, 16, kind)
 
     def add(self, name, pattern=None, *, text=None, wait=True, jump=True, prompt=PROMPT):
         if pattern is not None:
-            text = dump_guidance(Guidance(dump_source(Regex(pattern)), max_tokens=10, jump=jump))
+            text = dump_spec(ProcessorSpec(dump_source(Regex(pattern)), max_tokens=10, jump=jump))
         params = SamplingParams(
             max_tokens=11,
             stop_token_ids=list(self.vocabulary.eos_tokens),
@@ -88,7 +88,7 @@ class Rig:
 
 @pytest.fixture
 def rig(config, vocabulary, monkeypatch):
-    monkeypatch.setattr(seam, "load_vocabulary", lambda _: vocabulary)
+    monkeypatch.setattr(seam, "vocabulary_loader", lambda _: lambda: vocabulary)
     interval = sys.getswitchinterval()
     yield Rig(config, vocabulary)
     sys.setswitchinterval(interval)
@@ -97,7 +97,7 @@ def rig(config, vocabulary, monkeypatch):
 @pytest.fixture
 def ahead(rig, config, vocabulary):
     """Under async scheduling."""
-    ahead = Rig(config, vocabulary, seam.AsyncGuidedScheduler)
+    ahead = Rig(config, vocabulary, seam.AsyncConstrainedScheduler)
     ahead.scheduler.use_v2_model_runner = True
     return ahead
 

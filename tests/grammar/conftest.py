@@ -1,23 +1,11 @@
-import sys
 from functools import cache
 from importlib.resources import files
 
 import pytest
-from hypothesis import HealthCheck, settings
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from logitgate_grammar import Vocabulary
-
-settings.register_profile(
-    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
-settings.register_profile("thorough", settings.get_profile("quick"), max_examples=3000)
-settings.register_profile("random", settings.get_profile("thorough"), derandomize=False)
-if settings.get_current_profile_name() not in ("thorough", "random"):
-    settings.load_profile("quick")
-
-sys.setrecursionlimit(6000)  # compiling does so, and hypothesis objects if that happens in a test
 
 MODELS = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",

@@ -1,27 +1,17 @@
 import socket
-import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 import uvicorn
-from hypothesis import HealthCheck, settings
 
 from logitgate.api.app import create_app
-from logitgate.composition.prompts import Prompter
 from logitgate.pipeline import Pipeline
+from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings
 from logitgate_grammar import Vocabulary
 from tests.server.helpers import Client
 from tests.server.scripted import MODEL, ScriptedEngine
-
-settings.register_profile(
-    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
-if settings.get_current_profile_name() not in ("thorough", "random"):
-    settings.load_profile("quick")
-
-sys.setrecursionlimit(6000)  # compiling does so, and hypothesis objects if that happens in a test
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from logitgate.engine.base import Job, ModelInfo, Step
-from logitgate.engine.guide import Guide, dump_guidance, load_guidance, load_outcome
+from logitgate.engine.hosting import HostedProcessor, dump_spec, load_outcome, load_spec
 from logitgate.generation import Logprob
 from logitgate_grammar import Vocabulary, compile_constraint, load_source
 
@@ -47,7 +47,7 @@ class ScriptedEngine:
         self.jobs.append(job)
         self.running += 1
         try:
-            for step in self._guided(job) if job.guidance else self._free(job):
+            for step in self._constrained(job) if job.spec else self._free(job):
                 yield self.tamper(step)
                 await asyncio.sleep(3600 if self.stalls else 0)
                 if self.failure:
@@ -61,28 +61,28 @@ class ScriptedEngine:
             yield Step((token,), _logprobs(job, [token]))
         yield Step((), end="length" if len(tokens) >= job.max_tokens else "stop")
 
-    def _guided(self, job: Job) -> Iterator[Step]:
-        guidance = load_guidance(dump_guidance(job.guidance))
-        guide = Guide(guidance, self._compile(guidance.source_text))
+    def _constrained(self, job: Job) -> Iterator[Step]:
+        spec = load_spec(dump_spec(job.spec))
+        hosted = HostedProcessor(spec, self._compile(spec.source_text))
         rng = random.Random(job.sampling.seed)
-        answer = list(guidance.opening)
+        answer = list(spec.opening)
         while True:
-            seen = len(guide.origins)
-            emitted = guide.advance(self._pick(guide, answer, rng))
-            origins = tuple(guide.origins[seen:]) if guide.traced else ()
+            seen = len(hosted.origins)
+            emitted = hosted.advance(self._pick(hosted, answer, rng))
+            origins = tuple(hosted.origins[seen:]) if hosted.traced else ()
             answer += emitted
-            assert len(answer) - len(guidance.opening) <= job.max_tokens
-            if guide.report:
+            assert len(answer) - len(spec.opening) <= job.max_tokens
+            if hosted.report:
                 last = emitted[:-1]
-                outcome = load_outcome(guide.report)
+                outcome = load_outcome(hosted.report)
                 yield Step(tuple(last), _logprobs(job, last), "stop", outcome, origins)
                 return
             if emitted:
                 yield Step(tuple(emitted), _logprobs(job, emitted), origins=origins)
 
-    def _pick(self, guide: Guide, answer: list[int], rng: random.Random) -> int:
+    def _pick(self, hosted: HostedProcessor, answer: list[int], rng: random.Random) -> int:
         row = np.zeros(-(-self._vocabulary.size // 32), np.int32)
-        guide.fill_mask(row)
+        hosted.fill_mask(row)
         allowed = np.unpackbits(row.view(np.uint8), bitorder="little")
         written, script = b"".join(map(self._vocabulary.token_bytes, answer)), self.script.encode()
         rest = script[len(written) :][:24] if script.startswith(written) else b""

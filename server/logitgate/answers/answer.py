@@ -9,9 +9,9 @@ from typing import Any
 from logitgate.answers.splitting import Sorted, Splitter
 from logitgate.answers.text import AnswerText
 from logitgate.answers.tracing import Tracer
-from logitgate.composition.parts import as_json
 from logitgate.engine.base import Step
 from logitgate.generation import Call, Delta, Finish, FinishReason, Logprob
+from logitgate.parts import as_json
 from logitgate.planning import Plan
 from logitgate_grammar import Origin, Outcome, Vocabulary
 

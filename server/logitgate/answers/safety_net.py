@@ -16,7 +16,7 @@ from logitgate.answers.unevaluated import unevaluated_properties
 from logitgate_grammar import pattern_matches
 
 Errors = Iterator[ValidationError]
-Keyword = Callable[[Any, Any, Any, Any], Errors]
+KeywordCheck = Callable[[Any, Any, Any, Any], Errors]
 
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -54,7 +54,7 @@ def _extended(draft: Any) -> Any:
     return validators.extend(draft, timed)  # type: ignore[no-untyped-call]
 
 
-def _timed(keyword: Keyword) -> Keyword:
+def _timed(keyword: KeywordCheck) -> KeywordCheck:
     """A thread cannot be killed, so every keyword watches the clock."""
 
     def check(validator: Any, value: Any, instance: Any, schema: Any) -> Errors:
@@ -125,7 +125,7 @@ def _additional_properties(validator: Any, subschema: Any, instance: Any, schema
                 yield from validator.descend(instance[key], subschema, path=key)
 
 
-_KEYWORDS: dict[str, Keyword] = {
+_KEYWORDS: dict[str, KeywordCheck] = {
     "additionalProperties": _additional_properties,
     "multipleOf": _multiple_of,
     "pattern": _pattern,

@@ -6,9 +6,9 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from logitgate.composition.parts import Part, Parts
 from logitgate.errors import InvalidAnswerError
 from logitgate.generation import Call, Channel
+from logitgate.parts import Part, Parts
 from logitgate_grammar import PartReader, Piece
 
 _WHOLE_ESCAPES = re.compile(r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4})*')
@@ -103,7 +103,7 @@ class Splitter:
         if piece.opens:
             self._written.append(_Written(part))
         self._written[-1].pieces.append(piece.text)
-        if part is None or part.role == "frame":
+        if part is None or part.role == "syntax":
             return [*announced, Sorted(None, piece.text)]
         if part.role == "call":
             self._unannounced = part

@@ -6,12 +6,13 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
 from logitgate import __version__
-from logitgate.api.access_log import REQUEST_ID, AccessLog
-from logitgate.api.api_keys import ApiKeys
 from logitgate.api.errors import ErrorBoundary, ErrorReply, install_error_handlers
-from logitgate.api.intake import Intake
-from logitgate.api.routes import ROUTERS
-from logitgate.operations.admission import Admission
+from logitgate.api.middleware.access_log import REQUEST_ID, AccessLog
+from logitgate.api.middleware.api_keys import ApiKeys
+from logitgate.api.middleware.intake import Intake
+from logitgate.api.playground import routes as playground
+from logitgate.api.routes import constraints, generating, status, tokens
+from logitgate.flow.admission import Admission
 from logitgate.pipeline import Pipeline
 
 
@@ -28,8 +29,8 @@ def create_app(pipeline: Pipeline) -> FastAPI:
     )
     app.state.pipeline = pipeline
     install_error_handlers(app, pipeline.metrics)
-    for router in ROUTERS:
-        app.include_router(router)
+    for routes in (generating, constraints, tokens, status, playground):
+        app.include_router(routes.router)
     return app
 
 

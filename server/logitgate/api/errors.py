@@ -22,8 +22,8 @@ from logitgate.errors import (
     SlowClientError,
     UnknownModelError,
 )
-from logitgate.operations import logs
-from logitgate.operations.metrics import Metrics
+from logitgate.telemetry import logs
+from logitgate.telemetry.metrics import Metrics
 
 logger = logging.getLogger(__name__)
 

@@ -51,6 +51,6 @@ def _run(args: argparse.Namespace) -> None:
     settings = read_settings(args)
     # vLLM and OpenMP read their variables on import.
     os.environ.update(hardware.environment(settings.log_level))
-    from logitgate.server import serve
+    from logitgate.process.serving import serve
 
     serve(settings, args.engine_flags)

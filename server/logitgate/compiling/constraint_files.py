@@ -1,12 +1,13 @@
 """Reads a constraint from a file, as editors save it."""
 
-import codecs
 import json
 import re
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
 
 from logitgate.errors import LogitgateError
 from logitgate_grammar import Choice, Gbnf, JsonLayout, JsonSchema, LarkGrammar, Regex, Source
@@ -20,6 +21,8 @@ KINDS = {
     ".regex": "regex",
     ".choice": "choice",
 }
+_NUMERIC = (":int", ":float", ":timestamp")
+_DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 def read_constraint(path: Path, kind: str | None = None, layout: JsonLayout = "spaced") -> Source:
@@ -28,10 +31,12 @@ def read_constraint(path: Path, kind: str | None = None, layout: JsonLayout = "s
     if kind is None:
         raise LogitgateError(f"{path}: end its name with one of {', '.join(KINDS)}, or give --kind")
     try:
-        text = _decode(path.read_bytes())
+        text = path.read_text(json.detect_encoding(path.read_bytes()))
         if kind == "schema":
             return JsonSchema(_parse_schema(text, path), layout)
-    except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
+    except UnicodeDecodeError as error:
+        raise LogitgateError(f"{path}: {error}. Save the file as UTF-8") from error
+    except (OSError, ValueError, TypeError, YAMLError) as error:
         raise LogitgateError(f"{path}: {error}") from error
     if kind in ("grammar", "lark"):
         return Gbnf(text) if kind == "grammar" else LarkGrammar(text)
@@ -40,36 +45,21 @@ def read_constraint(path: Path, kind: str | None = None, layout: JsonLayout = "s
     return Choice(tuple(line.strip() for line in text.split("\n") if line.strip()))
 
 
-def _decode(data: bytes) -> str:
-    """Windows tools write UTF-16, always with a byte order mark."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_wide else "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8. Save the file as UTF-8") from error
+class _JsonValues(SafeConstructor):
+    """Keeps what authors see: dates and codes such as 007 are text, and a key's last use counts."""
 
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        is_text = node.tag.endswith(_NUMERIC) and not _DECIMAL.fullmatch(node.value)
+        return node.value if is_text else super().construct_object(node, deep)
 
-class _Yaml12Loader(yaml.SafeLoader):
-    """PyYAML reads YAML 1.1, where `no` is false, `12:30` is 750 and `1e3` is text."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-
-for _tag, _pattern in {
-    "null": "~|null|Null|NULL|",
-    "bool": "true|True|TRUE|false|False|FALSE",
-    "int": "[-+]?(0|[1-9][0-9]*)",
-    "float": r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?",
-    "merge": "<<",
-}.items():
-    _Yaml12Loader.add_implicit_resolver(
-        f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None
-    )
+    def check_mapping_key(self, *args: Any, **kwargs: Any) -> bool:
+        return True
 
 
 def _parse_schema(text: str, path: Path) -> Any:
     if path.suffix.lower() in (".yaml", ".yml"):
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _JsonValues
         # The round trip turns keys such as 404 into strings.
-        text = json.dumps(yaml.load(text, _Yaml12Loader), default=str)
+        text = json.dumps(yaml.load(text), default=str)
     return json.loads(text)

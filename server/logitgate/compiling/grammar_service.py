@@ -12,8 +12,8 @@ from concurrent.futures import Future
 from cachetools import LRUCache
 
 from logitgate.compiling.pacing import MainThreadLoad, Pacer
-from logitgate.compiling.vetting import Vetter
-from logitgate.operations.metrics import Metrics
+from logitgate.compiling.sandbox.lanes import Sandbox
+from logitgate.telemetry.metrics import Metrics
 from logitgate_grammar import Constraint, Vocabulary, compile_constraint, load_source
 
 
@@ -23,13 +23,13 @@ class GrammarService:
         vocabulary: Vocabulary,
         max_bytes: int,
         metrics: Metrics,
-        vetter: Vetter | None = None,
+        sandbox: Sandbox | None = None,
         others_are_working: Callable[[], bool] | None = None,
     ) -> None:
-        """The engine's needs no vetter, since it sees only what the front end has passed."""
+        """The engine's needs no sandbox, since it sees only what the front end has passed."""
         self._vocabulary = vocabulary
         self._metrics = metrics
-        self._vetter = vetter
+        self._sandbox = sandbox
         self._pacer = Pacer(others_are_working or MainThreadLoad())
         self._lock = threading.Lock()
         self._running: dict[str, Future[Constraint]] = {}
@@ -61,10 +61,10 @@ class GrammarService:
             arguments = (source_text, started, refusal)
             threading.Thread(target=self._finish, args=arguments, daemon=True).start()
 
-        if self._vetter is None:
+        if self._sandbox is None:
             finish(None)
         else:
-            self._vetter.vet(source_text, finish)
+            self._sandbox.check(source_text, finish)
 
     def _finish(self, source_text: str, started: float, refusal: Exception | None) -> None:
         outcome = refusal or self._build(source_text)

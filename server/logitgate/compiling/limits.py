@@ -1,11 +1,10 @@
-"""The limits on what a request may bring, and the check of a constraint against them."""
+"""Checks a constraint against the limits on what a request may bring."""
 
 import json
 from collections.abc import Iterator, Sized
 from typing import Any
 
-from pydantic import BaseModel, Field
-
+from logitgate.settings import Limits
 from logitgate_grammar import (
     Alternatives,
     Choice,
@@ -19,31 +18,12 @@ from logitgate_grammar import (
     Repetition,
     Source,
 )
+from logitgate_grammar.pointers import json_pointer
 
 _BY_NAME = {
     "$defs", "definitions", "dependencies", "dependentSchemas", "patternProperties", "properties",
 }  # fmt: skip
 _DATA = {"const", "default", "enum", "examples"}
-
-
-class Limits(BaseModel):
-    max_body_bytes: int = Field(8 << 20, ge=1, description="largest request body")
-    max_prompt_chars: int | None = Field(
-        None, ge=1, description="longest prompt (default: 32 for each token of the context)"
-    )
-    max_schema_bytes: int = Field(2 << 20, ge=1, description="largest JSON Schema")
-    max_schema_depth: int = Field(128, ge=1, le=128, description="deepest nesting of subschemas")
-    max_members: int = Field(
-        10_000, ge=1, description="most properties of an object, or values of an enum or a choice"
-    )
-    max_grammar_chars: int = Field(1 << 20, ge=1, description="longest GBNF or Lark grammar")
-    max_pattern_chars: int = Field(1 << 16, ge=1, description="longest regular expression")
-    max_compile_seconds: float = Field(10, gt=0, description="processor time for one compile")
-    max_compile_mib: int = Field(1024, ge=1, description="memory for one compile")
-    max_open_answers: int = Field(1024, ge=1, description="running and queued answers before a 429")
-    client_timeout: float = Field(
-        60, gt=0, description="seconds for a body to arrive, or for a client to go on reading"
-    )
 
 
 class LimitError(ConstraintError):
@@ -90,7 +70,7 @@ def _check_schema(root: Any, limits: Limits) -> None:
             fault = f"The schema is nested more than {limits.max_schema_depth} deep"
             raise LimitError(f"{fault} (max_schema_depth).", pointer)
         _check_keywords(schema, pointer, limits)
-        stack += [(child, f"{pointer}/{step}", depth + 1) for step, child in _subschemas(schema)]
+        stack += [(child, pointer + step, depth + 1) for step, child in _subschemas(schema)]
 
 
 def _check_keywords(schema: dict[str, Any], pointer: str, limits: Limits) -> None:
@@ -112,12 +92,8 @@ def _subschemas(schema: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         if keyword in _DATA or not isinstance(value, dict | list):
             continue
         if isinstance(value, dict) and keyword not in _BY_NAME:
-            yield _escape(keyword), value
+            yield json_pointer(keyword), value
             continue
         for key, child in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(child, dict):
-                yield f"{_escape(keyword)}/{_escape(key)}", child
-
-
-def _escape(key: object) -> str:
-    return str(key).replace("~", "~0").replace("/", "~1")
+                yield json_pointer(keyword, key), child

@@ -1,1 +1,1 @@
-"""The only code that imports vLLM. `base`, `guide` and `hardware` load without it."""
+"""The interface to an engine, and what hosts a processor in one. It loads without vLLM."""

@@ -1,11 +1,18 @@
 """What the server needs from an engine."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 from logitgate.generation import FinishReason, Logprob, Sampling
 from logitgate_grammar import Constraint, Origin, Outcome, Processor, Vocabulary
+
+
+def vocabulary_loader(model_config: Any) -> Callable[[], Vocabulary]:
+    """Every process builds its vocabulary with this, so that they agree. It needs no vLLM."""
+    size, revision = model_config.get_vocab_size(), model_config.tokenizer_revision
+    return partial(Vocabulary.from_pretrained, model_config.tokenizer, size=size, revision=revision)
 
 
 @dataclass(frozen=True)
@@ -17,7 +24,7 @@ class ModelInfo:
 
 
 @dataclass(frozen=True)
-class Guidance:
+class ProcessorSpec:
     """All it takes to build a sequence's processor, in a form that can cross processes."""
 
     source_text: str
@@ -49,7 +56,7 @@ class Guidance:
 
 @dataclass(frozen=True)
 class Job:
-    """One sequence. Under guidance, the processor alone decides when it ends."""
+    """One sequence. Under a constraint, the processor alone decides when it ends."""
 
     prompt: tuple[int, ...]
     sampling: Sampling
@@ -57,7 +64,7 @@ class Job:
     """Counts the end token, as vLLM does."""
     min_tokens: int = 0
     ignore_eos: bool = False
-    guidance: Guidance | None = None
+    spec: ProcessorSpec | None = None
     is_watched: bool = True
     """If not, the steps after the first may come as one, which spares the front end."""
 
@@ -70,9 +77,9 @@ class Step:
     logprobs: tuple[Logprob, ...] = ()
     end: FinishReason | None = None
     outcome: Outcome | None = None
-    """Comes with the last step of a guided job."""
+    """Comes with the last step of a constrained job."""
     origins: tuple[Origin, ...] = ()
-    """One for each token, if the guidance asks for a trace."""
+    """One for each token, if the spec asks for a trace."""
 
 
 class Engine(Protocol):

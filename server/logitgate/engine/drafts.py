@@ -6,8 +6,8 @@ A wrong guess costs one more position in the forward pass, and never changes the
 from collections.abc import Sequence
 from string import ascii_lowercase, ascii_uppercase
 
-from logitgate_grammar import Processor, Vocabulary, masks
-from logitgate_grammar.masks import Row
+from logitgate_grammar import Processor, Vocabulary
+from logitgate_grammar.masks.rows import Row, allows, few_allowed_tokens
 
 _MAX_DRAFT = 8
 _MAX_RIVALS = 256
@@ -72,7 +72,7 @@ class Drafter:
     def _nearly_forced(self, processor: Processor, mask: Row) -> tuple[int, float] | None:
         """Forced text that a jump has left, since a rare token such as ` "$` could merge it."""
         forced = processor.forced_bytes
-        allowed = masks.few_allowed_tokens(mask, _MAX_RIVALS) if forced else None
+        allowed = few_allowed_tokens(mask, _MAX_RIVALS) if forced else None
         by_text = {self._vocabulary.token_bytes(token): token for token in allowed or ()}
         has_likely_rival = any(text[len(forced) :][:1].isalnum() for text in by_text)
         if forced not in by_text or has_likely_rival:
@@ -81,7 +81,7 @@ class Drafter:
 
     def _copied(self, mask: Row, draft: Sequence[int]) -> tuple[int | None, float]:
         token, chance = self._recurring(b"".join(map(self._vocabulary.token_bytes, draft)))
-        if token is None or not masks.allows(mask, token):
+        if token is None or not allows(mask, token):
             return None, 0
         self._first_copy = self._first_copy or (self._tokens_read + len(draft), token, chance)
         trust = (self._hits + _BENEFIT_OF_DOUBT) / (self._expected_hits + _BENEFIT_OF_DOUBT)

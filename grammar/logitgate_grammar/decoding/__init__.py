@@ -1,0 +1,1 @@
+"""Decodes one answer under a constraint and a budget. The guarantee is kept here."""

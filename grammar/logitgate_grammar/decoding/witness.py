@@ -1,0 +1,119 @@
+"""The guarantee: an answer grows only by transitions that come with proof that it can still end."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from itertools import islice
+from typing import NamedTuple
+
+from ..errors import ConstraintError
+from ..masks.matcher import Matcher
+from ..state import State
+from ..tokens.speller import Tokens
+from ..tokens.vocabulary import Vocabulary
+from ..work import WorkLimit
+
+_MAX_ENDINGS = 8
+_MAX_WORK = 40_000
+_FRONT = 64
+_VERIFIED = 24
+"""llguidance checks so many tokens of a witness. Further on, it repeats those checked before."""
+
+
+class Witness(NamedTuple):
+    """A valid ending, and a way to spell it."""
+
+    data: bytes
+    tokens: Tokens
+
+
+class Transition(NamedTuple):
+    """Tokens that may be added, with the state and the witness that follow them."""
+
+    tokens: Tokens
+    data: bytes
+    state: State
+    witness: Witness
+
+
+class Refusal(Enum):
+    DEAD_END = auto()
+    OVER_BUDGET = auto()
+
+
+class Prefix:
+    """The answer so far. It always holds a witness, so it can always take one more `Transition`."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, matcher: Matcher, state: State, witness: Witness
+    ) -> None:
+        self._pieces = vocabulary.pieces
+        self._speller = vocabulary.speller
+        self.matcher = matcher
+        self.state = state
+        self.witness = witness
+        self.length = 0
+
+    def propose(self, tokens: Tokens, room: float) -> Transition | Refusal:
+        """The transition that adds `tokens`, if they and an ending fit in `room` tokens."""
+        data = b"".join([self._pieces[token] for token in tokens])
+        held = self.witness
+        if held.tokens[: len(tokens)] == tokens and len(held.tokens) <= room:
+            rest = Witness(held.data[len(data) :], held.tokens[len(tokens) :])
+            state = self.state.feed(data)
+            return Transition(tokens, data, state, rest) if state else Refusal.DEAD_END
+        try:
+            with WorkLimit(_MAX_WORK):
+                return self._search(tokens, data, room)
+        except (RecursionError, ConstraintError):  # too deep or too involved to find an ending
+            return Refusal.DEAD_END
+
+    def _search(self, tokens: Tokens, data: bytes, room: float) -> Transition | Refusal:
+        state = self.state.feed(data) if data else None
+        if state is None:
+            return Refusal.DEAD_END
+        refusal = Refusal.DEAD_END
+        for ending in self._endings(data, state):
+            spelled = self._spell(ending, room - len(tokens))
+            if spelled is Refusal.OVER_BUDGET:
+                refusal = spelled
+            elif isinstance(spelled, tuple) and self.matcher.allows(tokens + spelled[:_VERIFIED]):
+                return Transition(tokens, data, state, Witness(ending, spelled))
+        return refusal
+
+    def other_first_tokens(self) -> list[int]:
+        """How the other known endings begin."""
+        try:
+            with WorkLimit(_MAX_WORK):
+                endings = list(islice(self.state.endings(), _MAX_ENDINGS))
+        except (RecursionError, ConstraintError):
+            return []
+        return [tokens[0] for e in endings if (tokens := self._speller.spell(e[:_FRONT]))]
+
+    def take(self, transition: Transition) -> None:
+        self.matcher.consume(transition.tokens)
+        self.state = transition.state
+        self.witness = transition.witness
+        self.length += len(transition.tokens)
+
+    def _endings(self, data: bytes, state: State) -> Iterator[bytes]:
+        if self.witness.data.startswith(data):
+            yield self.witness.data[len(data) :]
+        yield from islice(state.endings(), _MAX_ENDINGS)
+
+    def _spell(self, ending: bytes, room: float) -> Tokens | Refusal:
+        if len(ending) > room * self._speller.longest:
+            return Refusal.OVER_BUDGET
+        tokens = self._speller.spell(ending)
+        if tokens is None:
+            return Refusal.DEAD_END
+        return tokens if len(tokens) <= room else Refusal.OVER_BUDGET
+
+
+def first_witness(state: State, vocabulary: Vocabulary) -> Witness | None:
+    """The cheapest ending of an empty answer that the recogniser confirms."""
+    witnesses = []
+    for ending in islice(state.endings(), _MAX_ENDINGS):
+        tokens = vocabulary.speller.spell(ending)
+        if tokens is not None and (end := state.feed(ending)) is not None and end.accepting:
+            witnesses.append(Witness(ending, tokens))
+    return min(witnesses, key=lambda witness: len(witness.tokens), default=None)

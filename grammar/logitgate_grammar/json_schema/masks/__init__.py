@@ -1,0 +1,1 @@
+"""Writes a schema as the looser grammar from which llguidance computes masks."""

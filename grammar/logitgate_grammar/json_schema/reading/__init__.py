@@ -1,0 +1,1 @@
+"""Reads a schema's drafts, references and keywords into nodes."""

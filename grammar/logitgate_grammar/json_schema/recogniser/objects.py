@@ -1,0 +1,226 @@
+"""A position in an object, and how to close it from there."""
+
+from collections.abc import Hashable, Iterator
+from itertools import chain, islice
+
+from ...state import MAX_ENDING
+from ...terms.algebra import ANY_TEXT, Term, chars, concat, intersect, negate
+from ...terms.chars import CharSet
+from ...terms.search import distinct_matches
+from ...work import spend
+from ..shapes.conditions import Condition, Key, advance
+from ..shapes.containers import KeyRule, ObjectShape, OneOfShapes, SomeMember
+from ..shapes.nodes import NEVER, Node, all_of
+from ..shapes.values import Value, escape
+from .cursor import Cursor, SchemaLookup
+from .keys import KeyTable
+from .layout import Spacing
+
+_MAX_ATTEMPTS = 300
+_MAX_RULES_PER_KEY = 4
+_MAX_PLANNED_KEYS = 10_000
+
+
+class ObjectCursor(Cursor):
+    __slots__ = ("others", "position", "table")
+    bracket = b"}"
+    shape: ObjectShape
+
+    def __init__(self, table: KeyTable, schema: SchemaLookup, spacing: Spacing) -> None:
+        self.table = table
+        self.shape = table.shape
+        self.schema = schema
+        self.spacing = spacing
+        self.size = self.position = 0
+        self.conditions = table.shape.conditions
+        self.others: frozenset[str] = frozenset()  # the unnamed keys so far
+
+    @property
+    def can_close(self) -> bool:
+        enough = self.size >= self.shape.min_size and self._has_required
+        return enough and all(condition.is_met(self.size) for condition in self.conditions)
+
+    @property
+    def is_loosely_masked(self) -> bool:
+        shape = self.shape
+        is_bound = self.size < shape.min_size or shape.max_size < MAX_ENDING
+        return (
+            is_bound or self.table.is_wide or bool(self.conditions or (self.others and shape.rules))
+        )
+
+    @property
+    def _has_required(self) -> bool:
+        return not self.table.required or self.table.required[-1] < self.position
+
+    def node_at(self, key: Key) -> Node | None:
+        if self.size >= self.shape.max_size:
+            return None
+        if (index := self.table.index.get(str(key))) is None:
+            is_new = self._has_required and key not in self.others
+            return self.shape.node_at(str(key)) if is_new else None
+        is_due = self.position <= index <= self.table.next_required(self.position)
+        return self.table.nodes[index] if is_due else None
+
+    def after(self, key: Key, value: Value) -> Cursor | None:
+        if (conditions := advance(self.conditions, key, value)) is None:
+            return None
+        index = self.table.index.get(str(key))
+        following = ObjectCursor(self.table, self.schema, self.spacing)
+        following.size = self.size + 1
+        following.position = self.position if index is None else index + 1
+        following.others = self.others | {str(key)} if index is None else self.others
+        following.conditions = conditions
+        return following
+
+    def signature_after(self, key: Key) -> Hashable:
+        index = self.table.index.get(str(key))
+        return self.shape, self.position if index is None else index + 1
+
+    def keys_from(self, written: bytes, text: str, pending: CharSet | None) -> Iterator[str]:
+        """Keys that might come next and begin as `written`, the cheapest first.
+
+        `text` holds the whole characters written, and `pending` what a started one may become.
+        """
+        table = self.table
+        due = table.next_required(self.position)
+        if due < len(table.names) and escape(table.names[due]).startswith(written):
+            yield table.names[due]
+        named = (table.names[i] for i in table.beginning_with(written) if self.position <= i < due)
+        others = self._others_from(text, pending) if self._has_required else ()
+        yield from sorted(chain(named, others), key=self._cost)
+
+    def _others_from(self, text: str, pending: CharSet | None) -> Iterator[str]:
+        for keys, _ in self.table.regions:
+            rest = keys if keys is ANY_TEXT else keys.after(text)
+            if pending is not None:
+                rest = intersect(rest, concat(chars(pending), ANY_TEXT))
+            yield from islice(self.unused_keys(rest, text), 3 if self.conditions else 1)
+
+    def unused_keys(self, keys: Term, prefix: str = "") -> Iterator[str]:
+        limit = len(self.others) + len(self.table.names) + _MAX_PLANNED_KEYS
+        found = (prefix + rest for rest in distinct_matches(keys, limit))
+        return (key for key in found if key not in self.others and key not in self.table.index)
+
+    def _cost(self, key: str) -> int:
+        index = self.table.index.get(key)
+        node = self.shape.node_at(key) if index is None else self.table.nodes[index]
+        value = self.schema.shortest(node, self.spacing.inner_depth)
+        return MAX_ENDING if value is None else len(key) + len(value)
+
+    def closing(self) -> bytes | None:
+        if self.can_close:
+            return self._enclose([])
+        table, shape = self.table, self.shape
+        situation: tuple[object, ...] = (id(self.spacing), self.size > 0)
+        if self.conditions or shape.min_size or shape.max_size < MAX_ENDING:
+            situation += self.position, self.size, self.others, self.conditions
+        else:
+            situation += (table.next_required(self.position),)
+        if (closing := table.closings.get(situation, False)) is False:
+            members = _Planner(self).plan([], self.conditions)
+            closing = None if members is None else self._enclose(members)
+            if closing is not None or not self.schema.is_searching:
+                table.remember(situation, closing)
+        return closing if isinstance(closing, bytes) else None
+
+
+class _Planner:
+    """Finds members that close an object, choosing for each condition a shape that meets it."""
+
+    def __init__(self, cursor: ObjectCursor) -> None:
+        self._cursor = cursor
+        self._table = cursor.table
+        self._attempts = 0
+
+    def plan(self, chosen: list[ObjectShape], left: tuple[Condition, ...]) -> list[bytes] | None:
+        self._attempts += 1
+        spend(4 + len(chosen))
+        members = self._members(chosen)
+        if members is None or not left:
+            return members
+        for way in self._ways(left, chosen):
+            if self._attempts > _MAX_ATTEMPTS + len(self._cursor.conditions):
+                break
+            if (members := self.plan([*chosen, way], way.conditions + left[1:])) is not None:
+                return members
+        return None
+
+    def _ways(
+        self, left: tuple[Condition, ...], chosen: list[ObjectShape]
+    ) -> Iterator[ObjectShape]:
+        """Shapes that meet the first of the conditions."""
+        condition = left[0]
+        if isinstance(condition, OneOfShapes):
+            yield from sorted(condition.options, key=self._burden)
+        elif isinstance(condition, SomeMember):
+            rules = [each.rule for each in left if isinstance(each, SomeMember)]
+            for key in filter(condition.rule.covers, self._keys_for(rules, chosen)):
+                yield ObjectShape({key: condition.rule.node}, (key,))
+
+    def _burden(self, shape: ObjectShape) -> int:
+        """About how many members `shape` adds to those that are needed anyway."""
+        added = sum(key not in self._table.shape.required for key in shape.required)
+        return added + len(shape.conditions)
+
+    def _keys_for(self, rules: list[KeyRule], chosen: list[ObjectShape]) -> Iterator[str]:
+        """Keys that are written anyway, other named ones, then new ones for many rules."""
+        named = self._table.names[self._cursor.position :]
+        needed = dict.fromkeys(k for shape in (self._table.shape, *chosen) for k in shape.required)
+        yield from needed
+        yield from (key for key in named if key not in needed)
+        banned = [rule.keys for shape in chosen for rule in shape.rules if rule.node is NEVER]
+        for count in range(min(len(rules), _MAX_RULES_PER_KEY), 0, -1):
+            wanted = intersect(*(rule.keys for rule in rules[:count]))
+            for keys, _ in self._table.regions:
+                usable = intersect(keys, wanted, *map(negate, banned))
+                yield from islice(self._cursor.unused_keys(usable), 3 + len(needed))
+
+    def _members(self, chosen: list[ObjectShape]) -> list[bytes] | None:
+        cursor, table = self._cursor, self._table
+        keys = [table.names[index] for index in table.required if index >= cursor.position]
+        keys += [key for shape in chosen for key in shape.required]
+        members: dict[str, bytes] = {}
+        for key in dict.fromkeys(keys):
+            if (member := self._member(key, chosen)) is None:
+                return None
+            members[key] = member
+        shapes = [table.shape, *chosen]
+        missing = max(shape.min_size for shape in shapes) - cursor.size - len(members)
+        if missing > 0:
+            members |= self._fillers(missing, members, chosen)
+        size = cursor.size + len(members)
+        fits = all(shape.min_size <= size <= shape.max_size for shape in shapes)
+        if not fits or sum(map(len, members.values())) > MAX_ENDING:
+            return None
+        order = sorted(members, key=lambda key: table.index.get(key, len(table.names)))
+        return [members[key] for key in order]
+
+    def _fillers(
+        self, count: int, taken: dict[str, bytes], chosen: list[ObjectShape]
+    ) -> dict[str, bytes]:
+        """Members that only make up a number. Named keys come before invented ones."""
+
+        def members(keys: Iterator[str]) -> Iterator[tuple[str, bytes]]:
+            written = ((key, self._member(key, chosen)) for key in keys if key not in taken)
+            return ((key, member) for key, member in written if member is not None)
+
+        named = members(iter(self._table.names[self._cursor.position :]))
+        tries = count + len(taken) + 8
+        others = (
+            member
+            for keys, _ in self._table.regions
+            for member in members(islice(self._cursor.unused_keys(keys), tries))
+        )
+        return dict(islice(chain(sorted(named, key=lambda pair: len(pair[1])), others), count))
+
+    def _member(self, key: str, chosen: list[ObjectShape]) -> bytes | None:
+        cursor, index = self._cursor, self._table.index.get(key)
+        if key in cursor.others or (index is not None and index < cursor.position):
+            return None
+        declared = self._table.shape.node_at(key) if index is None else self._table.nodes[index]
+        node = all_of([declared, *(shape.node_at(key) for shape in chosen)]) if chosen else declared
+        schema, depth = cursor.schema, cursor.spacing.inner_depth
+        value = schema.shortest(node, depth)
+        if value is None or not (node is declared or schema.is_written(value, declared, depth)):
+            return None
+        return b'"' + escape(key) + b'"' + cursor.spacing.colon.text + value

@@ -1,0 +1,340 @@
+"""The states of a JSON answer: before a value, within one, between members, and within a key."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import cast
+
+from ...state import best_first
+from ...terms.algebra import ANY_TEXT, EMPTY_TEXT, NOTHING, Term, concat, literal
+from ...terms.search import alternatives, likely_characters, shortest_from
+from ..shapes.nodes import Node, Shape
+from ..shapes.numbers import NumberShape, finish_number, is_number_prefix
+from ..shapes.scalars import ConstantShape, StringShape
+from ..shapes.values import CONSTANTS, Kind, Number, Value, escape
+from .base_state import Consumed, JsonState
+from .cursor import Cursor, SchemaLookup
+from .layout import rest_of
+from .objects import ObjectCursor
+from .stack import Frame, Members, assemble
+from .strings import could_become, read_string
+
+_NUMBER_BYTES = re.compile(rb"[-+.0-9eE]*")
+_QUOTE = literal('"')
+_MAX_KEYS_TRIED = 16
+_LONGEST_TOKEN = 256
+_Track = tuple[StringShape, Term]
+
+
+def start_of(root: Node, schema: SchemaLookup, depth: int = 0) -> JsonState:
+    return _BeforeValue(Frame(root, schema, depth), EMPTY_TEXT)
+
+
+def _complete(frame: Frame, matched: list[Shape], value: Value) -> JsonState | None:
+    if not matched:
+        return None
+    if frame.parent is None:
+        return _Done(frame)
+    cursors = frame.cursors_after(matched, value)
+    members = ((frame.key, value), frame.members) if frame.parent.judge else None
+    return _Between(frame.parent, cursors, members) if cursors else None
+
+
+def _skip_gap(gap: Term, data: bytes) -> tuple[Term, bytes]:
+    """Reads as much of `data` as belongs to the gap."""
+    for at, byte in enumerate(data):
+        if (following := gap.after(chr(byte))) is NOTHING:
+            return gap, data[at:]
+        gap = following
+    return gap, b""
+
+
+@dataclass(slots=True, eq=False)
+class _Done(JsonState):
+    frame: Frame
+
+    def consume(self, data: bytes) -> Consumed:
+        return None, b""
+
+    def proposals(self) -> Iterator[bytes]:
+        yield b""
+
+    @property
+    def accepting(self) -> bool:
+        return True
+
+    @property
+    def is_final(self) -> bool:
+        return True
+
+
+@dataclass(slots=True, eq=False)
+class _BeforeValue(JsonState):
+    frame: Frame
+    _gap: Term  # the punctuation that is still to come
+
+    def consume(self, data: bytes) -> Consumed:
+        gap, data = _skip_gap(self._gap, data)
+        frame = self.frame
+        if not data:
+            return _BeforeValue(frame, gap), b""
+        if not gap.nullable:
+            return None, b""
+        if data[0] == 0x22:
+            shapes = cast("tuple[StringShape, ...]", frame.shapes(Kind.STRING))
+            tracks = [(shape, shape.term) for shape in shapes]
+            return (_InString(frame, tracks) if tracks else None), data[1:]
+        if data[0] in b"[{":
+            kind = Kind.ARRAY if data[0] == 0x5B else Kind.OBJECT
+            cursors = [frame.schema.open(shape, frame.depth) for shape in frame.shapes(kind)]
+            return (_Between(frame, cursors, None) if cursors else None), data[1:]
+        return (_InConstant(frame, b"") if data[0] in b"tfn" else _InNumber(frame, "")), data
+
+    def proposals(self) -> Iterator[bytes]:
+        frame, gap = self.frame, rest_of(self._gap)
+        schema = frame.schema
+        values = ((schema.shortest(node, frame.depth), rest) for node, rest in frame.node_rests())
+        best = sorted((gap + value + rest for value, rest in values if value), key=len)
+        yield from best
+        for shape, rest in frame.rests().items():
+            value = schema.of_shape(shape, frame.depth)
+            if value is not None and gap + value + rest not in best:
+                yield gap + value + rest
+        for state in (self.feed(gap + b'"'), _InConstant(frame, b"")):
+            opening = gap + b'"' * isinstance(state, _InString)
+            yield from (
+                opening + text for text in islice(state.proposals() if state else (), 1, None)
+            )
+
+    def options(self) -> Iterable[bytes]:
+        return [bytes([byte]) for byte in b'0123456789tfn"-[{'] if self._gap.nullable else ()
+
+
+@dataclass(slots=True, eq=False)
+class _InConstant(JsonState):
+    frame: Frame
+    _text: bytes
+
+    def _shapes(self) -> tuple[ConstantShape, ...]:
+        return cast("tuple[ConstantShape, ...]", self.frame.shapes(Kind.CONSTANT))
+
+    def consume(self, data: bytes) -> Consumed:
+        text = self._text + data
+        for spelling, value in CONSTANTS.items():
+            if text.startswith(spelling):
+                matched: list[Shape] = [s for s in self._shapes() if spelling in s.spellings]
+                return _complete(self.frame, matched, value), text[len(spelling) :]
+        alive = any(s.startswith(text) for shape in self._shapes() for s in shape.spellings)
+        return (_InConstant(self.frame, text) if alive else None), b""
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.frame.rests()
+        texts = (
+            spelling[len(self._text) :] + rests[shape]
+            for shape in self._shapes()
+            for spelling in shape.spellings
+            if shape in rests and spelling.startswith(self._text)
+        )
+        return iter(sorted(texts, key=len))
+
+
+@dataclass(slots=True, eq=False)
+class _InNumber(JsonState):
+    frame: Frame
+    _text: str
+
+    def _shapes(self) -> tuple[NumberShape, ...]:
+        return cast("tuple[NumberShape, ...]", self.frame.shapes(Kind.NUMBER))
+
+    def consume(self, data: bytes) -> Consumed:
+        found = _NUMBER_BYTES.match(data)
+        end = found.end() if found else 0
+        state = _InNumber(self.frame, self._text + data[:end].decode())
+        if end < len(data):
+            return state.settled(), data[end:]
+        return (state if self._shapes() and is_number_prefix(state._text) else None), b""
+
+    def settled(self) -> JsonState | None:
+        matched: list[Shape] = [shape for shape in self._shapes() if shape.accepts(self._text)]
+        return _complete(self.frame, matched, Number(self._text))
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.frame.rests()
+        whole = ((finish_number(shape, self._text), shape) for shape in self._shapes())
+        texts = (n[len(self._text) :].encode() + rests[s] for n, s in whole if n and s in rests)
+        return iter(sorted(texts, key=len))
+
+    def options(self) -> Iterable[bytes]:
+        return [bytes([byte]) for byte in b"0123456789."]
+
+    @property
+    def accepting(self) -> bool:
+        return self.frame.parent is None and self.settled() is not None
+
+    @property
+    def has_loose_mask(self) -> bool:
+        return self.frame.judge is not None or any(shape.has_gaps for shape in self._shapes())
+
+
+@dataclass(slots=True, eq=False)
+class _InString(JsonState):
+    frame: Frame
+    _tracks: list[_Track]
+    _length: int = 0
+    _text: str = ""  # kept only for a judge
+    _pending: bytes = b""
+
+    def consume(self, data: bytes) -> Consumed:
+        if (run := read_string(self._pending + data)) is None:
+            return None, b""
+        length = self._length + len(run.text)
+        tracks = [
+            (shape, rest)
+            for shape, term in self._tracks
+            if length <= shape.max_length
+            and (rest := term if term is ANY_TEXT else term.after(run.text)) is not NOTHING
+        ]
+        text = self._text + run.text if self.frame.judge else ""
+        if run.after is None:
+            state = _InString(self.frame, tracks, length, text, run.pending)
+            return (state if tracks else None), b""
+        matched: list[Shape] = [s for s, term in tracks if term.nullable and length >= s.min_length]
+        return _complete(self.frame, matched, text), run.after
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.frame.rests()
+        return best_first([self._finish(*t, rests[t[0]]) for t in self._tracks if t[0] in rests])
+
+    def _finish(self, shape: StringShape, term: Term, rest: bytes) -> Iterator[bytes]:
+        least, most = max(shape.min_length - self._length, 0), shape.max_length - self._length
+        if not self._pending:
+            yield from (escape(text) + b'"' + rest for text in alternatives(term, least, most))
+        elif text := shortest_from(could_become(self._pending), term, least, most):
+            yield escape(text)[len(self._pending) :] + b'"' + rest
+
+    def options(self) -> Iterable[bytes]:
+        characters = (char for _, term in self._tracks for char in likely_characters(term))
+        return () if self._pending else [b'"', *map(escape, dict.fromkeys(characters))]
+
+    @property
+    def signature(self) -> Hashable | None:
+        if self.frame.signature is None:
+            return None
+        length = self._length
+        tracks = [
+            (s, term, min(length, s.min_length), min(s.max_length - length, _LONGEST_TOKEN))
+            for s, term in self._tracks
+        ]
+        return self.frame.signature, self._pending, *tracks
+
+
+class _Between(JsonState):
+    """After an opening bracket or a member, until it is clear whether another member follows."""
+
+    __slots__ = ("_close", "_cursors", "_members", "_separator")
+    is_structural = True
+
+    def __init__(self, frame: Frame, cursors: list[Cursor], members: Members) -> None:
+        self.frame = frame
+        self._cursors = cursors
+        self._members = members
+        cursor = cursors[0]
+        self._separator = cursor.spacing.before(cursor.size).term
+        self._close = cursor.spacing.close(cursor.size, cursor.bracket).term
+
+    def consume(self, data: bytes) -> Consumed:
+        char = chr(data[0])
+        close = self._close.after(char)
+        if close is NOTHING:
+            return self._next_member(), data
+        if close.nullable:
+            return self._closed(), data[1:]
+        state = _Between(self.frame, self._cursors, self._members)
+        state._separator, state._close = self._separator.after(char), close
+        return state, data[1:]
+
+    def _next_member(self) -> JsonState | None:
+        cursors = self._cursors
+        if isinstance(cursors[0], ObjectCursor):
+            gap = concat(self._separator, _QUOTE)
+            return _InKey(self.frame, cast("list[ObjectCursor]", cursors), self._members, gap)
+        frame = self.frame.inside(cursors, cursors[0].size, self._members)
+        return _BeforeValue(frame, self._separator) if frame else None
+
+    def _closed(self) -> JsonState | None:
+        matched = [cursor.shape for cursor in self._cursors if cursor.can_close]
+        value = assemble(self._members, self._cursors[0].shape.kind) if self.frame.judge else None
+        return _complete(self.frame, matched, value)
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.frame.rests()
+        found = ((self._finish(cursor), cursor.shape) for cursor in self._cursors)
+        return iter(sorted((text + rests[s] for text, s in found if text and s in rests), key=len))
+
+    def _finish(self, cursor: Cursor) -> bytes | None:
+        if cursor.can_close:
+            return rest_of(self._close)
+        if self._separator is NOTHING or (closing := cursor.closing()) is None:
+            return None
+        return rest_of(self._separator) + closing[len(cursor.spacing.before(cursor.size).text) :]
+
+    def options(self) -> Iterable[bytes]:
+        separator = rest_of(self._separator)
+        is_object = isinstance(self._cursors[0], ObjectCursor)
+        starts = [b'"'] if is_object else [bytes([byte]) for byte in b'0123456789tfn"-[{']
+        return [rest_of(self._close), *([separator] if separator else starts)]
+
+    @property
+    def has_loose_mask(self) -> bool:
+        return any(cursor.is_loosely_masked for cursor in self._cursors)
+
+
+@dataclass(slots=True, eq=False)
+class _InKey(JsonState):
+    is_structural = True
+    frame: Frame
+    _cursors: list[ObjectCursor]
+    _members: Members
+    _gap: Term  # what is still to come, up to the opening quote
+    _text: str = ""
+    _pending: bytes = b""
+
+    def consume(self, data: bytes) -> Consumed:
+        gap, data = _skip_gap(self._gap, data)
+        run = read_string(self._pending + data) if gap is EMPTY_TEXT or not data else None
+        if run is None:
+            return None, b""
+        text = self._text + run.text
+        if run.after is None:
+            return _InKey(self.frame, self._cursors, self._members, gap, text, run.pending), b""
+        frame = self.frame.inside([*self._cursors], text, self._members)
+        colon = self._cursors[0].spacing.colon.term
+        return (_BeforeValue(frame, colon) if frame else None), run.after
+
+    def proposals(self) -> Iterator[bytes]:
+        rests = self.frame.rests()
+        return best_first(
+            [self._finish(c, rests[c.shape]) for c in self._cursors if c.shape in rests]
+        )
+
+    def _finish(self, cursor: ObjectCursor, rest: bytes) -> Iterator[bytes]:
+        written, gap = escape(self._text) + self._pending, rest_of(self._gap)
+        pending = could_become(self._pending) if self._pending else None
+        colon = b'"' + cursor.spacing.colon.text
+        if not written and not cursor.can_close and (closing := cursor.closing()):
+            yield gap + closing[len(cursor.spacing.before(cursor.size).text) + 1 :] + rest
+        for key in islice(cursor.keys_from(written, self._text, pending), _MAX_KEYS_TRIED):
+            if (member := cursor.finish_member(key)) is not None:
+                yield gap + escape(key)[len(written) :] + colon + member + rest
+
+    def options(self) -> Iterable[bytes]:
+        if self._gap is not EMPTY_TEXT or self._pending:
+            return ()
+        written = escape(self._text)
+        keys = (key for c in self._cursors for key in c.keys_from(written, self._text, None))
+        return [*(escape(key)[len(written) :] + b'"' for key in keys), b"a", b"b", b"0"]
+
+    @property
+    def has_loose_mask(self) -> bool:
+        return any(cursor.is_loosely_masked for cursor in self._cursors)

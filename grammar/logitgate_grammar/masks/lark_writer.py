@@ -1,0 +1,142 @@
+"""Writes the Lark grammar from which llguidance computes masks."""
+
+import itertools
+import json
+import math
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+
+from ..terms.algebra import (
+    ANY_TEXT,
+    EMPTY_TEXT,
+    NOTHING,
+    Chars,
+    Concat,
+    Intersection,
+    Not,
+    Repeat,
+    Term,
+    Union,
+    Words,
+    chars,
+    concat,
+    negate,
+    repeat,
+    substitute,
+)
+from ..terms.assertions import Contextual
+from ..terms.chars import ASCII, CharSet
+
+_ESCAPED = CharSet.between(0, 0x1F) | CharSet.of('"\\')
+_ALL_ESCAPES = r'\\["\\bfnrt]|\\u00(?:0[0-7bef]|1[0-9a-f])'
+_MANY_CUTS = 64
+_MAX_COUNT = 2048
+"""Each character that llguidance counts adds states to its lexer, which has room for so many."""
+
+
+class LarkWriter:
+    """Collects definitions. A lexeme is written once, however often it is asked for."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._numbers = itertools.count()
+        self._lexemes: dict[Hashable, str] = {}
+
+    def new_name(self) -> str:
+        return f"r{next(self._numbers)}"
+
+    def rule(self, body: str, name: str | None = None) -> str:
+        name = name or self.new_name()
+        self._lines.append(f"{name}: {body or quote('')}")
+        return name
+
+    def lexeme(self, term: Term) -> str:
+        """A terminal that matches at least the texts of `term`."""
+        return self._term(_approximate(term, True), in_json=False)
+
+    def json_string(self, term: Term) -> str:
+        """A terminal that matches at least the texts of `term`, quoted and escaped."""
+        return self._define((term, '"'), lambda: self._quoted(_approximate(term, True)))
+
+    def json_literal(self, text: str) -> str:
+        return quote(f'"{_escape(text)}"')
+
+    def grammar(self, start: str) -> str:
+        return "\n".join([f"start: {start}", *self._lines, ""])
+
+    def _define(self, key: Hashable, body: Callable[[], str]) -> str:
+        if key not in self._lexemes:
+            self._lexemes[key] = self.rule(body(), f"T{next(self._numbers)}")
+        return self._lexemes[key]
+
+    def _quoted(self, term: Term) -> str:
+        # llguidance skips most of the vocabulary only if the quotes are inside each conjunct.
+        if isinstance(term, Words):
+            return " | ".join(map(self.json_literal, term.rests()))
+        if isinstance(term, Intersection):
+            return " & ".join(map(self.json_string, term.members))
+        if isinstance(term, Not):
+            return f"{self.json_string(ANY_TEXT)} & ~{self.json_string(term.members[0])}"
+        return f'"\\"" {self._term(term, in_json=True)} "\\""'
+
+    def _term(self, term: Term, in_json: bool) -> str:
+        return self._define((term, in_json), lambda: self._body(term, in_json))
+
+    def _body(self, term: Term, in_json: bool) -> str:
+        if isinstance(term, Chars):
+            return f"/{_json_class(term.chars) if in_json else _class(term.chars)}/"
+        if isinstance(term, Words):
+            return " | ".join(quote(_escape(t) if in_json else t) for t in term.rests())
+        parts = [self._term(child, in_json) for child in term.children]
+        if isinstance(term, Repeat):
+            return parts[0] + counts(term.low, term.high)
+        if isinstance(term, Not):
+            return f"{self._term(ANY_TEXT, in_json)} & ~{parts[0]}"
+        if isinstance(term, Concat | Union | Intersection):
+            return {Concat: " ", Union: " | ", Intersection: " & "}[type(term)].join(parts)
+        return '""' if term is EMPTY_TEXT else r"/[^\s\S]/"
+
+
+def quote(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def counts(low: int, high: float) -> str:
+    if high == math.inf:
+        return {0: "*", 1: "+"}.get(low, f"{{{low},}}")
+    return f"{{{low},{high}}}"
+
+
+def _class(members: CharSet) -> str:
+    return "[" + "".join(rf"\x{{{a:x}}}-\x{{{b:x}}}" for a, b in members.ranges()) + "]"
+
+
+def _json_class(members: CharSet) -> str:
+    raw, escaped = members - _ESCAPED, members & _ESCAPED
+    spellings = [_class(raw)] if raw else []
+    if escaped == _ESCAPED:
+        return "|".join([*spellings, _ALL_ESCAPES])
+    codes = (code for first, last in escaped.ranges() for code in range(first, last + 1))
+    return "|".join(spellings + [_escape(chr(code)).replace("\\", "\\\\") for code in codes])
+
+
+@lru_cache(maxsize=1024)
+def _approximate(root: Term, from_above: bool) -> Term:
+    """A superset or a subset of `root`, without what llguidance lacks or is slow at."""
+
+    def replace(term: Term) -> Term | None:
+        if isinstance(term, Repeat) and from_above and _MAX_COUNT < term.high < math.inf:
+            return repeat(_approximate(term.body, True), min(term.low, _MAX_COUNT))
+        if isinstance(term, Not):
+            return negate(_approximate(term.members[0], not from_above))
+        if isinstance(term, Contextual):
+            return concat(chars(term.first), term.without_assertions()) if from_above else NOTHING
+        if isinstance(term, Chars) and not from_above and len(term.chars.cuts) > _MANY_CUTS:
+            return chars(term.chars & ASCII)
+        return None
+
+    return substitute(root, replace)
+
+
+def _escape(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]

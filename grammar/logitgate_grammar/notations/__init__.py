@@ -1,0 +1,1 @@
+"""Reads regex, GBNF, Lark and choices into terms."""

@@ -1,0 +1,41 @@
+"""Turns each notation that describes plain text into a term."""
+
+from collections.abc import Sequence
+
+from ..errors import ConstraintError
+from ..sources import Choice, FreeText, Gbnf, LarkGrammar, Marker, Notation, Regex
+from ..terms.algebra import ANY_TEXT, Term, concat, intersect, literal, negate, without, words
+from ..terms.rules import link
+from ..tokens.vocabulary import Vocabulary
+from .gbnf import parse_gbnf
+from .lark import parse_lark
+from .regex import parse_pattern
+
+
+def read_notation(source: Notation, vocabulary: Vocabulary, warnings: list[str]) -> Term:
+    if isinstance(source, Regex):
+        return parse_pattern(source.pattern, alphabet=vocabulary.alphabet)
+    if isinstance(source, Gbnf):
+        return link(parse_gbnf(source.text, vocabulary, warnings), "root")
+    if isinstance(source, LarkGrammar):
+        return link(parse_lark(source.text, vocabulary.alphabet), "start")
+    if isinstance(source, FreeText):
+        unwanted_start = concat(words(source.not_starting_with), ANY_TEXT)
+        return intersect(without(source.without), negate(unwanted_start))
+    if isinstance(source, Marker):
+        token = vocabulary.token_id(source.name)
+        if token is not None and not vocabulary.token_bytes(token):
+            return literal(vocabulary.stand_in(token) or source.name)
+        return _choice([source.name], vocabulary)
+    return _choice(source.options if isinstance(source, Choice) else [source.text], vocabulary)
+
+
+def _choice(options: Sequence[str], vocabulary: Vocabulary) -> Term:
+    if isinstance(options, str) or not options or not all(isinstance(o, str) for o in options):
+        raise ConstraintError("A choice must be a list of one or more strings.")
+    for option in options:
+        if missing := [char for char in option if char not in vocabulary.alphabet]:
+            raise ConstraintError(
+                f"This model's vocabulary cannot spell {missing[0]!a} in {option!a:.80}."
+            )
+    return words(options)

@@ -1,0 +1,87 @@
+"""The state of an answer that is described by one term."""
+
+import codecs
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..state import State
+from .algebra import EMPTY_TEXT, NOTHING, Term
+from .chars import SPECIAL, CharSet, lead_bytes, utf8_continuations
+from .search import alternatives, shortest_from
+
+_ALL_BYTES = (1 << 256) - 1
+
+
+def encode(text: str) -> bytes:
+    """UTF-8, with room for the surrogates that stand for special tokens."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _can_begin(term: Term, started: bytes) -> bool:
+    wanted = utf8_continuations(started)
+    return any(first & wanted for first in term.heads)
+
+
+class TextState(State):
+    __slots__ = ("_pending", "_term")
+
+    def __init__(self, term: Term, pending: bytes = b"") -> None:
+        self._term = term
+        self._pending = pending  # the first bytes of a character
+
+    def feed(self, data: bytes) -> "TextState | None":
+        data = self._pending + data
+        try:
+            text, used = codecs.utf_8_decode(data, "surrogatepass", False)
+        except UnicodeDecodeError:
+            return None
+        term = self._term.after(text)
+        if term is NOTHING or (used < len(data) and not _can_begin(term, data[used:])):
+            return None
+        return TextState(term, data[used:])
+
+    def endings(self) -> Iterator[bytes]:
+        if not self._pending:
+            yield from map(encode, alternatives(self._term))
+        elif text := shortest_from(utf8_continuations(self._pending), self._term):
+            yield encode(text)[len(self._pending) :]
+
+    @property
+    def accepting(self) -> bool:
+        return self._term.nullable and not self._pending
+
+    @property
+    def is_final(self) -> bool:
+        return self._term is EMPTY_TEXT
+
+    @property
+    def signature(self) -> "TextState":
+        return self
+
+    def first_bytes(self) -> NDArray[np.bool_]:
+        """For each byte, whether it may come next, as far as a quick look can tell."""
+        bits = -1 << 128 if self._pending else reduce(or_, map(lead_bytes, self._term.heads), 0)
+        octets = np.frombuffer((bits & _ALL_BYTES).to_bytes(32, "little"), np.uint8)
+        return np.unpackbits(octets, bitorder="little").view(np.bool_)
+
+    def forced_text(self) -> str:
+        """The ordinary characters with which every ending begins."""
+        text, term = "", self._term
+        while not self._pending and not term.nullable and len(term.heads) == 1:
+            (first,) = term.heads
+            if first != CharSet.of(first.pick()) or first & SPECIAL:
+                break
+            text, term = text + first.pick(), term.after(first.pick())
+        return text
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, TextState):
+            return NotImplemented
+        return self._term is other._term and self._pending == other._pending
+
+    def __hash__(self) -> int:
+        return self._term.serial

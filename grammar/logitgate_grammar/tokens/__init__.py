@@ -1,0 +1,1 @@
+"""A model's tokens as bytes, and the fewest of them that spell a text."""

@@ -1,0 +1,189 @@
+"""A model's tokens, as bytes."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+from llguidance import LLTokenizer, TokenizerWrapper
+from tokenizers import Tokenizer
+
+from ..terms.chars import SPECIAL, CharSet, utf8_continuations
+from ..terms.state import encode
+from .speller import Speller
+from .trie import Trie
+
+
+class Vocabulary:
+    """Costs about a second to make. Immutable, and safe to share between threads."""
+
+    def __init__(
+        self, tokenizer: Tokenizer, eos_tokens: Sequence[int], size: int | None = None
+    ) -> None:
+        """`size` is the number of the model's logits, which can exceed that of the tokens."""
+        if not eos_tokens:
+            raise ValueError("A vocabulary needs at least one end-of-sequence token.")
+        self.eos_tokens = tuple(dict.fromkeys(eos_tokens))
+        self.eos_token = self.eos_tokens[0]
+        self.size = size or max(tokenizer.get_vocab().values()) + 1
+        self._tokenizer = _for_continuations(tokenizer)
+        added = tokenizer.get_added_tokens_decoder()
+        specials = {token for token, about in added.items() if about.special} | {*eos_tokens}
+        self._bytes = _token_bytes(tokenizer, specials, self.size)
+        usable = sorted(token for token in specials - {*eos_tokens} if token < self.size)
+        self._stand_ins = dict(zip(usable, map(chr, range(*SPECIAL.cuts)), strict=False))
+        self.pieces = list(self._bytes)
+        """What a recogniser reads for each token: its bytes, or a special token's stand-in."""
+        for token, char in self._stand_ins.items():
+            self.pieces[token] = encode(char)
+        self.speller = Speller({piece: token for token, piece in enumerate(self.pieces) if piece})
+        self.trie = Trie(self.pieces)
+        self.alphabet = _spellable(self._bytes)
+        wrapper = TokenizerWrapper(_Adapter(self))
+        self.for_llguidance = LLTokenizer(wrapper, slices=LLTokenizer.json_slices())
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name: str,
+        *,
+        size: int | None = None,
+        eos_tokens: Sequence[int] | None = None,
+        revision: str | None = None,
+    ) -> "Vocabulary":
+        """Loads a model's vocabulary from a folder or from the Hugging Face hub."""
+        if (path := _find_file(name, "tokenizer.json", revision)) is None:
+            raise ValueError(f"{name} has no tokenizer.json. Save it with a fast tokenizer.")
+        tokenizer = Tokenizer.from_file(str(path))
+        config = _read_config(name, "config.json", revision)
+        config = {**config.get("text_config", {}), **config}
+        eos_tokens = eos_tokens or _configured_eos(name, revision, tokenizer, config)
+        return cls(tokenizer, eos_tokens, size or config.get("vocab_size"))
+
+    def encode(self, text: str) -> list[int]:
+        """The tokens that a model would write `text` in. It never yields a special token."""
+        tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        data = text.encode()
+        if all(token < self.size for token in tokens) and self._join(tokens) == data:
+            return tokens
+        return list(self.speller.spell(data) or tokens)  # a normaliser changed the text
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        return self._join(tokens).decode(errors="replace")
+
+    def token_bytes(self, token: int) -> bytes:
+        """Empty for a special token."""
+        return self._bytes[token]
+
+    def token_id(self, name: str) -> int | None:
+        token: int | None = self._tokenizer.token_to_id(name)
+        return token
+
+    def stand_in(self, token: int) -> str | None:
+        """The text by which a term refers to `token`, if it can."""
+        try:
+            return self._stand_ins.get(token) or self._bytes[token].decode() or None
+        except (IndexError, UnicodeDecodeError):
+            return None
+
+    def special_tokens(self, stand_ins: CharSet) -> list[int]:
+        return [token for token, char in self._stand_ins.items() if char in stand_ins]
+
+    def _join(self, tokens: Iterable[int]) -> bytes:
+        return b"".join(self._bytes[token] for token in tokens)
+
+
+class _Adapter:
+    """What llguidance asks of a tokenizer. With its own, forced text can become a special token."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.eos_token_id = vocabulary.eos_token
+        self.bos_token_id = None
+        self.tokens = [
+            vocabulary.token_bytes(token) or b"\xff<[%d]>" % token
+            for token in range(vocabulary.size)
+        ]
+        self._vocabulary = vocabulary
+        self._encode = lru_cache(maxsize=8192)(self._encode_exactly)
+
+    def __call__(self, data: bytes) -> list[int]:
+        return self._encode(data) if len(data) < 1024 else self._encode_exactly(data)
+
+    def _encode_exactly(self, data: bytes) -> list[int]:
+        tokens = self._vocabulary.encode(data.decode(errors="ignore"))
+        exact = b"".join(self.tokens[token] for token in tokens) == data
+        return tokens if exact else list(self._vocabulary.speller.spell(data) or ())
+
+
+def _token_bytes(tokenizer: Tokenizer, specials: set[int], size: int) -> list[bytes]:
+    decoder = LLTokenizer(tokenizer.to_str(), eos_token=min(specials), slices=[])
+    added = tokenizer.get_added_tokens_decoder()
+
+    def read(token: int) -> bytes:
+        if token in specials or tokenizer.id_to_token(token) is None:
+            return b""
+        if not decoder.is_special_token(token):
+            return decoder.decode_bytes([token])
+        return added[token].content.encode() if token in added else b""  # such as <think>
+
+    return [read(token) for token in range(size)]
+
+
+def _for_continuations(tokenizer: Tokenizer) -> Tokenizer:
+    """A copy that adds no leading space and reads the names of special tokens as text."""
+
+    def strip(part: Any) -> Any:
+        if isinstance(part, list):
+            return [kept for kept in map(strip, part) if kept is not None]
+        if not isinstance(part, dict):
+            return part
+        if part.get("type") == "Prepend":
+            return None
+        changes = {"add_prefix_space": False, "prepend_scheme": "never"}
+        return {key: changes.get(key, strip(value)) for key, value in part.items()}
+
+    config = json.loads(tokenizer.to_str())
+    config |= {key: strip(config.get(key)) for key in ("normalizer", "pre_tokenizer")}
+    copy = Tokenizer.from_str(json.dumps(config | {"truncation": None, "padding": None}))
+    copy.encode_special_tokens = True
+    return copy
+
+
+def _spellable(pieces: list[bytes]) -> CharSet:
+    """The characters that have a token, or a token for each byte."""
+    texts = (piece.decode(errors="ignore") for piece in pieces if len(piece) <= 4)
+    known = set(pieces)
+    alphabet = CharSet.of(text for text in texts if len(text) == 1 and text.encode() in known)
+    if all(bytes([byte]) in known for byte in range(0x80, 0xC0)):
+        for lead in known & {bytes([byte]) for byte in range(0xC2, 0xF5)}:
+            alphabet |= utf8_continuations(lead)
+    return alphabet
+
+
+def _find_file(name: str, file: str, revision: str | None) -> Path | None:
+    if Path(name).is_dir():
+        return path if (path := Path(name, file)).is_file() else None
+    try:
+        return Path(hf_hub_download(name, file, revision=revision))
+    except EntryNotFoundError:
+        return None
+
+
+def _read_config(name: str, file: str, revision: str | None) -> dict[str, Any]:
+    path = _find_file(name, file, revision)
+    return dict(json.loads(path.read_bytes())) if path else {}
+
+
+def _configured_eos(
+    name: str, revision: str | None, tokenizer: Tokenizer, config: dict[str, Any]
+) -> list[int]:
+    named = _read_config(name, "tokenizer_config.json", revision).get("eos_token")
+    named = named.get("content") if isinstance(named, dict) else named
+    found = [tokenizer.token_to_id(named)] if named else []
+    for source in (_read_config(name, "generation_config.json", revision), config):
+        listed = source.get("eos_token_id")
+        found += listed if isinstance(listed, list) else [listed]
+    return [token for token in found if token is not None]

@@ -1,0 +1,70 @@
+"""Lets a request with a body in: a place in the queue, a sound body, and a client that keeps up."""
+
+import asyncio
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from logitgate.api.middleware.json_body import parse_body
+from logitgate.errors import BodyTooLargeError, SlowClientError
+from logitgate.flow.admission import Admission
+from logitgate.settings import Limits
+
+_CHECKED_IN_THE_LOOP = 32 << 10
+_CHARS_PER_TOKEN = 32
+"""Prose has about four."""
+
+
+class Intake:
+    def __init__(self, app: ASGIApp, limits: Limits, admission: Admission, context: int) -> None:
+        self._app = app
+        self._limits = limits
+        self._admission = admission
+        self._max_prompt_chars = limits.max_prompt_chars or _CHARS_PER_TOKEN * context
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST":
+            return await self._app(scope, receive, send)
+        if int(Headers(scope=scope).get("content-length", 0)) > self._limits.max_body_bytes:
+            raise BodyTooLargeError(self._limits.max_body_bytes)
+        with self._admission.enter() as ticket:
+            if (body := await self._read_in_time(receive)) is None:
+                return None
+            if len(body) <= _CHECKED_IN_THE_LOOP:
+                parsed = parse_body(body, self._max_prompt_chars)
+            else:
+                parsed = await asyncio.to_thread(parse_body, body, self._max_prompt_chars)
+            state = {"ticket": ticket, "body": body, "json": parsed}
+            return await self._app({**scope, "state": state}, receive, self._impatient(send))
+
+    async def _read_in_time(self, receive: Receive) -> bytes | None:
+        seconds = self._limits.client_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._read(receive)
+        except TimeoutError:
+            message = f"The body did not arrive within {seconds:g} seconds (client_timeout)."
+            raise SlowClientError(message) from None
+
+    async def _read(self, receive: Receive) -> bytes | None:
+        """None if the client left."""
+        body = bytearray()
+        while (message := await receive())["type"] == "http.request":
+            body += message.get("body", b"")
+            if len(body) > self._limits.max_body_bytes:
+                raise BodyTooLargeError(self._limits.max_body_bytes)
+            if not message.get("more_body"):
+                return bytes(body)
+        return None
+
+    def _impatient(self, send: Send) -> Send:
+        """A send waits only while the connection's buffers are full."""
+
+        async def send_in_time(message: Message) -> None:
+            try:
+                async with asyncio.timeout(self._limits.client_timeout):
+                    await send(message)
+            except TimeoutError:
+                raise SlowClientError("The client stopped reading (client_timeout).") from None
+
+        return send_in_time

@@ -1,0 +1,87 @@
+"""Refuses bodies that Python's parser would let through and later stages would choke on."""
+
+import json
+import math
+import re
+from typing import Any
+
+from logitgate.errors import RequestError
+
+MAX_NESTING = 400
+"""A schema takes two levels for each of its own, and sits a few levels down in a body."""
+
+_PROMPT_FIELDS = {"content", "input", "instructions", "messages", "prompt"}
+_ATTACHMENT_KEYS = {"file", "file_data", "image_url", "input_audio"}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_DEEP = f"nesting more than {MAX_NESTING} deep"
+
+
+def parse_body(body: bytes, max_prompt_chars: int) -> dict[str, Any]:
+    """Raises RequestError."""
+    for name, value in (parsed := _parse(body)).items():
+        if fault := _find_fault([name, value]):
+            param = ascii(name[:80])[1:-1]
+            raise RequestError(f"In the body, {param} holds {fault}.", param=param)
+        if name in _PROMPT_FIELDS:
+            _check_prompt(name, value, max_prompt_chars)
+    return parsed
+
+
+def _parse(body: bytes) -> dict[str, Any]:
+    try:
+        parsed = json.loads(body)
+    except RecursionError:
+        raise _unreadable(f"it holds {_TOO_DEEP}") from None
+    except ValueError as error:
+        raise _unreadable(str(error).partition(";")[0]) from None
+    if not isinstance(parsed, dict):
+        raise _unreadable("it is another kind of value")
+    return parsed
+
+
+def _unreadable(reason: str) -> RequestError:
+    message = f"The body must be a JSON object: {reason}."
+    return RequestError(message, param=None, code="invalid_body")
+
+
+def _check_prompt(name: str, value: Any, limit: int) -> None:
+    """Megabytes of text would take seconds to tokenise, only to overflow the context."""
+    prompts = value if name == "prompt" and isinstance(value, list) else [value]
+    if (length := max(map(_text_length, prompts), default=0)) > limit:
+        raise RequestError(
+            f"{name} has {length:,} characters, above the limit of {limit:,} (max_prompt_chars). "
+            "Shorten it to fit the model's maximum context length.",
+            param=name,
+            code="context_length_exceeded",
+        )
+
+
+def _text_length(value: Any) -> int:
+    """Without attachments, which get a refusal of their own."""
+    length, stack = 0, [value]
+    while stack:
+        if isinstance(value := stack.pop(), str):
+            length += len(value)
+        elif isinstance(value, dict):
+            stack += [inner for key, inner in value.items() if key not in _ATTACHMENT_KEYS]
+        elif isinstance(value, list):
+            stack += value
+    return length
+
+
+def _find_fault(level: list[Any]) -> str | None:
+    for _ in range(MAX_NESTING):
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, str):
+                if not value.isascii() and _SURROGATE.search(value):
+                    return "a lone surrogate"
+            elif isinstance(value, dict):
+                below += [*value, *value.values()]
+            elif isinstance(value, list):
+                below += value
+            elif isinstance(value, float) and not math.isfinite(value):
+                return "a number that is not finite"
+        if not (level := below):
+            return None
+    return _TOO_DEEP

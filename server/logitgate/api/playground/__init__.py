@@ -1,0 +1,1 @@
+"""The page at `/`, for trying constraints in a browser."""

@@ -1,0 +1,1 @@
+"""Writes events in each endpoint's wire format, whole or streamed."""

@@ -1,0 +1,124 @@
+"""The choices of a chat reply."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from logitgate.api.replies.choices import Ending, optional, traced
+from logitgate.generation import Call, Channel, Delta, Event, Finish, Logprob, TracedToken
+from logitgate_grammar import Vocabulary
+
+
+class TopLogprob(BaseModel):
+    token: str
+    bytes: list[int]
+    logprob: float
+
+
+class TokenLogprob(TopLogprob):
+    top_logprobs: list[TopLogprob]
+
+
+class ChatLogprobs(BaseModel):
+    content: list[TokenLogprob]
+    refusal: None = None
+
+
+class AssistantMessage(BaseModel):
+    role: Literal["assistant"] = "assistant"
+    content: str | None
+    refusal: None = None
+    reasoning_content: str | None = optional()
+    reasoning: str | None = optional()
+    """The same, for the clients that look here."""
+    tool_calls: list[dict[str, Any]] | None = optional()
+
+
+class ChatChoice(Ending):
+    message: AssistantMessage
+    logprobs: ChatLogprobs | None = None
+
+
+class ChatChunkChoice(BaseModel):
+    """It has no `closed_at`: the SDK's stream helper would keep the first one that it sees."""
+
+    index: int
+    delta: dict[str, Any]
+    logprobs: ChatLogprobs | None = None
+    finish_reason: None = None
+    tokens: list[TracedToken] | None = optional()
+
+
+class LastChatChunkChoice(Ending):
+    delta: dict[str, str]
+    logprobs: None = None
+
+
+class ChatDialect:
+    id_prefix = "chatcmpl"
+    whole_object = "chat.completion"
+    chunk_object = "chat.completion.chunk"
+
+    def __init__(self, vocabulary: Vocabulary, with_logprobs: bool, with_trace: bool) -> None:
+        self._vocabulary = vocabulary
+        self._with_logprobs = with_logprobs
+        self._with_trace = with_trace
+        self._announced: set[Call] = set()
+
+    def whole(self, deltas: Sequence[Delta], finish: Finish) -> ChatChoice:
+        pieces: defaultdict[Channel, list[str]] = defaultdict(list)
+        for delta in deltas:
+            pieces[delta.channel].append(delta.text)
+        content, reasoning = "".join(pieces["content"]), "".join(pieces["reasoning"]) or None
+        calls = [call for call in pieces if isinstance(call, Call)][: finish.calls]
+        message = AssistantMessage(
+            content=content if content or not calls else None,
+            reasoning_content=reasoning,
+            reasoning=reasoning,
+            tool_calls=[_call(call, "".join(pieces[call]), True) for call in calls] or None,
+        )
+        return ChatChoice(**Ending.of(finish), message=message, **self._details(deltas))
+
+    def opening(self, index: int) -> ChatChunkChoice:
+        delta, tokens = {"role": "assistant", "content": ""}, traced([], self._with_trace)
+        return ChatChunkChoice(index=index, delta=delta, tokens=tokens)
+
+    def chunk(self, event: Event) -> BaseModel:
+        if isinstance(event, Finish):
+            tokens = traced([], self._with_trace)
+            return LastChatChunkChoice(**Ending.of(event), delta={}, tokens=tokens)
+        delta = self._delta(event.channel, event.text)
+        return ChatChunkChoice(index=event.index, delta=delta, **self._details([event]))
+
+    def _delta(self, channel: Channel, text: str) -> dict[str, Any]:
+        if channel == "reasoning":
+            return {"reasoning_content": text, "reasoning": text}
+        if channel == "content":
+            return {"content": text}
+        is_new = channel not in self._announced
+        self._announced.add(channel)
+        return {"tool_calls": [{"index": channel.number, **_call(channel, text, is_new)}]}
+
+    def _details(self, deltas: Sequence[Delta]) -> dict[str, Any]:
+        entries = [self._entry(entry) for delta in deltas for entry in delta.logprobs]
+        logprobs = ChatLogprobs(content=entries) if self._with_logprobs else None
+        return {"logprobs": logprobs, "tokens": traced(deltas, self._with_trace)}
+
+    def _entry(self, entry: Logprob) -> TokenLogprob:
+        top = [TopLogprob(**self._token(*pair)) for pair in entry.top]
+        return TokenLogprob(**self._token(entry.token, entry.logprob), top_logprobs=top)
+
+    def _token(self, token: int, logprob: float) -> dict[str, Any]:
+        spelled = self._vocabulary.token_bytes(token)
+        text = spelled.decode(errors="backslashreplace")
+        return {"token": text, "bytes": list(spelled), "logprob": logprob}
+
+
+def _call(call: Call, text: str, is_new: bool) -> dict[str, Any]:
+    """Clients join repeated strings, so only a call's first delta has its id and name."""
+    kind, key = ("custom", "input") if call.is_custom else ("function", "arguments")
+    if not is_new:
+        return {kind: {key: text}}
+    return {"id": call.id, "type": kind, kind: {"name": call.name, key: text}}

@@ -1,0 +1,188 @@
+"""The events of a response. A whole reply is the response that the last of them carries."""
+
+import itertools
+import time
+import uuid
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from logitgate.api.replies.choices import optional
+from logitgate.generation import Call, Channel, Delta, Finish
+from logitgate.pipeline import Run
+
+Status = Literal["in_progress", "completed", "incomplete"]
+Fields = dict[str, Any]
+Happening = tuple[str, Fields]
+"""An event's type, less `response.`, and its fields."""
+_OUT_OF_TOKENS = {"reason": "max_output_tokens"}
+
+
+class ResponseBody(BaseModel):
+    """It also repeats the request's `tools`, `tool_choice`, `text` and the like."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    object: Literal["response"] = "response"
+    created_at: int
+    model: str
+    status: Status = "in_progress"
+    output: list[Fields] = []
+    incomplete_details: dict[str, str] | None = None
+    error: None = None
+    usage: Fields | None = None
+    store: Literal[False] = False
+    closed_at: str | int | None = None
+    slots: Fields | None = optional()
+    limited: list[str] | None = optional()
+    warnings: list[str] | None = None
+
+
+class ResponseEvent(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    sequence_number: int
+    response: ResponseBody | None = optional()
+
+
+class _Item:
+    """One item of the output, while it is written."""
+
+    def __init__(self, channel: Channel, index: int) -> None:
+        self.channel = channel
+        self._index = index
+        self._pieces: list[str] = []
+        if isinstance(channel, Call):
+            custom = ("ctc", "custom_tool_call_input", "input")
+            function = ("fc", "function_call_arguments", "arguments")
+            prefix, self._event, self._key = custom if channel.is_custom else function
+        else:
+            message, reasoning = ("msg", "output_text", "text"), ("rs", "reasoning_text", "text")
+            prefix, self._event, self._key = message if channel == "content" else reasoning
+        self._id = f"{prefix}_{uuid.uuid4().hex}"
+
+    def open(self) -> Iterator[Happening]:
+        yield "output_item.added", {"output_index": self._index, "item": self.body("in_progress")}
+        if not isinstance(self.channel, Call):
+            yield "content_part.added", self._place | {"part": self._part}
+
+    def add(self, text: str) -> Iterator[Happening]:
+        self._pieces.append(text)
+        if text:
+            yield f"{self._event}.delta", self._place | self._logprobs | {"delta": text}
+
+    def close(self, status: Status) -> Iterator[Happening]:
+        name = {"name": self.channel.name} if isinstance(self.channel, Call) else {}
+        yield f"{self._event}.done", self._place | self._logprobs | name | {self._key: self._text}
+        if not isinstance(self.channel, Call):
+            yield "content_part.done", self._place | {"part": self._part}
+        yield "output_item.done", {"output_index": self._index, "item": self.body(status)}
+
+    def body(self, status: Status) -> Fields:
+        item: Fields = {"id": self._id, "status": status}
+        if isinstance(call := self.channel, Call):
+            kind = "custom_tool_call" if call.is_custom else "function_call"
+            item |= {"type": kind, "call_id": call.id, "name": call.name}
+            return item | {self._key: self._text}
+        item["content"] = [] if status == "in_progress" else [self._part]
+        if self.channel == "reasoning":
+            return item | {"type": "reasoning", "summary": []}
+        return item | {"type": "message", "role": "assistant"}
+
+    @property
+    def _text(self) -> str:
+        return "".join(self._pieces)
+
+    @property
+    def _part(self) -> Fields:
+        annotations: Fields = {"annotations": []} if self.channel == "content" else {}
+        return {"type": self._event, "text": self._text} | annotations | self._logprobs
+
+    @property
+    def _place(self) -> Fields:
+        place: Fields = {"item_id": self._id, "output_index": self._index}
+        return place if isinstance(self.channel, Call) else place | {"content_index": 0}
+
+    @property
+    def _logprobs(self) -> Fields:
+        return {"logprobs": []} if self.channel == "content" else {}
+
+
+class ResponseWriter:
+    def __init__(self, run: Run, model: str, echo: Fields) -> None:
+        self._run = run
+        self._response = ResponseBody(
+            id=f"resp_{uuid.uuid4().hex}",
+            created_at=int(time.time()),
+            model=model,
+            warnings=list(run.warnings) or None,
+            **echo,
+        )
+        self._numbers = itertools.count()
+        self._output: list[Fields] = []
+        self._item: _Item | None = None
+
+    async def whole(self) -> ResponseBody:
+        async with aclosing(self.events()) as events:
+            async for _ in events:
+                pass
+        return self._response
+
+    async def events(self) -> AsyncGenerator[BaseModel, None]:
+        async with aclosing(self._run.events) as events:
+            for kind in ("created", "in_progress"):
+                yield self._event(kind, {"response": self._response})
+            async for event in events:
+                happenings = self._add(event) if isinstance(event, Delta) else self._finish(event)
+                for kind, fields in happenings:
+                    yield self._event(kind, fields)
+
+    def _event(self, kind: str, fields: Fields) -> ResponseEvent:
+        return ResponseEvent(type=f"response.{kind}", sequence_number=next(self._numbers), **fields)
+
+    def _add(self, delta: Delta) -> Iterator[Happening]:
+        if self._item is None or self._item.channel != delta.channel:
+            yield from self._close("completed")
+            self._item = _Item(delta.channel, len(self._output))
+            yield from self._item.open()
+        yield from self._item.add(delta.text)
+
+    def _close(self, status: Status) -> Iterator[Happening]:
+        if self._item is not None:
+            self._output.append(self._item.body(status))
+            yield from self._item.close(status)
+
+    def _finish(self, finish: Finish) -> Iterator[Happening]:
+        status: Status = "incomplete" if finish.reason == "length" else "completed"
+        channel = self._item.channel if self._item else None
+        if channel in (None, "reasoning") and status == "completed":
+            yield from self._add(Delta(finish.index, ""))  # an empty answer is still a message
+        # Clients run a call when its item is done, so one that was cut off is never closed.
+        if not (isinstance(channel, Call) and channel.number >= finish.calls):
+            is_untouched_call = isinstance(channel, Call) and finish.closed_at is None
+            yield from self._close("completed" if is_untouched_call else status)
+        ending = {
+            "status": status,
+            "output": self._output,
+            "incomplete_details": _OUT_OF_TOKENS if status == "incomplete" else None,
+            "usage": self._usage(finish),
+            "closed_at": finish.closed_at,
+            "slots": finish.slots,
+            "limited": list(finish.limited) or None,
+        }
+        self._response = self._response.model_copy(update=ending)
+        yield status, {"response": self._response}
+
+    def _usage(self, finish: Finish) -> Fields:
+        return {
+            "input_tokens": self._run.prompt_tokens,
+            # The SDK requires these. The engine does not say how much of a prompt it had cached.
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "output_tokens": finish.tokens,
+            "output_tokens_details": {"reasoning_tokens": finish.reasoning_tokens},
+            "total_tokens": self._run.prompt_tokens + finish.tokens,
+        }

@@ -1,0 +1,67 @@
+"""Server-sent events, and noticing a client that has gone."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Coroutine
+from contextlib import aclosing
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from logitgate.api.errors import report
+from logitgate.telemetry.metrics import Metrics
+
+T = TypeVar("T")
+
+
+class EventStream(StreamingResponse):
+    def __init__(self, chunks: AsyncGenerator[BaseModel, None], metrics: Metrics) -> None:
+        self._lines = _lines(chunks, metrics)
+        headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+        super().__init__(self._lines, headers=headers, media_type="text/event-stream")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Starlette would leave the generator, and so the engine's slot, to the garbage collector.
+        async with aclosing(self._lines):
+            await unless_disconnected(receive, self.stream_response(send))
+
+
+def to_json(reply: BaseModel) -> str:
+    try:
+        return reply.model_dump_json()
+    except PydanticSerializationError:  # it echoes a schema that is nested over 255 deep
+        return json.dumps(reply.model_dump(), ensure_ascii=False)
+
+
+async def unless_disconnected(receive: Receive, work: Coroutine[Any, Any, T]) -> T | None:
+    """The work's result, or None after cancelling it because the client left."""
+    working = asyncio.create_task(work)
+    watching = asyncio.create_task(_disconnect(receive))
+    try:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        watching.cancel()
+        await asyncio.wait([working, watching])
+    return None if working.cancelled() else working.result()
+
+
+async def _disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _lines(
+    chunks: AsyncGenerator[BaseModel, None], metrics: Metrics
+) -> AsyncGenerator[str, None]:
+    try:
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                name = f"event: {kind}\n" if (kind := getattr(chunk, "type", None)) else ""
+                yield f"{name}data: {to_json(chunk)}\n\n"
+    except Exception as error:  # the status has been sent, so the stream must say it
+        yield f"data: {report(error, metrics)[1].model_dump_json()}\n\n"
+    yield "data: [DONE]\n\n"

@@ -1,0 +1,119 @@
+"""The body of POST /v1/chat/completions."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, Field, field_validator
+
+from logitgate.api.requests.conversation import ConversationRequest
+from logitgate.api.requests.tools import MAX_TOOLS, ChatTool
+from logitgate.api.requests.wire import WireModel
+from logitgate.composing.composition import Content
+from logitgate.errors import RequestError
+from logitgate.parts import as_json
+from logitgate.prompts.history import PastCall, Turn
+
+
+class TextPart(WireModel):
+    type: Literal["text"]
+    text: str
+
+
+class FunctionArguments(WireModel):
+    name: str
+    arguments: str = "{}"
+
+
+class CustomInput(WireModel):
+    name: str
+    input: str
+
+
+class PastFunctionCall(WireModel):
+    type: Literal["function"] = "function"
+    id: str = ""
+    function: FunctionArguments
+
+    def past(self) -> PastCall:
+        return PastCall(self.id, self.function.name, self.function.arguments)
+
+
+class PastCustomCall(WireModel):
+    type: Literal["custom"]
+    id: str = ""
+    custom: CustomInput
+
+    def past(self) -> PastCall:
+        return PastCall.custom(self.id, self.custom.name, self.custom.input)
+
+
+class ChatMessage(WireModel):
+    """Other keys, such as the `parsed` that the SDK replays, mean nothing to a model."""
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[TextPart] = ""
+    refusal: str = ""
+    name: str | None = None
+    reasoning_content: Annotated[
+        str | None, Field(validation_alias=AliasChoices("reasoning_content", "reasoning"))
+    ] = None
+    tool_calls: list[PastFunctionCall | PastCustomCall] = Field([])
+    tool_call_id: str = ""
+    function_call: Any = None
+    audio: Any = None
+
+    @field_validator("function_call", "audio")
+    @classmethod
+    def _unsupported(cls, value: Any) -> None:
+        if value:
+            raise ValueError("this is not supported")
+
+    def turn(self) -> Turn:
+        content = self.content or self.refusal
+        return Turn(
+            role="system" if self.role == "developer" else self.role,
+            content=content if isinstance(content, str) else "\n".join(p.text for p in content),
+            name=self.name,
+            reasoning=self.reasoning_content,
+            calls=tuple(call.past() for call in self.tool_calls),
+            call_id=self.tool_call_id if self.role == "tool" else None,
+        )
+
+
+class ChatRequest(ConversationRequest):
+    messages: list[ChatMessage] = Field(min_length=1)
+    tools: list[ChatTool] = Field([], max_length=MAX_TOOLS)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    logprobs: bool = False
+    top_logprobs: int = Field(0, ge=0, le=20)
+    continue_final_message: bool | None = None
+    """Whether the reply continues a last message from the assistant."""
+    add_generation_prompt: bool | None = None
+    """vLLM's opposite of `continue_final_message`."""
+
+    def budget(self) -> tuple[str, int | None]:
+        if self.max_completion_tokens is None:
+            return super().budget()
+        return "max_completion_tokens", self.max_completion_tokens
+
+    def alternatives(self) -> int | None:
+        if self.top_logprobs and not self.logprobs:
+            raise RequestError("top_logprobs needs logprobs: true.", param="top_logprobs")
+        return self.top_logprobs if self.logprobs else None
+
+    def turns(self) -> tuple[Turn, ...]:
+        return tuple(message.turn() for message in self.messages)
+
+    def continues(self, turns: tuple[Turn, ...], content: Content) -> bool:
+        can = len(turns) > 1 and turns[-1].role == "assistant" and not turns[-1].calls
+        asked, adds = self.continue_final_message, self.add_generation_prompt
+        if asked is None and adds is None:
+            # Agents end histories with a finished turn, and a whole JSON answer continues nothing.
+            return can and not self.tools and as_json(content.source) is None
+        param = "add_generation_prompt" if asked is None else "continue_final_message"
+        if asked == adds:
+            message = "continue_final_message and add_generation_prompt must differ."
+            raise RequestError(message, param=param)
+        if (asked or adds is False) and not can:
+            message = f"With this {param}, messages must end with an assistant's text after a turn."
+            raise RequestError(message, param=param)
+        return bool(asked or adds is False)

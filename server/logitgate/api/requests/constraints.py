@@ -1,0 +1,223 @@
+"""Every field that carries a constraint: OpenAI's, ours, and those of other servers."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
+
+from logitgate.api.requests.wire import Body, ClosedModel, StopStrings
+from logitgate.compiling.named_constraints import NamedConstraint
+from logitgate.composing.composition import Content
+from logitgate.composing.templates import Slot, Template
+from logitgate.errors import RequestError
+from logitgate_grammar import Choice, Gbnf, JsonLayout, JsonSchema, LarkGrammar, Regex, Source
+
+Catalogue = Mapping[str, NamedConstraint]
+Schema = dict[str, Any] | StrictBool
+ChoiceOptions = Annotated[list[str], Field(min_length=1)]
+
+_ANY_OBJECT = {"type": "object"}
+
+
+def _from_text(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        schema = json.loads(value)
+        json.dumps(schema, ensure_ascii=False, allow_nan=False).encode()  # as for a whole body
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"the text is no JSON ({error})") from error
+    return schema
+
+
+SchemaOrText = Annotated[Schema, BeforeValidator(_from_text, json_schema_input_type=Schema | str)]
+
+
+class NamedSchema(ClosedModel):
+    name: str | None = None
+    description: str | None = None
+    schema_: Schema = Field(_ANY_OBJECT, alias="schema")
+    strict: bool | None = None
+    """Has no effect: the schema is always enforced."""
+
+    def content(self, param: str, layout: JsonLayout) -> Content:
+        source = JsonSchema(self.schema_, layout)
+        return Content(param, source, name=self.name, description=self.description)
+
+
+class ResponseFormat(ClosedModel):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+    schema_: Schema | None = Field(None, alias="schema")
+    """llama.cpp's place for the schema."""
+
+    @model_validator(mode="after")
+    def _schema_matches_type(self) -> Self:
+        if self.schema_ is not None and (self.type == "text" or self.json_schema):
+            message = "response_format.schema goes with a JSON type, in place of json_schema."
+            raise RequestError(message, param="response_format.schema")
+        if self.schema_ is None and (self.type == "json_schema") != (self.json_schema is not None):
+            message = "response_format.json_schema goes with the type json_schema, and only that."
+            raise RequestError(message, param="response_format.json_schema")
+        return self
+
+    def contents(self, layout: JsonLayout) -> Iterator[Content]:
+        if self.schema_ is not None:
+            yield Content("response_format", JsonSchema(self.schema_, layout))
+        elif self.type != "text":
+            yield (self.json_schema or NamedSchema()).content("response_format", layout)
+
+
+class StructuredOutputs(ClosedModel):
+    """vLLM's."""
+
+    json_: SchemaOrText | None = Field(None, alias="json")
+    json_object: bool = False
+    regex: str | None = None
+    choice: ChoiceOptions | None = None
+    grammar: str | None = None
+    disable_any_whitespace: bool = False
+    """Has no effect: `json_layout` decides."""
+    disable_additional_properties: Literal[False] = False
+
+    def contents(self, layout: JsonLayout) -> Iterator[Content]:
+        given = {
+            "json": ("schema", self.json_),
+            "json_object": ("schema", _ANY_OBJECT if self.json_object else None),
+            "regex": ("regex", self.regex),
+            "choice": ("choice", self.choice),
+            "grammar": ("gbnf or lark", self.grammar),
+        }
+        return _contents(given, "structured_outputs.", layout)
+
+
+class Notations(ClosedModel):
+    """The constraints that both a request and a template's slot take."""
+
+    json_schema: SchemaOrText | None = None
+    """A JSON Schema that the answer is an instance of."""
+    grammar: str | None = None
+    """A GBNF grammar that the answer must match."""
+    lark: str | None = None
+    """A Lark grammar that the answer must match."""
+    regex: str | None = None
+    """A regular expression that the whole answer must match."""
+    choice: ChoiceOptions | None = None
+    """The answer is one of these."""
+    constraint: str | None = None
+    """A name from /v1/constraints."""
+
+    def _notations(self, prefix: str, layout: JsonLayout, named: Catalogue) -> Iterator[Content]:
+        given = {
+            "json_schema": ("schema", self.json_schema),
+            "grammar": ("gbnf", self.grammar),
+            "lark": ("lark", self.lark),
+            "regex": ("regex", self.regex),
+            "choice": ("choice", self.choice),
+        }
+        yield from _contents(given, prefix, layout)
+        if self.constraint is not None:
+            yield _by_name(self.constraint, f"{prefix}constraint", layout, named)
+
+
+class SlotFields(Notations):
+    """Without a constraint, a slot is free text."""
+
+    name: str = Field(min_length=1, max_length=128)
+    stop: StopStrings = Field([])
+    """Where free text ends. By default, at the fixed text that follows."""
+    max_tokens: int | None = Field(None, ge=1)
+
+    def slot(self, param: str, layout: JsonLayout, named: Catalogue) -> Slot:
+        content = _only(self._notations(f"{param}.", layout, named), "slot")
+        if content.source and self.stop:
+            message = f"{param}.stop is for free text, and the slot has a constraint."
+            raise RequestError(message, param=f"{param}.stop")
+        stop = tuple(self.stop)
+        return Slot(self.name, content.param or param, content.source, stop, self.max_tokens)
+
+
+class ConstraintFields(Notations, Body):
+    response_format: ResponseFormat | None = None
+    template: list[str | SlotFields] | None = Field(None, min_length=1, max_length=512)
+    """Fixed text and named slots, in order."""
+    json_layout: JsonLayout | None = None
+    """The whitespace of a JSON answer."""
+
+    structured_outputs: StructuredOutputs | None = None
+    guided_json: SchemaOrText | None = None
+    guided_regex: str | None = None
+    guided_choice: ChoiceOptions | None = None
+    guided_grammar: str | None = None
+    ebnf: str | None = None
+    """SGLang's name for a GBNF grammar."""
+
+    def content(self, default_layout: JsonLayout, named: Catalogue) -> Content:
+        """The request's one constraint, if it has one."""
+        return _only(self._all_contents(self.json_layout or default_layout, named), "request")
+
+    def _all_contents(self, layout: JsonLayout, named: Catalogue) -> Iterator[Content]:
+        for nested in filter(None, [self.response_format, self.structured_outputs]):
+            yield from nested.contents(layout)
+        yield from self._notations("", layout, named)
+        borrowed = {
+            "guided_json": ("schema", self.guided_json),
+            "guided_regex": ("regex", self.guided_regex),
+            "guided_choice": ("choice", self.guided_choice),
+            "guided_grammar": ("gbnf or lark", self.guided_grammar),
+            "ebnf": ("gbnf", self.ebnf),
+        }
+        yield from _contents(borrowed, "", layout)
+        if self.template is not None:
+            yield Content("template", template=_template(self.template, layout, named))
+
+
+def _contents(
+    given: Mapping[str, tuple[str, Any]], prefix: str, layout: JsonLayout
+) -> Iterator[Content]:
+    for name, (notation, value) in given.items():
+        if value is not None:
+            yield Content(prefix + name, _source(notation, value, layout))
+
+
+def _source(notation: str, value: Any, layout: JsonLayout) -> Source:
+    match notation:
+        case "schema":
+            return JsonSchema(value, layout)
+        case "regex":
+            return Regex(value)
+        case "choice":
+            return Choice(value)
+    is_gbnf = notation == "gbnf" or (notation == "gbnf or lark" and "::=" in value)
+    return Gbnf(value) if is_gbnf else LarkGrammar(value)
+
+
+def _by_name(name: str, param: str, layout: JsonLayout, named: Catalogue) -> Content:
+    if name not in named:
+        message = f"No constraint is named {name!r:.80}. This server has: {', '.join(named)}."
+        raise RequestError(message, param=param)
+    source = named[name].source
+    laid_out = JsonSchema(source.schema, layout) if isinstance(source, JsonSchema) else source
+    return Content(param, laid_out, name=name)
+
+
+def _template(items: list[str | SlotFields], layout: JsonLayout, named: Catalogue) -> Template:
+    template: list[str | Slot] = []
+    for index, item in enumerate(items):
+        if isinstance(item, str):
+            template.append(item)
+        elif any(isinstance(slot, Slot) and slot.name == item.name for slot in template):
+            message = f"The template has two slots named {item.name!r}."
+            raise RequestError(message, param=f"template[{index}].name")
+        else:
+            template.append(item.slot(f"template[{index}]", layout, named))
+    return tuple(template)
+
+
+def _only(contents: Iterator[Content], taker: str) -> Content:
+    given = list(contents)
+    if len(given) > 1:
+        names = " and ".join(str(content.param) for content in given)
+        raise RequestError(f"A {taker} takes one constraint, not {names}.", param=given[1].param)
+    return given[0] if given else Content()

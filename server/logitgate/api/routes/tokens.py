@@ -1,0 +1,83 @@
+"""POST /tokenize and /detokenize, which read vLLM's bodies and llama.cpp's."""
+
+import asyncio
+from typing import Annotated, Any, ClassVar
+
+from fastapi import APIRouter
+from pydantic import AliasChoices, BaseModel, Discriminator, Field, RootModel, StrictInt, Tag
+
+from logitgate.api.requests.chat import ChatRequest
+from logitgate.api.requests.wire import Body
+from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
+from logitgate.api.translation import converse
+from logitgate.pipeline import Pipeline
+from logitgate.planning import check_token_ids
+
+router = APIRouter(route_class=ParsedRoute)
+
+
+class TokenizeText(Body):
+    INERT: ClassVar[set[str]] = {"model", "return_token_strs", "with_pieces"}
+
+    prompt: str = Field(validation_alias=AliasChoices("prompt", "content"))
+    add_special_tokens: bool = Field(
+        True, validation_alias=AliasChoices("add_special_tokens", "add_special")
+    )
+    """Whether to add what the tokenizer puts around a prompt, such as BOS."""
+
+
+def _kind(body: Any) -> str:
+    return "a chat" if isinstance(body, dict) and "messages" in body else "a text"
+
+
+class TokenizeRequest(RootModel[Any]):
+    root: Annotated[
+        Annotated[TokenizeText, Tag("a text")] | Annotated[ChatRequest, Tag("a chat")],
+        Discriminator(_kind),
+    ]
+
+
+class Tokenized(BaseModel):
+    tokens: list[int]
+    token_strs: list[str]
+    count: int
+    max_model_len: int
+
+
+class DetokenizeRequest(Body):
+    INERT: ClassVar[set[str]] = {"model"}
+
+    tokens: list[StrictInt]
+
+
+class Detokenized(BaseModel):
+    prompt: str
+    content: str
+    """The same, under llama.cpp's name."""
+
+
+@router.post("/tokenize")
+async def tokenize(request: TokenizeRequest, pipeline: PipelineDep) -> Tokenized:
+    """The tokens of a text, or of the prompt that a chat request would have."""
+    return await asyncio.to_thread(_tokenize, request.root, pipeline)
+
+
+@router.post("/detokenize")
+async def detokenize(request: DetokenizeRequest, pipeline: PipelineDep) -> Detokenized:
+    """The text of tokens, special ones included."""
+    check_token_ids(request.tokens, "tokens", pipeline.engine.model)
+    text = await asyncio.to_thread(pipeline.prompter.decode, request.tokens)
+    return Detokenized(prompt=text, content=text)
+
+
+def _tokenize(request: TokenizeText | ChatRequest, pipeline: Pipeline) -> Tokenized:
+    prompter, model = pipeline.prompter, pipeline.engine.model
+    if isinstance(request, TokenizeText):
+        tokens = prompter.text(request.prompt, request.add_special_tokens)
+    else:
+        unhealed = request.model_copy(update={"token_healing": False})
+        tokens = converse(unhealed, pipeline, "messages").prompt
+    texts = [model.vocabulary.decode([token]) or prompter.decode([token]) for token in tokens]
+    return Tokenized(
+        tokens=list(tokens), token_strs=texts, count=len(tokens), max_model_len=model.context_length
+    )

@@ -1,0 +1,80 @@
+"""Decides whether a new constraint may be compiled in the server's own processes.
+
+Every constraint first gets a short trial. The few that need longer move to a second lane, at low
+priority, so that they delay neither small constraints nor the model.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from logitgate.compiling.limits import LimitError, check_source
+from logitgate.compiling.sandbox.pool import ForkServer, Lane, Overrun, VocabularyLoader
+from logitgate.errors import BusyError
+from logitgate.settings import Limits
+from logitgate_grammar import load_source
+
+Report = Callable[[Exception | None], object]
+
+_QUICK_SECONDS = 0.1
+_QUICK_LENGTH = 100_000
+"""A longer source skips the short trial, which it would only hold up."""
+_MAX_COSTLY = 8
+_NICENESS = 10
+
+
+class Sandbox:
+    def __init__(self, load_vocabulary: VocabularyLoader, limits: Limits) -> None:
+        """Returns at once. The workers warm up meanwhile."""
+        self._limits = limits
+        self._fork_server = ForkServer(load_vocabulary)
+        seconds, max_bytes = limits.max_compile_seconds, limits.max_compile_mib << 20
+        self._quick = Lane(self._fork_server, min(_QUICK_SECONDS, seconds), max_bytes)
+        self._patient = Lane(self._fork_server, seconds, max_bytes, _NICENESS)
+        self._quick_queue = ThreadPoolExecutor(1, thread_name_prefix="quick-trials")
+        self._costly_queue = ThreadPoolExecutor(1, thread_name_prefix="costly-trials")
+        self._costly_places = threading.BoundedSemaphore(_MAX_COSTLY)
+        self._quick_queue.submit(self._quick.prepare)
+
+    def check(self, source_text: str, report: Report) -> None:
+        """Calls `report` from another thread, with the reason to refuse the constraint or None."""
+        self._quick_queue.submit(self._check_quickly, source_text, report)
+
+    def close(self) -> None:
+        for queue in (self._quick_queue, self._costly_queue):
+            queue.shutdown(wait=False, cancel_futures=True)
+        self._fork_server.close()
+
+    def _check_quickly(self, source_text: str, report: Report) -> None:
+        try:
+            check_source(load_source(source_text), self._limits)
+            if len(source_text) > _QUICK_LENGTH or self._quick.run(source_text):
+                self._queue_costly(source_text, report)
+                return
+        except Exception as error:
+            report(error)
+        else:
+            report(None)
+
+    def _queue_costly(self, source_text: str, report: Report) -> None:
+        if not self._costly_places.acquire(blocking=False):
+            message = f"The server is already compiling {_MAX_COSTLY} costly constraints."
+            raise BusyError(message, retry_after=5)
+        self._costly_queue.submit(self._check_patiently, source_text, report)
+
+    def _check_patiently(self, source_text: str, report: Report) -> None:
+        refusal: Exception | None
+        try:
+            overrun = self._patient.run(source_text)
+            refusal = self._too_costly(overrun) if overrun else None
+        except Exception as error:
+            refusal = error
+        self._costly_places.release()
+        report(refusal)
+
+    def _too_costly(self, overrun: Overrun) -> LimitError:
+        limit = {
+            "time": f"{self._limits.max_compile_seconds:g} seconds (max_compile_seconds)",
+            "memory": f"{self._limits.max_compile_mib:,} MiB (max_compile_mib)",
+        }[overrun]
+        return LimitError(f"Compiling it takes more than the limit of {limit}. Simplify it.")

@@ -1,0 +1,145 @@
+"""The server's side of the trials: it hands out workers, and kills those that overrun."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Literal
+
+import psutil
+
+from logitgate_grammar import Vocabulary
+
+VocabularyLoader = Callable[[], Vocabulary]
+"""It is pickled, and called in another process."""
+Overrun = Literal["time", "memory"]
+
+_WATCH_SECONDS = 0.02
+_ENVIRONMENT = {"TOKENIZERS_PARALLELISM": "false", "OPENBLAS_NUM_THREADS": "1"}
+"""A process that forks must have no other threads."""
+
+
+class ForkServer:
+    """The process that workers are forked from. It is started again if it dies."""
+
+    def __init__(self, load_vocabulary: VocabularyLoader) -> None:
+        self._load_vocabulary = load_vocabulary
+        self._lock = threading.Lock()
+        self._closed = False
+        self._start()
+
+    def fork(self) -> Connection:
+        ours, theirs = socket.socketpair()
+        with self._lock, ours, theirs:
+            if self._process.poll() is not None and not self._closed:
+                self._control.close()
+                self._start()
+            socket.send_fds(self._control, [b"f"], [theirs.fileno()])
+            return Connection(ours.detach())
+
+    def close(self) -> None:
+        """Ends the workers too."""
+        with self._lock:
+            self._closed = True
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._control.close()
+
+    def _start(self) -> None:
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | _ENVIRONMENT,
+                process_group=0,  # out of Ctrl-C's reach, and easy to end as a whole
+            )
+        with Connection(os.dup(self._control.fileno())) as messages:
+            messages.send(self._load_vocabulary)
+
+
+class _Worker:
+    def __init__(self, fork_server: ForkServer, max_bytes: int, niceness: int) -> None:
+        self.connection = fork_server.fork()
+        self.connection.send((max_bytes, niceness))
+        self.process = psutil.Process(self.connection.recv())
+        self._size_at_birth = self.process.memory_info().vms
+
+    @property
+    def seconds(self) -> float:
+        """Of the processor, so that a busy machine does not turn a constraint down."""
+        return float(sum(self.process.cpu_times()[:2]))
+
+    @property
+    def growth(self) -> int:
+        return int(self.process.memory_info().vms - self._size_at_birth)
+
+    def kill(self) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.process.kill()
+        self.connection.close()
+
+
+class Lane:
+    """One worker under one set of caps, for one thread."""
+
+    def __init__(
+        self, fork_server: ForkServer, seconds: float, max_bytes: int, niceness: int = 0
+    ) -> None:
+        self._fork_server = fork_server
+        self._seconds = seconds
+        self._max_bytes = max_bytes
+        self._niceness = niceness
+        self._worker: _Worker | None = None
+
+    def prepare(self) -> _Worker:
+        """Blocks until there is a worker."""
+        if self._worker and self._worker.connection.poll():  # it died while idle
+            self._retire()
+        if self._worker is None:
+            self._worker = _Worker(self._fork_server, self._max_bytes, self._niceness)
+        return self._worker
+
+    def run(self, source_text: str) -> Overrun | None:
+        """Which cap the compile ran into, if any. Raises what the compile raised."""
+        worker = self.prepare()
+        try:
+            overrun = self._watch(worker, source_text)
+        except (EOFError, OSError, MemoryError, psutil.NoSuchProcess):
+            overrun = "memory"  # native code dies without a word when it gets none
+        except Exception:
+            self._retire_if_bloated(worker)
+            raise
+        if overrun:
+            self._retire()
+        else:
+            self._retire_if_bloated(worker)
+        return overrun
+
+    def _watch(self, worker: _Worker, source_text: str) -> Overrun | None:
+        deadline = worker.seconds + self._seconds
+        worker.connection.send(source_text)
+        while not worker.connection.poll(_WATCH_SECONDS):
+            if worker.seconds > deadline:
+                return "time"
+        if error := worker.connection.recv():
+            raise error
+        return None
+
+    def _retire_if_bloated(self, worker: _Worker) -> None:
+        """What earlier trials left behind would count against the next one."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if worker.growth > self._max_bytes // 16:
+                self._retire()
+
+    def _retire(self) -> None:
+        if self._worker:
+            self._worker.kill()
+        self._worker = None

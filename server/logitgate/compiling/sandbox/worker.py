@@ -1,0 +1,77 @@
+"""The processes in which trials run.
+
+This module's own process, the fork server, loads the vocabulary and then only forks: a worker for
+each socket that it is sent. So a killed worker is replaced in milliseconds.
+"""
+
+import contextlib
+import gc
+import os
+import resource
+import signal
+import socket
+import sys
+from multiprocessing.connection import Connection
+
+import psutil
+
+from logitgate.telemetry.logs import describe_fault
+from logitgate_grammar import (
+    ConstraintError,
+    JsonSchema,
+    Vocabulary,
+    compile_constraint,
+    load_source,
+)
+
+Verdict = ConstraintError | MemoryError | RuntimeError | None
+
+
+def main(control: socket.socket) -> None:
+    with Connection(os.dup(control.fileno())) as messages:
+        vocabulary = messages.recv()()
+    compile_constraint(JsonSchema(True), vocabulary)  # so that every worker is born warm
+    gc.freeze()  # or each worker's collector would copy all the shared pages
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps them
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        with Connection(descriptors[0]) as connection:
+            if os.fork() == 0:
+                control.close()
+                _work(connection, vocabulary)
+
+
+def _work(connection: Connection, vocabulary: Vocabulary) -> None:
+    try:
+        max_bytes, niceness = connection.recv()
+        os.nice(niceness)
+        _cap_memory(max_bytes)
+        connection.send(os.getpid())
+        while True:
+            connection.send(_try(connection.recv(), vocabulary))
+    finally:
+        os._exit(0)
+
+
+def _cap_memory(max_bytes: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # native code aborts at the cap
+    cap = psutil.Process().memory_info().vms + max_bytes
+    with contextlib.suppress(ValueError):  # a lower one is already in force
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+
+
+def _try(source_text: str, vocabulary: Vocabulary) -> Verdict:
+    try:
+        compile_constraint(load_source(source_text), vocabulary)
+    except ConstraintError as error:
+        return ConstraintError(str(error), error.pointer, error.line, error.column)
+    except MemoryError:
+        return MemoryError()
+    except Exception as error:
+        return RuntimeError(describe_fault(error))
+    return None
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(EOFError, ConnectionError):
+        main(socket.socket(fileno=int(sys.argv[1])))
+    os.killpg(os.getpid(), signal.SIGKILL)  # the server is gone, and a worker may be mid-trial

@@ -1,0 +1,96 @@
+"""Puts an answer's one constraint together: healed text or thinking, then content or calls."""
+
+from dataclasses import dataclass, replace
+
+from logitgate.composing.healing import Healing
+from logitgate.composing.reasoning import OPENING, Thinking
+from logitgate.composing.templates import Template, template_source
+from logitgate.composing.tools import ToolUse, calls_source
+from logitgate.errors import RequestError
+from logitgate.generation import Generation
+from logitgate.models.call_formats import FORMATS, CallFormat
+from logitgate.parts import Part, Parts, PartsBuilder, as_json, kind_of
+from logitgate_grammar import Alternatives, Concatenation, FreeText, Repetition, Source, Text
+
+
+@dataclass(frozen=True)
+class Content:
+    """What the caller wants the content to be. By default it is free."""
+
+    param: str | None = None
+    source: Source | None = None
+    template: Template | None = None
+    name: str | None = None
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class Composition:
+    content: Content
+    healing: Healing | None = None
+    thinking: Thinking | None = None
+    tools: ToolUse | None = None
+    call_format: CallFormat = FORMATS["generic"]
+
+    def apply(self, generation: Generation) -> Generation:
+        """Raises RequestError."""
+        param = self.content.param or ("tools" if self.tools else None)
+        params = replace(generation.params, constraint=param)
+        generation = replace(generation, params=params, schema_name=self.content.name)
+        if not (self.healing or self.thinking or self.tools or self.content.template):
+            return replace(generation, source=self.content.source)
+        builder, healing = PartsBuilder(), self.healing or Healing("", 0)
+        thinking = [self.thinking.source(builder)] if self.thinking else []
+        source = Concatenation([Text(healing.text), *thinking, self._answer(builder)])
+        parts = Parts(
+            builder.by_name, self._kind, tuple(builder.given), healing.text, healing.tokens
+        )
+        if self.tools and (content := self.content.source):
+            if self.tools.mode == "required":
+                parts = replace(parts, unused=((str(param), content),))
+            else:
+                answered = Concatenation([Text(healing.text), *thinking, content])
+                parts = replace(parts, without_calls=answered)
+        prompt = generation.prompt[: len(generation.prompt) - healing.tokens]
+        return replace(generation, prompt=prompt, source=source, parts=parts)
+
+    @property
+    def _kind(self) -> str:
+        if self.tools:
+            return "tools"
+        return "template" if self.content.template else kind_of(self.content.source)
+
+    def _answer(self, parts: PartsBuilder) -> Source:
+        if self.tools is None:
+            return self._content(parts)
+        if self.content.template:
+            raise RequestError("A request takes a template or tools, not both.", param="template")
+        format_, is_required = self.call_format, self.tools.mode == "required"
+        beside_json = not is_required and as_json(self.content.source) is not None
+        calls = calls_source(self.tools, format_, parts, beside_json)
+        if is_required:
+            return calls
+        if self.content.source:
+            return Alternatives([calls, self._content(parts)])
+        if not format_.follows_text:
+            return Alternatives([calls, self._free(parts, not_starting_with=format_.triggers)])
+        return Concatenation([self._free(parts, without=format_.triggers), Repetition(calls, 0, 1)])
+
+    def _content(self, parts: PartsBuilder) -> Source:
+        content = self.content
+        if content.template:
+            return template_source(content.template, parts)
+        if content.source is None:
+            return self._free(parts)
+        parts.given.append((str(content.param), content.source))
+        return parts.add(content.source, Part("content", json=as_json(content.source)))
+
+    def _free(
+        self,
+        parts: PartsBuilder,
+        without: tuple[str, ...] = (),
+        not_starting_with: tuple[str, ...] = (),
+    ) -> Source:
+        if self.thinking:  # or the thinking, and the gap after it, could be read as content
+            not_starting_with = (*not_starting_with, OPENING, "\n")
+        return parts.add(FreeText(without, not_starting_with), Part("content", is_free=True))

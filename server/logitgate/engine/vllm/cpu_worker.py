@@ -1,0 +1,36 @@
+"""vLLM's CPU worker with our runner, less two ways in which one request can kill the engine."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from vllm.v1.worker.cpu_worker import CPUWorker
+
+from logitgate.engine.vllm.cpu_runner import VerifyingCpuRunner
+
+
+class SafeCpuWorker(CPUWorker):  # type: ignore[misc]
+    def init_device(self) -> None:
+        if self.model_config.enforce_eager:
+            # Even then, the sampler compiles helpers at their first use, such as for logprobs.
+            # That stalls every request for seconds, and is fatal without a C++ compiler.
+            torch.compiler.set_stance("force_eager")
+        super().init_device()
+        if not self.use_v2_model_runner:
+            self.model_runner = VerifyingCpuRunner(self.vllm_config, torch.device("cpu"))
+
+    def sample_tokens(self, grammar_output: Any) -> Any:
+        """Hides the generators of seeded requests that are only partly prefilled.
+
+        The V1 runner samples for those too, and then rewinds their generators, which only
+        CUDA's can do. A generator out of sight is not drawn from, and needs no rewinding.
+        """
+        if self.use_v2_model_runner:
+            return super().sample_tokens(grammar_output)
+        batch = self.model_runner.input_batch
+        discarded = np.flatnonzero(self.model_runner.discard_request_mask.np[: batch.num_reqs])
+        hidden = {i: batch.generators.pop(i) for i in discarded.tolist() if i in batch.generators}
+        try:
+            return super().sample_tokens(grammar_output)
+        finally:
+            batch.generators.update(hidden)

@@ -1,0 +1,63 @@
+"""The bounded queue. Each answer that a request asks for takes a place until the request ends."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from logitgate.errors import BusyError, RequestError
+from logitgate.telemetry.metrics import Metrics
+
+_LONGEST_RETRY = 60
+"""The OpenAI SDK does not retry at all when told to wait much longer."""
+
+
+@dataclass(eq=False)
+class Ticket:
+    admission: "Admission"
+    places: int = 0
+
+    def reserve(self, answers: int) -> None:
+        """Makes room for all the answers of its request, once their number is known."""
+        self.admission._resize(self, answers)
+
+
+class Admission:
+    """Belongs to the event loop's thread."""
+
+    def __init__(self, capacity: int, metrics: Metrics) -> None:
+        self._capacity = capacity
+        self._taken = 0
+        self._departures: deque[float] = deque(maxlen=32)
+        metrics.open_answers.set_function(lambda: self._taken)
+        metrics.max_open_answers.set(capacity)
+
+    @contextmanager
+    def enter(self) -> Iterator[Ticket]:
+        """Gives a request one place, or raises BusyError."""
+        ticket = Ticket(self)
+        self._resize(ticket, 1)
+        try:
+            yield ticket
+        finally:
+            self._taken -= ticket.places
+            self._departures.append(time.monotonic())
+
+    def _resize(self, ticket: Ticket, places: int) -> None:
+        limit = f"{self._capacity:,} open answers (max_open_answers)"
+        if places > self._capacity:
+            message = f"The request asks for {places} answers, above the limit of {limit}."
+            raise RequestError(message, param="n", code="limit_exceeded")
+        if self._taken - ticket.places + places > self._capacity:
+            raise BusyError(f"The server is at its limit of {limit}.", self._retry_after())
+        self._taken += places - ticket.places
+        ticket.places = places
+
+    def _retry_after(self) -> int:
+        """The recent time between two requests' ends, which is when a place comes free."""
+        if len(self._departures) < 2:
+            return 1
+        interval = (self._departures[-1] - self._departures[0]) / (len(self._departures) - 1)
+        return min(max(math.ceil(interval), 1), _LONGEST_RETRY)

@@ -1,1 +1,0 @@
-"""What keeps a server running, and shows how it is doing."""

@@ -1,0 +1,74 @@
+"""What each named part of a composed answer is for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from logitgate_grammar import JsonSchema, Named, Source
+
+Role = Literal["content", "reasoning", "call", "arguments", "syntax"]
+"""`call` is the text that names a tool, and `syntax` is all else that surrounds the arguments."""
+
+
+@dataclass(frozen=True)
+class Part:
+    role: Role
+    label: str | None = None
+    """The name of its tool or slot."""
+    json: JsonSchema | None = None
+    """What the safety net holds it to."""
+    is_free: bool = False
+    """Whether it is an unconstrained answer, which the budget ends and does not close."""
+    is_custom: bool = False
+    """Whether it belongs to a custom tool. JSON there is a string that holds the input."""
+    max_tokens: int | None = None
+    share: float | None = None
+    """The most that it may take of the tokens that the shortest answer leaves over."""
+
+    def limit(self, spare: int) -> int | None:
+        shared = None if self.share is None else max(int(self.share * spare), 1)
+        return min((limit for limit in (self.max_tokens, shared) if limit), default=None)
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Text in no part, such as a tag or a healed token, is left out of the reply."""
+
+    by_name: Mapping[str, Part]
+    kind: str
+    given: tuple[tuple[str, Source], ...] = ()
+    """The caller's own constraints, each after the name of its field."""
+    healed_text: str = ""
+    healed_tokens: int = 0
+    without_calls: Source | None = None
+    """The answer where the model calls no tool. The budget must leave it that choice."""
+    unused: tuple[tuple[str, Source], ...] = ()
+    """Constraints that were given, and that no part is held to."""
+
+    @property
+    def of_calls(self) -> tuple[str, ...]:
+        roles = ("call", "arguments", "syntax")
+        return tuple(name for name, part in self.by_name.items() if part.role in roles)
+
+    def limits(self, spare: int) -> dict[str, int]:
+        limits = {name: part.limit(spare) for name, part in self.by_name.items()}
+        return {name: limit for name, limit in limits.items() if limit}
+
+
+@dataclass
+class PartsBuilder:
+    by_name: dict[str, Part] = field(default_factory=dict)
+    given: list[tuple[str, Source]] = field(default_factory=list)
+
+    def add(self, source: Source, part: Part) -> Named:
+        name = f"{part.role}:{part.label or ''}"
+        self.by_name[name] = part
+        return Named(source, name)
+
+
+def kind_of(source: Source | None) -> str:
+    return "none" if source is None else type(source).__name__.lower()
+
+
+def as_json(source: Source | None) -> JsonSchema | None:
+    return source if isinstance(source, JsonSchema) else None

@@ -1,0 +1,1 @@
+"""The life of the server's process: start, drain and supervision."""

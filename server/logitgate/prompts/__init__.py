@@ -1,0 +1,1 @@
+"""Turns a conversation into prompt tokens, through the model's chat template."""

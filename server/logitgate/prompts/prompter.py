@@ -1,0 +1,155 @@
+"""Messages and text to prompt tokens."""
+
+import inspect
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from jinja2 import TemplateError
+from tokenizers import Tokenizer
+
+from logitgate.errors import RequestError
+from logitgate.prompts.schema_outline import outline
+
+Message = Mapping[str, Any]
+
+
+def schema_instruction(schema: Any, description: str | None) -> str:
+    """What the model is told about a schema. Every token of it costs prefill and attention."""
+    if schema == {"type": "object"}:
+        line = "Answer with a JSON object."
+    else:
+        line = f"Answer in JSON of this form: {outline(schema)}"
+    return f"{description}\n{line}" if description else line
+
+
+class Prompter:
+    """Safe to use from several threads."""
+
+    def __init__(self, tokenizer: Any, chat_template: str | None = None) -> None:
+        self._templates = tokenizer
+        self._chat_template = chat_template
+        arguments = inspect.signature(tokenizer.apply_chat_template).parameters
+        self._reserved = {*arguments, "messages", "conversations", "self"}
+        self._tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=False)
+        self._text_tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=True)
+        added = self._tokenizer.get_added_tokens_decoder()
+        self._special = {token.content: id_ for id_, token in added.items() if token.special}
+        longest_first = sorted(self._special, key=len, reverse=True)
+        any_special = "|".join(map(re.escape, longest_first)) or "(?!)"
+        self._special_token = re.compile(f"({any_special})")
+        # Not only whole ones: a template that deletes some of the text could join one together.
+        first = "|".join({re.escape(name[0]) for name in self._special}) or "(?!)"
+        tags = (re.escape(token.content) for token in added.values() if not token.special)
+        self._special_start = re.compile(
+            f"(?={any_special}|(?!{'|'.join(tags) or '(?!)'}))({first})"
+        )
+        self._mark = secrets.token_hex(16)
+
+    @classmethod
+    def from_pretrained(
+        cls, name: str, *, revision: str | None = None, chat_template: str | None = None
+    ) -> Self:
+        from transformers import AutoTokenizer  # takes seconds, which `check` and `sample` skip
+
+        return cls(AutoTokenizer.from_pretrained(name, revision=revision), chat_template)
+
+    @property
+    def can_chat(self) -> bool:
+        return bool(self._chat_template or self._templates.chat_template)
+
+    def template(self, with_tools: bool) -> str:
+        """The chat template's source. A model can have a second one for tools."""
+        if not self.can_chat:
+            reason = "This model has no chat template. Use /v1/completions or --chat-template."
+            raise RequestError(reason, param="messages")
+        return str(
+            self._templates.get_chat_template(self._chat_template, [] if with_tools else None)
+        )
+
+    def text(self, prompt: str, add_special_tokens: bool = True) -> tuple[int, ...]:
+        """A raw prompt. Its author is the template, so special tokens in it are real."""
+        return _encode(self._tokenizer, prompt, add_special_tokens)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=False))
+
+    def render(
+        self,
+        messages: Sequence[Message],
+        instruction: str | None = None,
+        tools: Sequence[Mapping[str, Any]] = (),
+        variables: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Text for `encode`. The instruction goes at the top, where the prefix cache keeps it."""
+        if taken := self._reserved.intersection(variables or ()):
+            reason = f"chat_template_kwargs cannot set {min(taken)}."
+            raise RequestError(reason, param="chat_template_kwargs")
+        template = self.template(bool(tools))
+        try:
+            given = self._marked({**(variables or {}), "tools": list(tools) or None})
+            return self._render_instructed(
+                messages, instruction, given | {"chat_template": template}
+            )
+        except Exception as error:  # a template is a program, and odd input can fail it in any way
+            reason = f"The model's chat template refused the messages: {error}"
+            raise RequestError(reason.replace(self._mark, ""), param="messages") from error
+
+    def _render_instructed(
+        self, messages: Sequence[Message], instruction: str | None, options: Mapping[str, Any]
+    ) -> str:
+        if instruction is None:
+            return self._render(messages, options)
+        first, *rest = messages
+        if first["role"] == "system":
+            return self._render([_joined(first, first["content"], instruction), *rest], options)
+        try:
+            return self._render([{"role": "system", "content": instruction}, *messages], options)
+        except TemplateError:  # some templates know no system role
+            return self._render([_joined(first, instruction, first["content"]), *rest], options)
+
+    def _render(self, messages: Sequence[Message], options: Mapping[str, Any]) -> str:
+        text: str = self._templates.apply_chat_template(
+            self._marked(messages), tokenize=False, add_generation_prompt=True, **options
+        )
+        return text
+
+    def _marked(self, value: Any) -> Any:
+        """A mark breaks up special tokens in given text, to tell them from the template's."""
+        if isinstance(value, str):
+            return self._special_start.sub(rf"\g<0>{self._mark}", value)
+        if isinstance(value, Mapping):
+            return {self._marked(key): self._marked(inner) for key, inner in value.items()}
+        return list(map(self._marked, value)) if isinstance(value, list | tuple) else value
+
+    def encode(self, rendered: str, prefill: str = "") -> tuple[int, ...]:
+        """`prefill` is the caller's beginning of the answer."""
+        rendered += self._marked(prefill)
+        plain, find_special = rendered.replace(self._mark, ""), self._special_token.findall
+        if find_special(plain) == find_special(rendered):
+            return _encode(self._tokenizer, plain)
+        tokens: list[int] = []
+        for part in self._special_token.split(rendered):
+            if part in self._special:
+                tokens.append(self._special[part])
+            else:
+                tokens += _encode(self._text_tokenizer, part.replace(self._mark, ""))
+        return tuple(tokens)
+
+
+def _joined(message: Message, *paragraphs: str) -> Message:
+    return {**message, "content": "\n\n".join(paragraphs)}
+
+
+def _copy(tokenizer: Tokenizer, *, special_as_text: bool) -> Tokenizer:
+    copy: Tokenizer = Tokenizer.from_str(tokenizer.to_str())
+    copy.no_truncation()
+    copy.no_padding()
+    copy.encode_special_tokens = special_as_text
+    return copy
+
+
+def _encode(tokenizer: Tokenizer, text: str, add_special_tokens: bool = False) -> tuple[int, ...]:
+    # Unlike `encode`, the batch call lets go of the GIL.
+    return tuple(tokenizer.encode_batch_fast([text], add_special_tokens=add_special_tokens)[0].ids)

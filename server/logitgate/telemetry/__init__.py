@@ -1,0 +1,1 @@
+"""What shows how a server is doing: logs, metrics and drift."""

@@ -1,0 +1,117 @@
+"""Signs that a model no longer fits a schema, which valid output would otherwise hide.
+
+Schema names come from requests, so only so many get series of their own.
+"""
+
+import json
+import time
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from logitgate.telemetry.metrics import Metrics
+from logitgate_grammar import Outcome
+
+OTHER = "(other)"
+
+_NAME_LENGTH = 64
+_VERSIONS = 8
+"""Old and new clients overlap during a roll-out, which is one change and not many."""
+_IDLE_SECONDS = 3600
+_COUNTERS = {
+    "answers": "Finished answers",
+    "closes": "Answers that the budget closed or cut off",
+    "steps": "Decode steps",
+    "vetoes": "Sampled tokens that were turned down",
+    "values": "Values in JSON answers, not counting those that hold others",
+    "empty_values": "Values that are null, blank, [] or {}",
+    "changes": "Times that the name came with a new schema",
+}
+
+
+class Sighting(NamedTuple):
+    """One answer under a named schema."""
+
+    name: str
+    version: int
+    """A hash of the schema."""
+    values: int
+    empty_values: int
+
+
+@dataclass
+class _Known:
+    versions: deque[int] = field(default_factory=lambda: deque(maxlen=_VERSIONS))
+    used_at: float = 0
+
+    def see(self, version: int) -> bool:
+        """Whether that is a change."""
+        self.used_at = time.monotonic()
+        if version in self.versions:
+            return False
+        self.versions.append(version)
+        return len(self.versions) > 1
+
+
+class Drift:
+    """Belongs to the event loop's thread."""
+
+    def __init__(self, metrics: Metrics, max_names: int) -> None:
+        self._max_names = max_names
+        self._known: dict[str, _Known] = {}  # the least recently used first
+        self._counters = {
+            name: metrics.counter(f"schema_{name}", f"{description}, by schema name", "schema")
+            for name, description in _COUNTERS.items()
+        }
+
+    def add(self, sighting: Sighting, outcome: Outcome, met_budget: bool) -> None:
+        label = _label(sighting.name)
+        known = self._known.pop(label, None) or self._admit(label)
+        if known is not None:
+            self._known[label] = known
+        self._add(
+            OTHER if known is None else label,
+            answers=1,
+            closes=met_budget,
+            steps=outcome.steps,
+            vetoes=outcome.vetoes,
+            values=sighting.values,
+            empty_values=sighting.empty_values,
+            changes=known is not None and known.see(sighting.version),
+        )
+
+    def _admit(self, label: str) -> _Known | None:
+        has_room = len(self._known) < self._max_names or self._forget_idle()
+        return _Known() if has_room else None
+
+    def _forget_idle(self) -> bool:
+        label = next(iter(self._known), None)
+        if label is None or time.monotonic() - self._known[label].used_at < _IDLE_SECONDS:
+            return False
+        del self._known[label]
+        for counter in self._counters.values():
+            counter.remove(label)
+        return True
+
+    def _add(self, label: str, **amounts: int) -> None:
+        for name, amount in amounts.items():
+            self._counters[name].labels(label).inc(amount)
+
+
+def count_values(texts: Iterable[str]) -> tuple[int, int]:
+    """How many values some JSON texts end in, and how many of those are empty."""
+    stack: list[Any] = [json.loads(text) for text in texts]
+    values = empty = 0
+    while stack:
+        value = stack.pop()
+        if value and isinstance(value, dict | list):
+            stack += value.values() if isinstance(value, dict) else value
+        else:
+            values += 1
+            empty += not value.strip() if isinstance(value, str) else value in (None, [], {})
+    return values, empty
+
+
+def _label(name: str) -> str:
+    return "".join(char if char.isprintable() else "\ufffd" for char in name[:_NAME_LENGTH])

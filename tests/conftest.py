@@ -1,0 +1,13 @@
+import sys
+
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=3000)
+settings.register_profile("random", settings.get_profile("thorough"), derandomize=False)
+if settings.get_current_profile_name() not in ("thorough", "random"):
+    settings.load_profile("quick")
+
+sys.setrecursionlimit(6000)  # compiling does so, and hypothesis objects if that happens in a test

@@ -1,0 +1,107 @@
+"""However an answer's bytes arrive, its pieces join to what the model wrote."""
+
+import json
+from functools import cache
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tokenizers import Tokenizer
+
+from logitgate.answers.answer import Answer
+from logitgate.composing.composition import Composition, Content
+from logitgate.composing.reasoning import Thinking, ThinkingBudget
+from logitgate.composing.templates import Slot
+from logitgate.composing.tools import Tool, ToolUse
+from logitgate.engine.base import Step
+from logitgate.generation import Call, Generation
+from logitgate.models.call_formats import FORMATS
+from logitgate.planning import Plan
+from logitgate_grammar import JsonSchema, Outcome, Regex, Vocabulary, compile_constraint
+from tests.server.scripted import MODEL
+
+TOOLS = (
+    Tool.function("f", None, {"type": "object"}, "f"),
+    Tool.function("ff", None, {"type": "object"}, "ff"),
+    Tool.custom("text", None, None, "text"),
+)
+texts = st.lists(st.sampled_from([*'a <>[{}"\\\n\x01é🦉', "<tool", "</think", "[TOOL"]), max_size=6)
+texts = texts.map("".join)
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["text markers", "special markers"])
+def tokenizer(request):
+    tokenizer = Tokenizer.from_pretrained(MODEL)
+    if request.param:
+        markers = [marker for format_ in FORMATS.values() for marker in format_.markers]
+        tokenizer.add_special_tokens([*markers, "<think>", "</think>"])
+    return tokenizer
+
+
+@cache
+def vocabulary_of(tokenizer):
+    return Vocabulary(tokenizer, eos_tokens=[2])
+
+
+@cache
+def tools_plan(tokenizer, name):
+    use, thinking = ToolUse(TOOLS, TOOLS, "auto", True), Thinking(ThinkingBudget(), is_open=False)
+    return plan_of(tokenizer, Composition(Content(), None, thinking, use, FORMATS[name]))
+
+
+def plan_of(tokenizer, composition):
+    generation = composition.apply(Generation((1,), trace=True))
+    constraint = compile_constraint(generation.source, vocabulary_of(tokenizer))
+    return Plan(generation, "close", (), Outcome(), constraint)
+
+
+def read(tokenizer, plan, text, data):
+    answer, tokens, deltas = (
+        Answer(0, plan, vocabulary_of(tokenizer)),
+        tokenizer.encode(text).ids,
+        [],
+    )
+    while tokens:
+        size = data.draw(st.integers(1, 9))
+        deltas += answer.add(Step(tuple(tokens[:size])))
+        tokens = tokens[size:]
+    channels = {}
+    for delta in deltas + answer.add(Step((), end="stop", outcome=Outcome())):
+        channels[delta.channel] = channels.get(delta.channel, "") + delta.text
+        if delta.channel == "content":
+            assert "".join(token.text for token in delta.trace) == delta.text
+    return channels, answer.finish
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@settings(max_examples=30)
+@given(texts, texts, st.lists(st.tuples(st.sampled_from(TOOLS), texts), max_size=3), st.data())
+def test_thinking_content_and_calls(tokenizer, name, thought, content, calls, data):
+    format_ = FORMATS[name]
+    calls = calls[:1] if format_.separator is None else calls
+    thought, content = thought.replace("</think>", ""), content.lstrip("\n")
+    content = content if format_.follows_text or not calls else ""
+    written = [(t.name, json.dumps({"input": text}, ensure_ascii=False)) for t, text in calls]
+    text = f"<think>\n{thought}</think>\n\n{content}{format_.write(written) if calls else ''}"
+    channels, finish = read(tokenizer, tools_plan(tokenizer, name), text, data)
+    assert (channels.get("reasoning", ""), channels.get("content", "")) == (thought, content)
+    assert [(call.name, text) for call, text in channels.items() if isinstance(call, Call)] == [
+        (tool.name, text if tool.is_custom else arguments)
+        for (tool, text), (_, arguments) in zip(calls, written, strict=True)
+    ]
+    assert finish.calls == len(calls)
+
+
+@cache
+def template_plan(tokenizer):
+    free, digits = Slot("free", "", stop=(";",)), Slot("digits", "", Regex("[0-9]*"))
+    template = ("A: ", free, digits, "0", Slot("json", "", JsonSchema({"type": "string"})), "!")
+    return plan_of(tokenizer, Composition(Content(template=template)))
+
+
+@given(texts, st.text("012", max_size=4), texts, st.data())
+def test_slots(tokenizer, free, digits, value, data):
+    rest = f"{digits}0{json.dumps(value, ensure_ascii=False)}!"
+    channels, finish = read(tokenizer, template_plan(tokenizer), f"A: {free};{rest}", data)
+    assert channels == {"content": f"A: {free}{rest}"}
+    assert finish.slots == {"free": free, "digits": digits, "json": value}

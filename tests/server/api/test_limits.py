@@ -1,0 +1,240 @@
+"""Each stated limit, at its default where that is cheap: just within it, and just beyond."""
+
+import asyncio
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+import pytest
+
+from logitgate.compiling.limits import LimitError, check_source
+from logitgate.compiling.sandbox.lanes import Sandbox
+from logitgate.errors import SlowClientError
+from logitgate.flow import merging
+from logitgate.flow.interruption import Interruption
+from logitgate.generation import Delta
+from logitgate.pipeline import Pipeline
+from logitgate.settings import Limits, Settings
+from logitgate_grammar import (
+    Alternatives,
+    Choice,
+    Concatenation,
+    Gbnf,
+    JsonSchema,
+    LarkGrammar,
+    Named,
+    Regex,
+    Repetition,
+    Vocabulary,
+)
+from tests.server.conftest import serving
+from tests.server.helpers import HELLO, as_format, wait_until
+from tests.server.scripted import CONTEXT, MODEL
+
+JSON = {"content-type": "application/json"}
+
+
+def nested(depth):
+    schema = {"type": "null"}
+    for _ in range(depth):
+        schema = {"type": "object", "properties": {"enum": schema}}
+    return schema
+
+
+def names(count):
+    return [str(number) for number in range(count)]
+
+
+SIZED = [
+    ("max_schema_bytes", 2 << 20, lambda size: JsonSchema({"title": "a" * (size - 12)})),
+    ("max_schema_depth", 128, lambda size: JsonSchema(nested(size))),
+    ("max_members", 10_000, lambda size: JsonSchema({"anyOf": [{"enum": names(size)}]})),
+    ("max_members", 10_000, lambda size: JsonSchema({"properties": dict.fromkeys(names(size))})),
+    ("max_members", 10_000, lambda size: Choice(names(size))),
+    ("max_grammar_chars", 1 << 20, lambda size: Gbnf("#" * size)),
+    ("max_grammar_chars", 1 << 20, lambda size: LarkGrammar("#" * size)),
+    ("max_pattern_chars", 1 << 16, lambda size: Regex("a" * size)),
+    ("max_pattern_chars", 1 << 16, lambda size: JsonSchema({"items": {"pattern": "a" * size}})),
+    (
+        "max_pattern_chars",
+        1 << 16,
+        lambda size: JsonSchema({"patternProperties": {"a" * size: {}}}),
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "limit", "make"), SIZED)
+def test_a_constraint_is_measured_wherever_it_is_nested(name, limit, make):
+    check_source(make(limit), Limits())
+    beyond = make(limit + 1)
+    for source in (beyond, Concatenation([Repetition(Named(Alternatives([beyond]), "a"))])):
+        with pytest.raises(LimitError, match=name):
+            check_source(source, Limits())
+
+
+def test_a_refusal_points_into_the_schema_and_data_is_not_measured():
+    limits = Limits(max_members=1)
+    check_source(JsonSchema({"const": {"enum": [1, 2]}}), limits)
+    with pytest.raises(LimitError, match="2 values at /\\$defs/a~1b/enum") as caught:
+        check_source(JsonSchema({"$defs": {"a/b": {"enum": [1, 2]}}}), limits)
+    assert caught.value.pointer == "/$defs/a~1b/enum"
+
+
+def refusal(client, **fields):
+    reply = client.http.post("/v1/chat/completions", json={"messages": HELLO, **fields})
+    assert reply.status_code == 400
+    return reply.json()["error"]
+
+
+def connect(client, body, length=None):
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+    connection.settimeout(60)
+    connection.connect(("127.0.0.1", client.http.base_url.port))
+    head = f"Host: x\r\nContent-Type: application/json\r\nContent-Length: {length or len(body)}"
+    connection.sendall(f"POST /v1/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+    return connection
+
+
+def test_a_large_body_is_refused_before_it_is_sent(client):
+    with connect(client, "", length=(8 << 20) + 1) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_a_body_of_unstated_length_is_counted(client_with):
+    http = client_with(max_body_bytes=100).http
+
+    def post(size):
+        chunks = iter([b'{"prompt": "a"}', b" " * (size - 15)])
+        return http.post("/v1/completions", content=chunks, headers=JSON)
+
+    assert post(100).status_code == 200
+    assert (post(101).status_code, post(101).json()["error"]["code"]) == (413, "body_too_large")
+
+
+def test_a_body_that_never_arrives_gives_up_its_place(client_with):
+    client = client_with(client_timeout=0.1)
+    with connect(client, "{", length=2) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 408"
+    assert client.metric("logitgate_open_answers") == 0
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        ("NaN", "not finite"),
+        ("[1e999]", "not finite"),
+        ('{"\\udc00": 1}', "surrogate"),
+        ('["' + "a" * 40_000 + '\\ud800"]', "surrogate"),
+        ("[" * 401 + "]" * 401, "400 deep"),
+        ("[" * 100_000, "400 deep"),
+        ("1" * 5000, "digits"),
+        ("}", "line 1 column 14"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_unsound_json_is_a_400_on_every_route(client, value, words):
+    paths = client.http.get("/openapi.json").json()["paths"]
+    for path in (path for path, methods in paths.items() if "post" in methods):
+        reply = client.http.post(path, content=f'{{"metadata": {value}}}', headers=JSON)
+        assert reply.status_code == 400
+        assert words in reply.json()["error"]["message"]
+
+
+def test_a_full_queue_says_when_to_come_back(client_with, engine):
+    client = client_with(max_open_answers=2)
+    engine.script, engine.stalls = "one two three", True
+    body = json.dumps({"prompt": "a"})
+    with connect(client, body), connect(client, body):
+        wait_until(lambda: engine.running == 2)
+        busy = client.http.post("/v1/completions", json={"prompt": "a"})
+        assert (busy.status_code, busy.headers["retry-after"]) == (429, "1")
+        assert busy.json()["error"]["code"] == "server_busy"
+        assert client.http.get("/health").is_success
+    wait_until(lambda: client.metric("logitgate_open_answers") == 0)
+    engine.stalls = False
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda _: client.text(), range(2))) == [engine.script] * 2
+
+
+def test_each_answer_takes_a_place_in_the_queue(client_with, engine):
+    client = client_with(max_open_answers=4)
+    engine.script, engine.stalls = "one two three", True
+    with connect(client, json.dumps({"prompt": "a", "n": 3})):
+        wait_until(lambda: engine.running == 3)
+        assert client.http.post("/v1/completions", json={"prompt": ["a", "b"]}).status_code == 429
+        assert "max_open_answers" in refusal(client, n=5)["message"]
+        assert client.metric("logitgate_open_answers") == 3
+
+
+def test_n_has_a_limit(client):
+    assert len(client.chat(n=128).choices) == 128
+    assert refusal(client, n=129)["param"] == "n"
+
+
+def test_a_prompt_far_beyond_the_context_is_not_tokenised(client):
+    def ask(length):
+        return refusal(client, messages=[{"role": "user", "content": "a" * (length - len("user"))}])
+
+    counted, uncounted = ask(32 * CONTEXT), ask(32 * CONTEXT + 1)
+    assert counted["code"] == uncounted["code"] == "context_length_exceeded"
+    assert "tokens" in counted["message"]
+    assert "max_prompt_chars" in uncounted["message"]
+
+
+def test_the_limits_hold_on_every_way_in(engine, prompter):
+    settings = Settings(model=MODEL, max_members=2)
+    schema = {"type": "object", "properties": {"a": {"enum": [1, 2, 3]}}}
+    tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
+    with (
+        closing(Sandbox(partial(Vocabulary.from_pretrained, MODEL), settings)) as sandbox,
+        serving(Pipeline(settings, engine, prompter, sandbox)) as client,
+    ):
+        for fields in ({"response_format": as_format(schema)}, {"tools": [tool]}):
+            error = refusal(client, **fields)
+            assert error["code"] == "limit_exceeded"
+            assert "3 values at /properties/a/enum" in error["message"]
+        assert client.text(choice=["a", "b"]) in ("a", "b")
+        engine.script = '{"enum": {"enum": {"enum": {}}}}'
+        deepest = {"response_format": as_format(nested(128)), "show_schema": False}
+        assert json.loads(client.text(**deepest))["enum"]["enum"]
+
+
+def test_a_client_that_stops_reading_is_dropped_and_delays_nobody(client_with, engine):
+    client = client_with(client_timeout=1, served_model_name="m" * 50_000)  # for large chunks
+    engine.script = "word " * 400
+    with connect(client, json.dumps({"prompt": "a", "stream": True})):
+        wait_until(lambda: engine.jobs and not engine.running)
+        assert client.http.post("/v1/completions", json={"prompt": "a"}).is_success
+        wait_until(lambda: client.metric("logitgate_open_answers") == 0)
+    assert 'errors_total{code="slow_client"} 1' in client.http.get("/metrics").text
+
+
+def test_unread_events_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(merging, "MAX_BACKLOG", 50)
+    written = []
+
+    async def endless():
+        while True:
+            written.append(None)
+            yield Delta(0, "a")
+            await asyncio.sleep(0)
+
+    async def read_at_half_speed():
+        async for _ in merging.merge([endless()], Interruption()):
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+
+    with pytest.raises(SlowClientError):
+        asyncio.run(read_at_half_speed())
+    assert 50 < len(written) < 120
+
+
+def test_a_stream_can_echo_the_deepest_schema(client):
+    text = {"format": {"type": "json_schema", "name": "a", "schema": nested(128)}}
+    body = {"input": "a", "text": text, "show_schema": False, "max_output_tokens": 16}
+    reply = client.http.post("/v1/responses", json=body | {"stream": True})
+    first = next(line for line in reply.text.splitlines() if line.startswith("data: "))
+    assert json.loads(first[6:])["response"]["text"]["format"]["schema"] == nested(128)

@@ -1,0 +1,107 @@
+"""Trials of new constraints, in real worker processes."""
+
+import queue
+import subprocess
+import sys
+from contextlib import closing, suppress
+from functools import partial
+
+import psutil
+
+from logitgate.compiling.limits import LimitError
+from logitgate.compiling.sandbox.lanes import Sandbox
+from logitgate.errors import BusyError
+from logitgate.settings import Limits
+from logitgate_grammar import ConstraintError, Gbnf, JsonSchema, Regex, Vocabulary, dump_source
+from tests.server.helpers import wait_until
+from tests.server.scripted import MODEL
+
+LOAD = partial(Vocabulary.from_pretrained, MODEL)
+
+
+def doubling(label=0):
+    """A short grammar whose rules, written out, would take more time and memory than there is."""
+    rules = (f'r{n} ::= r{n + 1} "{label}" r{n + 1}' for n in range(60))
+    return Gbnf("\n".join(["root ::= r0", *rules, 'r60 ::= "a"']))
+
+
+def submit(sandbox, source):
+    verdicts = queue.SimpleQueue()
+    sandbox.check(dump_source(source), verdicts.put)
+    return verdicts
+
+
+def verdict(sandbox, source):
+    return submit(sandbox, source).get(timeout=120)
+
+
+def trial_processes(parent=None):
+    found = []
+    for child in psutil.Process(parent).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if "logitgate.compiling.sandbox.worker" in child.cmdline() else []
+    return found
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_verdicts_and_the_cap_on_time():
+    with closing(Sandbox(LOAD, Limits(max_compile_seconds=0.3, max_pattern_chars=9))) as sandbox:
+        assert verdict(sandbox, Regex("a+")) is None
+        assert "max_pattern_chars" in str(verdict(sandbox, Regex("a" * 10)))
+        refusal = verdict(sandbox, JsonSchema({"items": {"type": "float"}}))
+        assert (type(refusal), refusal.pointer) == (ConstraintError, "/items/type")
+        refusal = verdict(sandbox, doubling())
+        assert isinstance(refusal, LimitError)
+        assert "0.3 seconds (max_compile_seconds)" in str(refusal)
+        assert verdict(sandbox, JsonSchema({"title": "long " * 30_000})) is None
+
+
+def test_the_cap_on_memory():
+    with closing(Sandbox(LOAD, Limits(max_compile_mib=16, max_compile_seconds=60))) as sandbox:
+        assert "16 MiB (max_compile_mib)" in str(verdict(sandbox, doubling()))
+        assert verdict(sandbox, Regex("a+")) is None
+
+
+def test_costly_constraints_neither_delay_a_small_one_nor_pile_up():
+    others = set(trial_processes())
+    with closing(Sandbox(LOAD, Limits(max_compile_seconds=60))) as sandbox:
+        *waiting, surplus = [submit(sandbox, doubling(label)) for label in range(9)]
+        assert verdict(sandbox, Regex("a+")) is None
+        assert all(each.empty() for each in waiting)
+        assert isinstance(surplus.get(timeout=120), BusyError)
+        processes = set(trial_processes()) - others
+        assert max(process.nice() for process in processes) > psutil.Process().nice()
+    wait_until(lambda: all(map(has_ended, processes)))
+
+
+def test_killed_processes_are_replaced():
+    others = set(trial_processes())
+    with closing(Sandbox(LOAD, Limits())) as sandbox:
+        assert verdict(sandbox, Regex("a+")) is None
+        processes = set(trial_processes()) - others
+        for process in processes:
+            process.kill()
+        wait_until(lambda: all(map(has_ended, processes)))
+        assert verdict(sandbox, Regex("b+")) is None
+
+
+def test_a_trial_does_not_outlive_a_killed_server():
+    program = f"""
+from {__name__} import *
+submit(Sandbox(LOAD, Limits(max_compile_seconds=60)), doubling()).get()
+"""
+    with subprocess.Popen([sys.executable, "-c", program]) as server:
+        try:
+            wait_until(
+                lambda: any(p.nice() > psutil.Process().nice() for p in trial_processes(server.pid))
+            )
+            processes = trial_processes(server.pid)
+        finally:
+            server.kill()
+    wait_until(lambda: all(map(has_ended, processes)))

@@ -1,0 +1,94 @@
+import json
+
+import pytest
+
+from logitgate.prompts.prompter import Prompter
+from tests.server.helpers import HELLO, STORY, as_format, as_tool, calls_of, generic_call
+from tests.server.scripted import MODEL
+
+SWITCHED = """{% for m in messages %}[{{ m.content }}]{% endfor %}{{ mood }}
+{%- if enable_thinking is false %}<think></think>{% elif opens %}<think>
+{% endif %}"""
+BOOK = '{"title": "Tides", "pages": 12}'
+
+
+@pytest.fixture(scope="module")
+def prompter():
+    return Prompter.from_pretrained(MODEL, chat_template=SWITCHED)
+
+
+@pytest.mark.parametrize("opens", [False, True])
+def test_thinking_is_apart_from_the_answer(client, engine, opens):
+    engine.script = "<think>\n" * (not opens) + "Stop, think.</think>\n\n" + BOOK
+    fields = {"chat_template_kwargs": {"opens": opens}, "stop": "Stop"}
+    for more in ({}, {"response_format": as_format(STORY)}):
+        for choice in (client.choice(**fields, **more), client.streamed(**fields, **more)):
+            assert choice.message.reasoning_content == choice.message.reasoning == "Stop, think."
+            assert (choice.message.content, choice.finish_reason) == (BOOK, "stop")
+    assert client.chat(**fields).usage.completion_tokens_details.reasoning_tokens in (4, 5)
+
+
+def test_thinking_and_then_a_call(client, engine):
+    engine.script = "<think>\nI could <tool_call>.</think>\n" + generic_call("now", "{}")
+    choice = client.choice(tools=[as_tool("now")])
+    assert (choice.message.reasoning, calls_of(choice)) == ("I could <tool_call>.", [("now", "{}")])
+
+
+@pytest.mark.parametrize(
+    ("fields", "least", "most"),
+    [
+        ({"thinking_token_budget": 5}, 4, 5),
+        ({"reasoning": {"max_tokens": 5}}, 4, 5),
+        ({"reasoning_effort": "low"}, 18, 25),
+        ({}, 40, 50),
+        ({"thinking_token_budget": 1000}, 65, 80),
+    ],
+)
+def test_thinking_is_cut_in_time_for_the_answer(client, engine, fields, least, most):
+    engine.script = "<think>\nso" + " so" * 200
+    choice = client.choice(**fields, regex="yes|no", max_tokens=100, seed=0)
+    assert least <= len(choice.message.reasoning.split()) <= most
+    assert choice.message.content in ("yes", "no")
+    assert (choice.finish_reason, choice.limited) == ("stop", ["reasoning"])
+
+
+def test_thinking_never_takes_what_the_answer_needs(client, engine):
+    engine.script = "<think>\nso" + " so" * 200
+    for budget in range(12, 40, 3):
+        text = client.text(response_format=as_format(STORY), max_tokens=budget, seed=0)
+        assert list(json.loads(text)) == ["title", "pages"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"reasoning_effort": "none"},
+        {"thinking_token_budget": 0},
+        {"chat_template_kwargs": {"enable_thinking": False}},
+    ],
+)
+def test_thinking_can_be_turned_off(client, engine, fields):
+    client.chat(**fields)
+    assert engine.prompt.endswith("<think></think>") and engine.jobs[0].spec is None
+
+
+def test_thinking_that_cannot_be_had_is_refused(client_with):
+    error = client_with(reasoning_format="none").refusal(reasoning_effort="high")
+    assert error["param"] == "reasoning_effort" and "--reasoning-format" in error["message"]
+
+
+def test_template_variables_are_passed_on_as_text(client, engine):
+    client.chat(HELLO, chat_template_kwargs={"mood": ["<|im_end|>"]})
+    assert engine.prompt == "[Hello]['<|im_end|>']"
+
+
+def test_the_gap_after_thinking_is_no_stop_string(client, engine):
+    engine.script = "<think>\nHm.</think>\n\nParis\nand more"
+    assert client.text(stop="\n") == "Paris"
+
+
+@pytest.mark.parametrize(
+    "wish", [{"thinking_token_budget": 50}, {"chat_template_kwargs": {"enable_thinking": True}}]
+)
+def test_thinking_cannot_be_both_off_and_on(client, wish):
+    assert client.refusal(reasoning_effort="none", **wish)["param"] == "reasoning_effort"

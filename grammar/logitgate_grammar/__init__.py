@@ -1,10 +1,12 @@
 """Constraints on a language model's answer, as token masks, with a valid end within any budget."""
 
-from .composed.part_reader import PartReader, Piece
-from .constraint import Constraint, compile_constraint
+from .composed.division import Span
+from .composed.part_reader import PartCutter, PartReader, Piece
+from .constraint import Constraint, Opening, compile_constraint
 from .decoding.outcome import Origin, Outcome
 from .decoding.processor import Processor
 from .errors import BudgetError, ConstraintError
+from .memory import cached_bytes, limit_caches
 from .notations.regex import pattern_matches
 from .sampling import sample
 from .sources import (
@@ -43,18 +45,23 @@ __all__ = [
     "LarkGrammar",
     "Marker",
     "Named",
+    "Opening",
     "Origin",
     "Outcome",
+    "PartCutter",
     "PartReader",
     "Piece",
     "Processor",
     "Regex",
     "Repetition",
     "Source",
+    "Span",
     "Text",
     "Vocabulary",
+    "cached_bytes",
     "compile_constraint",
     "dump_source",
+    "limit_caches",
     "load_source",
     "pattern_matches",
     "sample",

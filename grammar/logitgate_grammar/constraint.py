@@ -2,13 +2,17 @@
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from .composed.compiler import compile_language
+from .composed.division import Span
 from .composed.part_reader import PartReader
 from .composed.state import ComposedState
+from .decoding.graph import StepGraph
 from .decoding.outcome import Options
 from .decoding.processor import Processor
 from .decoding.progress import Progress
+from .decoding.shortcuts import Shortcuts
 from .decoding.witness import Prefix, first_witness
 from .errors import BudgetError, ConstraintError
 from .masks.lark_writer import LarkWriter
@@ -16,13 +20,27 @@ from .masks.matcher import MaskGrammar, Matcher
 from .sources import Source
 from .state import MAX_ENDING
 from .tokens.vocabulary import Vocabulary
+from .work import repeatably
 
 _RECURSION_LIMIT = 6000
 """Python's default of 1,000 is too low for a schema that is nested 128 deep."""
+_MAX_OPENING = 8192
+
+
+class Opening(NamedTuple):
+    """What `Processor.start` gives with jumps on, if no part's limit is reached within it."""
+
+    tokens: tuple[int, ...] = ()
+    """Without an end token."""
+    least_budget: int = 0
+    """Under a smaller one, it may be spelled in another way."""
+    is_whole: bool = False
+    """Whether the answer ends with it."""
+    spans: tuple[Span, ...] = ()
 
 
 class Constraint:
-    """Immutable, and safe to share between sequences and threads."""
+    """Safe to share between sequences and threads."""
 
     def __init__(self, source: Source, vocabulary: Vocabulary) -> None:
         writer = LarkWriter()
@@ -40,10 +58,20 @@ class Constraint:
         """The smallest budget that it accepts, not counting EOS."""
         self.shortest = vocabulary.decode(witness.tokens)
         self.size_bytes = 200_000 + 200 * len(lark) + 10 * len(witness.data)
-        """An estimate of the memory that it holds once in use."""
+        """An estimate of its memory, less the caches that `limit_caches` bounds."""
         self._start = language.start
         self._witness = witness
         self._grammar = MaskGrammar(lark, language.start, vocabulary)
+        self._graphs = {jump: StepGraph() for jump in (False, True)}
+        self.opening = self._find_opening()
+
+    def _find_opening(self) -> Opening:
+        if self.min_tokens < _MAX_OPENING:
+            self.processor(2 * _MAX_OPENING).start()
+        if (edge := self._graphs[True].opening) is None:
+            return Opening()
+        is_whole = edge.end_token is not None
+        return Opening(tuple(edge.tokens), edge.needs + 1, is_whole, tuple(edge.spans))
 
     def accepts(self, text: str) -> bool:
         """Whether `text` is an answer that this constraint can give."""
@@ -93,13 +121,14 @@ class Constraint:
         options = Options(
             max_tokens, jump, close, min_tokens, stop, part_limits or {}, unclosed_parts
         )
-        return Processor(Progress(prefix, self.vocabulary, options))
+        return Processor(Shortcuts(Progress(prefix, self.vocabulary, options), self._graphs[jump]))
 
 
 def compile_constraint(source: Source, vocabulary: Vocabulary) -> Constraint:
     """Raises `ConstraintError` unless all of `source` can be enforced."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     try:
-        return Constraint(source, vocabulary)
+        with repeatably():
+            return Constraint(source, vocabulary)
     except RecursionError:
         raise ConstraintError("The constraint is nested too deeply. Flatten it.") from None

@@ -1,7 +1,8 @@
 """What every notation compiles to: an exact recogniser, and a grammar for llguidance's masks."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -44,6 +45,23 @@ class State(ABC):
     def signature(self) -> Hashable | None:
         """States with the same one can share a mask. None where that is unknown or saves little."""
         return None
+
+    @property
+    def key(self) -> Hashable | None:
+        """States with the same one behave alike in every way, for the next `slack` bytes.
+
+        None where that is unknown, or where no other answer is likely to come by.
+        """
+        return None
+
+    @property
+    def slack(self) -> float:
+        """It is finite where the key leaves out the count towards a distant limit."""
+        return math.inf
+
+    def alike(self, text: str) -> Iterable[tuple[int, int]]:
+        """Ranges of characters, any of which would do what any one in `text` does."""
+        return ()
 
     @property
     def pointer(self) -> str | None:

@@ -27,6 +27,7 @@ from ..terms.algebra import EMPTY_TEXT, Term, concat, repeat, union
 from ..terms.chars import CharSet
 from ..terms.state import TextState
 from ..tokens.vocabulary import Vocabulary
+from ..work import toil
 from .state import ComposedState, Leaf
 
 _MAX_LEAVES = 10_000
@@ -87,6 +88,7 @@ class _Composer:
     def _add(self, start: State, name: str | None) -> Leaf:
         if len(self._leaves) >= _MAX_LEAVES:
             raise ConstraintError(f"The constraint has more than {_MAX_LEAVES:,} parts.")
+        toil(2)
         self._leaves.append(Leaf(start, name))
         return self._leaves[-1]
 

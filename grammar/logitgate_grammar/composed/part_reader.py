@@ -1,9 +1,12 @@
 """Divides a composed answer into its named parts while it is written."""
 
-from itertools import pairwise
+import codecs
+from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .state import ComposedState, Trail
+from .division import Span, agreed_spans, last_spans
+from .state import ComposedState
 
 
 class Piece(NamedTuple):
@@ -15,11 +18,32 @@ class Piece(NamedTuple):
     """Whether the part begins here."""
 
 
-class _Span(NamedTuple):
-    name: str | None
-    start: int
-    end: int
-    opens: bool
+class PartCutter:
+    """Cuts an answer's text by its spans, whichever comes first. It needs no constraint."""
+
+    def __init__(self) -> None:
+        self._spans: deque[Span] = deque()
+        self._held = b""
+        # The stand-ins of special tokens are no UTF-8, and so add no text.
+        self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+
+    def read(self, data: bytes, spans: Iterable[Span]) -> list[Piece]:
+        """Takes whole characters of `Vocabulary.pieces`, and `Processor.spans`."""
+        self._held += data
+        self._spans += spans
+        return list(self._cut(is_over=False))
+
+    def finish(self) -> list[Piece]:
+        """The pieces that only the end of the answer decided."""
+        return list(self._cut(is_over=True))
+
+    def _cut(self, is_over: bool) -> Iterator[Piece]:
+        while self._held and self._spans and (is_over or not self._spans[0].is_late):
+            span = self._spans.popleft()
+            data, self._held = self._held[: span.length], self._held[span.length :]
+            if len(data) < span.length:
+                self._spans.appendleft(span._replace(length=span.length - len(data), opens=False))
+            yield Piece(span.name, self._decoder.decode(data), span.opens)
 
 
 class PartReader:
@@ -27,8 +51,8 @@ class PartReader:
 
     def __init__(self, start: ComposedState) -> None:
         self._state = start
-        self._held = b""
-        self._released = 0
+        self._cutter = PartCutter()
+        self._divided = 0
 
     def read(self, data: bytes) -> list[Piece]:
         """Takes whole characters of `Vocabulary.pieces`. Raises ValueError if they are invalid."""
@@ -36,45 +60,12 @@ class PartReader:
         if state is None:
             raise ValueError("The text does not meet the constraint.")
         self._state = state
-        self._held += data
-        return self._release(_agreed([self._spans(trail) for trail in state.readings()]))
+        return self._cut(data, agreed_spans(state, self._divided))
 
     def finish(self) -> list[Piece]:
         """The rest, by the reading in which the answer is complete, if there is one."""
-        readings = self._state.readings()
-        return self._release(self._spans(readings[0])) if readings else []
+        return self._cut(b"", last_spans(self._state, self._divided)) + self._cutter.finish()
 
-    def _spans(self, trail: Trail) -> list[_Span]:
-        """How one reading divides the held text."""
-        starts: list[tuple[str | None, int]] = []
-        while trail is not None:
-            leaf, start, trail = trail
-            is_known = start < self._released
-            if is_known or leaf.opens_part or trail is None or trail[0].name != leaf.name:
-                starts.append((leaf.name, start))
-            if is_known:
-                break
-        bounds = [*reversed(starts), (None, self._released + len(self._held))]
-        return [
-            _Span(name, max(start, self._released), end, start >= self._released)
-            for (name, start), (_, end) in pairwise(bounds)
-            if end > max(start, self._released)
-        ]
-
-    def _release(self, spans: list[_Span]) -> list[Piece]:
-        pieces = []
-        for name, start, end, opens in spans:
-            data, self._held = self._held[: end - start], self._held[end - start :]
-            # The stand-ins of special tokens are no UTF-8, and so add no text.
-            pieces.append(Piece(name, data.decode(errors="ignore"), opens))
-            self._released = end
-        return pieces
-
-
-def _agreed(readings: list[list[_Span]]) -> list[_Span]:
-    agreed = []
-    for spans in zip(*readings, strict=False):
-        if len({(span.name, span.start, span.opens) for span in spans}) > 1:
-            break
-        agreed.append(min(spans, key=lambda span: span.end))
-    return agreed
+    def _cut(self, data: bytes, spans: list[Span]) -> list[Piece]:
+        self._divided += sum(span.length for span in spans)
+        return self._cutter.read(data, spans)

@@ -1,11 +1,15 @@
 """The state of an answer that is put together from several languages."""
 
+import math
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from ..state import State, best_first
+from ..terms.chars import UNICODE, CharSet
+from ..work import toil
 
 _CHARACTERS = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
@@ -21,52 +25,81 @@ class Leaf:
     is_last: bool = False
     rest: bytes | None = None  # a short way from its end to the end of the answer
 
+    @cached_property
+    def followers(self) -> list[tuple["Leaf", bool]]:
+        """The leaves that can begin when it ends, and whether a part begins on the way to each."""
+        found: dict[Leaf, bool] = {}
+        stack = [(self, each, False) for each in reversed(self.successors)]
+        while stack:  # depth first, so that each reading keeps its rank
+            toil(1)
+            earlier, leaf, opens = stack.pop()
+            if leaf not in found and leaf.rest is not None:
+                opens = found[leaf] = opens or leaf.opens_part or leaf.name != earlier.name
+                if leaf.start.accepting:
+                    stack += [(leaf, each, opens) for each in reversed(leaf.successors)]
+        return [(leaf, o) for leaf, o in found.items() if leaf.is_last or not leaf.start.is_final]
 
-Trail = tuple[Leaf, int, "Trail"] | None
-"""The leaves that a reading went through, last first, each with the offset where it began."""
+
+Trail = tuple[str | None, int, "Trail"] | None
+"""The parts that a reading went through, last first, each with the offset where it began."""
 
 
 class _Thread(NamedTuple):
+    leaf: Leaf
     state: State
-    trail: tuple[Leaf, int, Trail]
+    trail: Trail
+    is_fresh: bool  # whether its leaf has no text yet
 
 
 class ComposedState(State):
     """Every reading of the text so far, ranked: by staying in a leaf, then by earlier options."""
 
-    __slots__ = ("_complete", "_offset", "_threads")
+    __slots__ = ("_complete", "_threads", "offset")
 
     def __init__(self, threads: list[_Thread], offset: int) -> None:
-        self._offset = offset
-        self._threads: list[_Thread] = []
+        self.offset = offset
         self._complete: Trail = None  # the first reading by which the answer is whole
-        seen: set[tuple[Leaf, State]] = set()
-        stack = threads[::-1]  # depth first, so that each reading keeps its rank
-        while stack:
-            thread = stack.pop()
-            leaf = thread.trail[0]
-            if (leaf, thread.state) in seen or leaf.rest is None:
+        live: dict[tuple[Leaf, State], _Thread] = {}
+        for thread in threads:
+            leaf, state, trail, _ = thread
+            if (leaf, state) in live or leaf.rest is None:
                 continue
-            seen.add((leaf, thread.state))
-            if not thread.state.is_final:
-                self._threads.append(thread)
-            if thread.state.accepting:
-                following = reversed(leaf.successors)
-                stack += [_Thread(s.start, (s, offset, thread.trail)) for s in following]
-                self._complete = self._complete or (thread.trail if leaf.is_last else None)
+            if not state.is_final:
+                live[leaf, state] = thread
+            for follower, opens in leaf.followers if state.accepting else ():
+                onward = (follower.name, offset, trail) if opens else trail
+                if follower.is_last:
+                    self._complete = self._complete or onward
+                elif (fresh := (follower, follower.start)) not in live:
+                    live[fresh] = _Thread(*fresh, onward, True)
+        self._threads = list(live.values())
+        toil(1 + len(live) // 2)
 
     @staticmethod
     def at(leaf: Leaf) -> "ComposedState":
-        return ComposedState([_Thread(leaf.start, (leaf, 0, None))], 0)
+        return ComposedState([_Thread(leaf, leaf.start, (leaf.name, 0, None), True)], 0)
 
     def feed(self, data: bytes) -> "ComposedState | None":
-        state = self
+        state, offset, last = self, self.offset, None
+        idle: set[bytes] = set()  # characters that have lately left every reading as it was
         for character in _CHARACTERS.findall(data):
-            fed = ((thread.state.feed(character), thread.trail) for thread in state._threads)
-            if not (threads := [_Thread(inner, trail) for inner, trail in fed if inner]):
-                return None
-            state = ComposedState(threads, state._offset + len(character))
-        return state
+            offset += len(character)
+            if character not in idle:
+                if last and state.offset < offset - len(character):
+                    state = ComposedState(last, offset - len(character))
+                if not (threads := state._after(character)):
+                    return None
+                idle = idle | {character} if threads == last else set()
+                state, last = ComposedState(threads, offset), threads
+        return ComposedState(last, offset) if last and state.offset < offset else state
+
+    def _after(self, character: bytes) -> list[_Thread]:
+        """Many leaves can share a language, as the calls of many tools share their first tag."""
+        fed = {state: state.feed(character) for state in self._states()}
+        return [_Thread(t.leaf, s, t.trail, False) for t in self._threads if (s := fed[t.state])]
+
+    def _states(self) -> Iterable[State]:
+        return dict.fromkeys(thread.state for thread in self._threads)
 
     def endings(self) -> Iterator[bytes]:
         if self._complete:
@@ -79,7 +112,7 @@ class ComposedState(State):
 
     @property
     def has_loose_mask(self) -> bool:
-        return any(thread.state.has_loose_mask for thread in self._threads)
+        return any(state.has_loose_mask for state in self._states())
 
     @property
     def pointer(self) -> str | None:
@@ -87,31 +120,53 @@ class ComposedState(State):
 
     @property
     def part(self) -> str | None:
-        names = [thread.trail[0].name for thread in self._threads]
+        names = [thread.leaf.name for thread in self._threads]
         is_decided = names and (not self.is_at_seam or len(set(names)) == 1)
         return names[0] if is_decided else None
 
     @property
     def is_at_seam(self) -> bool:
-        return bool(self._threads) and self._threads[0].trail[1] == self._offset
+        return bool(self._threads) and self._threads[0].is_fresh
 
     @property
     def signature(self) -> Hashable | None:
-        readings = [(thread.trail[0], thread.state.signature) for thread in self._threads]
+        readings = [(thread.leaf, thread.state.signature) for thread in self._threads]
         return None if any(inner is None for _, inner in readings) else tuple(readings)
+
+    @property
+    def key(self) -> Hashable | None:
+        keys = {state: state.key for state in self._states()}
+        if None in keys.values():
+            return None
+        parts = (each for t in self._threads for each in (t.leaf, keys[t.state], t.is_fresh))
+        return self.accepting, *parts
+
+    @property
+    def slack(self) -> float:
+        return min((state.slack for state in self._states()), default=math.inf)
+
+    def alike(self, text: str) -> Iterable[tuple[int, int]]:
+        alike = UNICODE
+        state: ComposedState | None = self
+        for char in text:
+            for inner in state._states() if state else ():
+                alike &= CharSet.from_ranges(inner.alike(char))
+            state = state.feed(char.encode()) if state and alike else None
+        return alike.ranges()
 
     def readings(self) -> list[Trail]:
         """Every way in which the text may yet be divided. The first holds if it ends here."""
         live = [thread.trail for thread in self._threads]
-        return [self._complete, *live] if self._complete else [*live]
+        return [self._complete, *live] if self._complete else live
 
     def is_scaffolding(self, following: bytes) -> bool:
         state = self.feed(following[:1])
         trail = next(iter(state.readings()), None) if state else None
-        while trail is not None and trail[1] > self._offset:
+        while trail is not None and trail[1] > self.offset:
             trail = trail[2]
-        return trail is not None and trail[0].name is None
+        return trail is not None and trail[0] is None
 
 
 def _endings_of(thread: _Thread) -> Iterator[bytes]:
-    return (ending + (thread.trail[0].rest or b"") for ending in thread.state.endings())
+    toil(2)
+    return (ending + (thread.leaf.rest or b"") for ending in thread.state.endings())

@@ -1,7 +1,5 @@
 """Takes the tokens that the model has no say in, without a step for each."""
 
-from dataclasses import replace
-
 from .progress import Progress
 from .witness import Refusal, Transition
 
@@ -11,8 +9,7 @@ def jump(progress: Progress) -> list[int]:
     while progress.options.jump and not progress.finished and (forced := _take_forced(progress)):
         emitted += forced
     if emitted:
-        count = len(emitted) - progress.finished
-        progress.outcome = replace(progress.outcome, jumped=progress.outcome.jumped + count)
+        progress.jumped += len(emitted) - progress.finished
     return emitted
 
 

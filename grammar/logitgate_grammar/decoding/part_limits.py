@@ -1,21 +1,37 @@
 """The token limits of a composed answer's named parts."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ..state import State
 
+Charge = tuple[str | None, int]
+"""A part, and the tokens that count against it."""
+
+
+def charge(before: State, after: State, tokens: int) -> Charge:
+    part = after.part
+    return part, tokens if part == before.part or not after.is_at_seam else 0
+
 
 class PartLimits:
-    def __init__(self, limits: Mapping[str, int]) -> None:
-        self._left = dict(limits)
+    """Immutable."""
 
-    def count(self, before: State, after: State, tokens: int) -> None:
-        part = after.part
-        if part in self._left and (part == before.part or not after.is_at_seam):
-            self._left = self._left | {part: self._left[part] - tokens}  # twins share the old one
+    __slots__ = ("_left",)
+
+    def __init__(self, left: Mapping[str, int]) -> None:
+        self._left = left
+
+    def after(self, charges: Iterable[Charge]) -> "PartLimits":
+        limits = self
+        for part, tokens in charges:
+            if part is not None and part in self._left:
+                limits = PartLimits({**limits._left, part: limits._left[part] - tokens})
+        return limits
+
+    def is_spent(self, part: str | None) -> bool:
+        return part is not None and self._left.get(part, 1) <= 0
 
     def spent_part(self, state: State) -> str | None:
         """The part being written, if it has used up its limit."""
         part = state.part if self._left else None
-        return part if part and self._left.get(part, math.inf) <= 0 else None
+        return part if self.is_spent(part) else None

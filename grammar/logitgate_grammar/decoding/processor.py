@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
-from ..masks.rows import Row
-from .jumps import jump
+from ..composed.division import Span
+from ..masks.rows import Row, fill
 from .outcome import Origin, Outcome
-from .progress import Progress
-from .vetoes import fill_choices, overrule
-from .witness import Refusal
+from .shortcuts import Shortcuts
 
 
 class Processor:
@@ -18,36 +17,48 @@ class Processor:
     every choice that fits, and a step stays cheap.
     """
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, shortcuts: Shortcuts) -> None:
+        self._shortcuts = shortcuts
+        self._progress = shortcuts.progress
+        self.known_mask = shortcuts.known_mask
+        """As `mask`, but None where that would take work."""
+        self.known_step = shortcuts.known_step
+        """As `advance`, but it does nothing and gives None where that would take work."""
 
     def start(self) -> list[int]:
         """The tokens that are forced before the first step. It is optional to ask."""
-        return jump(self._progress)
+        return self._shortcuts.start()
+
+    def mask(self) -> bytes:
+        """What `fill_mask` writes, as little-endian words. A batch can join these in one call."""
+        return self._shortcuts.mask()
 
     def fill_mask(self, row: Row) -> None:
         """Sets the bits of the allowed tokens in a contiguous row. There is always one."""
-        fill_choices(self._progress, row)
+        fill(row, self._shortcuts.mask())
 
     def advance(self, token: int) -> list[int]:
         """The tokens that the answer gains. None at all is a veto: fill the mask and resample."""
-        if (progress := self._progress).finished:
-            raise RuntimeError("The answer is already finished.")
-        origin = progress.dictator if progress.choices == [token] else "model"
-        if isinstance(emitted := progress.emit(token, origin), Refusal):
-            emitted = overrule(progress, token, emitted)
-        return emitted + jump(progress) if emitted else []
+        return self._shortcuts.advance(token)
 
     @contextmanager
     def lookahead(self) -> Iterator["Processor"]:
         """A twin to advance through draft tokens. This one must rest meanwhile, and is unmoved."""
         with self._progress.prefix.matcher.excursion():
-            yield Processor(self._progress.twin())
+            yield Processor(self._shortcuts.twin())
 
     @property
     def forced_bytes(self) -> bytes:
         """What must come next. After a jump, it is text that a token could merge with more."""
+        if situation := self._shortcuts.situation:
+            return situation.forced_bytes
         return self._progress.prefix.matcher.forced_bytes(self._progress.prefix.state)
+
+    @property
+    def may_jump(self) -> bool:
+        """A guess, from earlier answers, at whether the next token brings more or ends it."""
+        here = self._shortcuts.situation
+        return here is not None and not here.runs and here.jump_share > 0.5
 
     @property
     def finished(self) -> bool:
@@ -55,9 +66,14 @@ class Processor:
 
     @property
     def outcome(self) -> Outcome:
-        return self._progress.outcome
+        return replace(self._progress.outcome, jumped=self._progress.jumped)
 
     @property
     def origins(self) -> list[Origin]:
         """One for each token of the answer."""
         return self._progress.origins
+
+    @property
+    def spans(self) -> list[Span]:
+        """How a composed answer divides into parts, as far as that is decided. See `PartCutter`."""
+        return self._progress.spans

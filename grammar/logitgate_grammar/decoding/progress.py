@@ -1,17 +1,19 @@
 """An answer within its budget: which tokens it can take, and the record of those that it took."""
 
 import math
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 
+from ..composed.division import Span, agreed_spans, last_spans
+from ..composed.state import ComposedState
+from ..state import State
 from ..tokens.speller import Tokens
-from ..tokens.vocabulary import Vocabulary
+from ..tokens.vocabulary import CONTINUATION_BYTES, Vocabulary
 from .outcome import Options, Origin, Outcome
-from .part_limits import PartLimits
-from .stops import StopWatcher
+from .part_limits import Charge, PartLimits, charge
+from .stops import Stop, StopWatcher
 from .witness import Prefix, Refusal, Transition
-
-_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 class Progress:
@@ -19,19 +21,22 @@ class Progress:
         self.prefix = prefix
         self.vocabulary = vocabulary
         self.options = options
-        self._stops = StopWatcher(options.stop, prefix.state) if options.stop else None
-        self._limits = PartLimits(options.part_limits)
-        self._characters = 0
+        self.stops = StopWatcher(options.stop, prefix.state) if options.stop else None
+        self.limits = PartLimits(options.part_limits)
         self.vetoed: tuple[int, ...] = ()
         self.choices: list[int] | None = None  # when set, all that the next mask allows
         self.outcome = Outcome()
+        self.jumped = 0  # it changes too often to be kept in `outcome`
         self.origins: list[Origin] = []
+        self.spans: list[Span] = []
+        self.divided = 0  # the bytes that spans cover
         self.finished = False
+        self.proposals: list[Transition | Refusal] = []  # since the step began
 
     def twin(self) -> "Progress":
         twin = copy(self)
-        twin.prefix, twin.origins = copy(self.prefix), []
-        twin._stops, twin._limits = copy(self._stops), copy(self._limits)
+        twin.prefix, twin.stops = copy(self.prefix), copy(self.stops)
+        twin.origins, twin.spans, twin.proposals = [], [], []
         return twin
 
     @property
@@ -52,7 +57,7 @@ class Progress:
     @property
     def dictator(self) -> Origin:
         """Who chose a token that the model had no say in."""
-        closing = self.outcome.closed_at is not None or self._limits.spent_part(self.prefix.state)
+        closing = self.outcome.closed_at is not None or self.limits.spent_part(self.prefix.state)
         return "budget" if closing else "jump"
 
     def way_out(self) -> int:
@@ -65,7 +70,7 @@ class Progress:
         if self._must_end:
             return list(self.vocabulary.eos_tokens)
         is_spent = self.left == 0 and self.prefix.witness.tokens
-        return [self.way_out()] if is_spent or self._limits.spent_part(self.prefix.state) else None
+        return [self.way_out()] if is_spent or self.limits.spent_part(self.prefix.state) else None
 
     def attempt(self, token: int) -> Transition | Refusal | None:
         """What adding `token` would do. None stands for the end of the answer."""
@@ -76,6 +81,10 @@ class Progress:
         return None if may_end or offered else Refusal.DEAD_END
 
     def propose(self, tokens: Tokens) -> Transition | Refusal:
+        self.proposals.append(proposal := self._propose(tokens))
+        return proposal
+
+    def _propose(self, tokens: Tokens) -> Transition | Refusal:
         if len(tokens) > self.left:
             return Refusal.OVER_BUDGET
         transition = self.prefix.propose(tokens, self.left if self.options.close else math.inf)
@@ -95,8 +104,10 @@ class Progress:
             return transition
         if transition is not None:
             return self.take(transition, origin)
-        if self.outcome.stop_offset is None and not self.prefix.state.accepting:
-            self.outcome = replace(self.outcome, truncated=True)
+        if self.outcome.stop_offset is None:
+            self._divide(last_spans, self.prefix.state)
+            if not self.prefix.state.accepting:
+                self.outcome = replace(self.outcome, truncated=True)
         self.finished = True
         return [token]
 
@@ -107,18 +118,34 @@ class Progress:
         return emitted
 
     def take(self, transition: Transition, origin: Origin) -> list[int]:
-        self.origins += [origin] * len(transition.tokens)
-        self._limits.count(self.prefix.state, transition.state, len(transition.tokens))
+        before, state, count = self.prefix.state, transition.state, len(transition.tokens)
         self.prefix.take(transition)
-        part, limited = self._limits.spent_part(transition.state), self.outcome.limited_parts
-        if part and part not in limited:
-            self.outcome = replace(self.outcome, limited_parts=(*limited, part))
-        self._characters += len(transition.data.translate(None, _CONTINUATION_BYTES))
+        self.origins += [origin] * count
         self.choices, self.vetoed = None, ()
-        offset = self._stops.watch(transition.data) if self._stops else None
-        if offset is not None and self.prefix.length > self.options.min_tokens:
-            self.outcome = replace(self.outcome, stop_offset=offset)
+        if self.options.part_limits:
+            self._count_in_part(charge(before, state, count))
+        stop = self.stops.watch(before, transition.data) if self.stops else None
+        if stop and self.prefix.length > self.options.min_tokens:
+            self._stop(stop)
+        elif not (self.stops and self.stops.held):  # a stop could change how that is divided
+            self._divide(agreed_spans, state)
         return list(transition.tokens)
+
+    def _count_in_part(self, counted: Charge) -> None:
+        self.limits = self.limits.after([counted])
+        part, limited = counted[0], self.outcome.limited_parts
+        if part and self.limits.is_spent(part) and part not in limited:
+            self.outcome = replace(self.outcome, limited_parts=(*limited, part))
+
+    def _stop(self, stop: Stop) -> None:
+        text = b"".join(map(self.vocabulary.token_bytes, self.prefix.matcher.tokens))
+        self.outcome = replace(self.outcome, stop_offset=len(text) - stop.cut)
+        self._divide(last_spans, stop.state)
+
+    def _divide(self, spans_of: Callable[[ComposedState, int], list[Span]], state: State) -> None:
+        if isinstance(state, ComposedState):
+            self.spans += (spans := spans_of(state, self.divided))
+            self.divided += sum(span.length for span in spans)
 
     def is_respelling(self, token: int) -> bool:
         """Whether the witness only writes the same forced text in fewer tokens."""
@@ -131,5 +158,6 @@ class Progress:
             self.outcome = replace(self.outcome, truncated=True)
         elif self.outcome.closed_at is None:
             pointer = self.prefix.state.pointer
-            place = self._characters if pointer is None else pointer
+            characters = len(self.prefix.data().translate(None, CONTINUATION_BYTES))
+            place = characters if pointer is None else pointer
             self.outcome = replace(self.outcome, closed_at=place)

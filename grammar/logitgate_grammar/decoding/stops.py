@@ -1,8 +1,16 @@
 """Stop strings that yield to validity."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..state import State
+
+
+class Stop(NamedTuple):
+    state: State
+    """The state before the stop string."""
+    cut: int
+    """How many of the last bytes of text go."""
 
 
 class StopWatcher:
@@ -10,35 +18,46 @@ class StopWatcher:
 
     def __init__(self, stops: Sequence[str], start: State) -> None:
         self._stops = [stop.encode() for stop in stops if stop]
-        self._reach = max(map(len, self._stops), default=1) - 1
-        self._recent = b""
-        self._state = start  # the state before `_recent`
-        self._offset = 0  # the bytes of text before `_recent`
+        self._first_bytes = bytes({stop[0] for stop in self._stops})
+        self.held = b""
+        """The end of the text, as far as it may be the beginning of a stop string."""
+        self._state = start  # the state before `held`, if there is any
 
-    def watch(self, data: bytes) -> int | None:
-        """Reads on. Returns the offset in the text at which to cut, once there is one."""
-        seen = len(self._recent)
-        self._recent += data
-        starts = (
-            start
-            for start in range(len(self._recent))
-            for stop in self._stops
-            if start + len(stop) > seen and self._recent.startswith(stop, start)
-        )
-        for start in starts:
-            state = self._state.feed(self._recent[:start])
-            if state and state.accepting and not state.is_scaffolding(self._recent[start:]):
-                return self._offset + _text_length(self._recent[:start])
-        self._forget(len(self._recent) - self._reach)
+    def is_clear(self, data: bytes) -> bool:
+        """Whether no stop string begins in `data`, or may begin at its end."""
+        if len(data.translate(None, self._first_bytes)) == len(data):
+            return True
+        return not any(stop in data for stop in self._stops) and not self._open_end(data)
+
+    def watch(self, before: State, data: bytes) -> Stop | None:
+        """Reads on, from the state before `data`."""
+        state, seen, recent = self._state if self.held else before, len(self.held), self.held + data
+        self.held = self._open_end(recent)
+        if self.held:
+            self._state = state.feed(recent[: -len(self.held)]) or state
+        for start in sorted(self._starts(recent, seen)):
+            reached = state.feed(recent[:start])
+            if reached and reached.accepting and not reached.is_scaffolding(recent[start:]):
+                return Stop(reached, _text_length(recent[start:]))
         return None
 
-    def _forget(self, count: int) -> None:
-        while 0 < count < len(self._recent) and self._recent[count] & 0xC0 == 0x80:
-            count -= 1
-        if count > 0 and (state := self._state.feed(self._recent[:count])):
-            self._state = state
-            self._offset += _text_length(self._recent[:count])
-            self._recent = self._recent[count:]
+    def _starts(self, recent: bytes, seen: int) -> set[int]:
+        """Of the stop strings that end after the first `seen` bytes."""
+        starts = set()
+        for stop in self._stops:
+            start = max(seen - len(stop), -1)
+            while (start := recent.find(stop, start + 1)) >= 0:
+                starts.add(start)
+        return starts
+
+    def _open_end(self, data: bytes) -> bytes:
+        earliest = len(data)
+        for stop in self._stops:
+            start = data.find(stop[0], max(len(data) - len(stop) + 1, 0), earliest)
+            while start >= 0 and not stop.startswith(data[start:]):
+                start = data.find(stop[0], start + 1, earliest)
+            earliest = earliest if start < 0 else start
+        return data[earliest:]
 
 
 def _text_length(data: bytes) -> int:

@@ -44,11 +44,7 @@ def overrule(progress: Progress, token: int, refusal: Refusal) -> list[int]:
 
 
 def _fill_from_grammar(progress: Progress, row: rows.Row) -> None:
-    if (mask := progress.prefix.matcher.mask(progress.prefix.state)) is not None:
-        rows.fill(row, mask)
-    else:  # the witness is all that is left
-        progress.note_closing()
-        row.fill(0)
+    rows.fill(row, progress.prefix.matcher.mask(progress.prefix.state))
     (rows.allow if progress.may_end else rows.forbid)(row, progress.vocabulary.eos_tokens)
     rows.forbid(row, progress.vetoed)
 

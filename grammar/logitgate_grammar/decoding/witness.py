@@ -1,6 +1,6 @@
 """The guarantee: an answer grows only by transitions that come with proof that it can still end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from ..tokens.vocabulary import Vocabulary
 from ..work import WorkLimit
 
 _MAX_ENDINGS = 8
+_MAX_FIRST_ENDINGS = 32
 _MAX_WORK = 40_000
 _FRONT = 64
 _VERIFIED = 24
@@ -33,6 +34,8 @@ class Transition(NamedTuple):
     data: bytes
     state: State
     witness: Witness
+    is_cramped: bool = False
+    """Whether it would have had another witness, had there been more room."""
 
 
 class Refusal(Enum):
@@ -49,9 +52,23 @@ class Prefix:
         self._pieces = vocabulary.pieces
         self._speller = vocabulary.speller
         self.matcher = matcher
-        self.state = state
         self.witness = witness
         self.length = 0
+        self._state = state
+        self._fed = 0
+
+    @property
+    def state(self) -> State:
+        """It catches up only when it is asked for, which remembered steps never do."""
+        if self._fed < self.length:
+            state = self._state.feed(self.data(self._fed))
+            if state is None:
+                raise RuntimeError("The recogniser rejects a step that was remembered.")
+            self._state, self._fed = state, self.length
+        return self._state
+
+    def data(self, start: int = 0) -> bytes:
+        return b"".join([self._pieces[t] for t in self.matcher.tokens[start : self.length]])
 
     def propose(self, tokens: Tokens, room: float) -> Transition | Refusal:
         """The transition that adds `tokens`, if they and an ending fit in `room` tokens."""
@@ -77,7 +94,9 @@ class Prefix:
             if spelled is Refusal.OVER_BUDGET:
                 refusal = spelled
             elif isinstance(spelled, tuple) and self.matcher.allows(tokens + spelled[:_VERIFIED]):
-                return Transition(tokens, data, state, Witness(ending, spelled))
+                return Transition(
+                    tokens, data, state, Witness(ending, spelled), refusal is Refusal.OVER_BUDGET
+                )
         return refusal
 
     def other_first_tokens(self) -> list[int]:
@@ -90,10 +109,14 @@ class Prefix:
         return [tokens[0] for e in endings if (tokens := self._speller.spell(e[:_FRONT]))]
 
     def take(self, transition: Transition) -> None:
-        self.matcher.consume(transition.tokens)
-        self.state = transition.state
-        self.witness = transition.witness
-        self.length += len(transition.tokens)
+        self.extend(transition.tokens, transition.witness)
+        self._state, self._fed = transition.state, self.length
+
+    def extend(self, tokens: Sequence[int], witness: Witness) -> None:
+        """Adds tokens that are known to leave `witness` as an ending."""
+        self.matcher.tokens += tokens
+        self.witness = witness
+        self.length += len(tokens)
 
     def _endings(self, data: bytes, state: State) -> Iterator[bytes]:
         if self.witness.data.startswith(data):
@@ -111,8 +134,8 @@ class Prefix:
 
 def first_witness(state: State, vocabulary: Vocabulary) -> Witness | None:
     """The cheapest ending of an empty answer that the recogniser confirms."""
-    witnesses = []
-    for ending in islice(state.endings(), _MAX_ENDINGS):
+    witnesses: list[Witness] = []
+    for ending in islice(state.endings(), _MAX_FIRST_ENDINGS):
         tokens = vocabulary.speller.spell(ending)
         if tokens is not None and (end := state.feed(ending)) is not None and end.accepting:
             witnesses.append(Witness(ending, tokens))

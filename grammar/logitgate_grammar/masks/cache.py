@@ -5,25 +5,23 @@ in the schema and the room that is left. A batch comes by the same few hundred o
 """
 
 from collections.abc import Hashable
-from weakref import WeakKeyDictionary
 
-_MAX_BYTES = 64 << 20
+from ..memory import Cache
+
 _ENTRY_BYTES = 512
 
 
-class MaskCache:
-    """A grammar's masks go when it does. When it is full, it starts afresh."""
-
+class MaskCache(Cache):
     def __init__(self) -> None:
-        self._masks: WeakKeyDictionary[object, dict[Hashable, bytes]] = WeakKeyDictionary()
-        self._bytes = 0
+        super().__init__()
+        self._masks: dict[Hashable, bytes] = {}
 
-    def get(self, grammar: object, signature: Hashable) -> bytes | None:
-        known = self._masks.get(grammar)
-        return known.get(signature) if known else None
+    def _forget(self) -> None:
+        self._masks = {}
 
-    def put(self, grammar: object, signature: Hashable, mask: bytes) -> None:
-        if self._bytes > _MAX_BYTES:
-            self._masks, self._bytes = WeakKeyDictionary(), 0
-        self._masks.setdefault(grammar, {})[signature] = mask
-        self._bytes += len(mask) + _ENTRY_BYTES
+    def get(self, signature: Hashable) -> bytes | None:
+        return self._masks.get(signature)
+
+    def put(self, signature: Hashable, mask: bytes) -> None:
+        self._masks[signature] = mask
+        self.grow(len(mask) + _ENTRY_BYTES)

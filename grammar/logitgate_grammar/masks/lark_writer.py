@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Hashable
-from functools import lru_cache
 
 from ..terms.algebra import (
     ANY_TEXT,
@@ -20,16 +19,20 @@ from ..terms.algebra import (
     Words,
     chars,
     concat,
+    memoized,
     negate,
     repeat,
     substitute,
 )
 from ..terms.assertions import Contextual
-from ..terms.chars import ASCII, CharSet
+from ..terms.chars import ASCII, CharSet, partition
+from ..work import toil
 
 _ESCAPED = CharSet.between(0, 0x1F) | CharSet.of('"\\')
 _ALL_ESCAPES = r'\\["\\bfnrt]|\\u00(?:0[0-7bef]|1[0-9a-f])'
 _MANY_CUTS = 64
+_SMALL_COUNT = 16
+_MAX_ROUND_STATES = 64
 _MAX_COUNT = 2048
 """Each character that llguidance counts adds states to its lexer, which has room for so many."""
 
@@ -46,6 +49,7 @@ class LarkWriter:
         return f"r{next(self._numbers)}"
 
     def rule(self, body: str, name: str | None = None) -> str:
+        toil(2)
         name = name or self.new_name()
         self._lines.append(f"{name}: {body or quote('')}")
         return name
@@ -120,19 +124,57 @@ def _json_class(members: CharSet) -> str:
     return "|".join(spellings + [_escape(chr(code)).replace("\\", "\\\\") for code in codes])
 
 
-@lru_cache(maxsize=1024)
+@memoized
 def _approximate(root: Term, from_above: bool) -> Term:
     """A superset or a subset of `root`, without what llguidance lacks or is slow at."""
 
     def replace(term: Term) -> Term | None:
         if isinstance(term, Repeat) and from_above and _MAX_COUNT < term.high < math.inf:
             return repeat(_approximate(term.body, True), min(term.low, _MAX_COUNT))
+        if isinstance(term, Repeat) and from_above and _has_unclear_rounds(term):
+            return _approximate(_without_counts(term), True)
         if isinstance(term, Not):
             return negate(_approximate(term.members[0], not from_above))
         if isinstance(term, Contextual):
             return concat(chars(term.first), term.without_assertions()) if from_above else NOTHING
         if isinstance(term, Chars) and not from_above and len(term.chars.cuts) > _MANY_CUTS:
             return chars(term.chars & ASCII)
+        return None
+
+    return substitute(root, replace)
+
+
+def _has_unclear_rounds(term: Repeat) -> bool:
+    """Whether it holds large counts, and a character can both go on with a round and begin one.
+
+    Every way to count is then a state of llguidance's lexer, as in `(.{1,80}\\n?){1,300}`.
+    """
+    if term.high < 2 or term.body.least == term.body.most or _without_counts(term) is term:
+        return False
+    body = _without_counts(term.body)
+    beginnings = CharSet.from_ranges(each for first in body.heads for each in first.ranges())
+    queue = list(dict.fromkeys(body.after(block.pick()) for block in partition(body.heads)))
+    for state in itertools.islice(queue, _MAX_ROUND_STATES):  # it grows meanwhile
+        for block in partition(state.heads):
+            if (following := state.after(block.pick())) is not NOTHING:
+                if state.nullable and block & beginnings:
+                    return True
+                queue += [] if following in queue else [following]
+    return False
+
+
+def _without_counts(root: Term) -> Term:
+    """A superset. Counts of an exact length stay, since they leave no doubt."""
+
+    def replace(term: Term) -> Term | None:
+        if isinstance(term, Not):
+            return term
+        if (
+            isinstance(term, Repeat)
+            and (term.high if term.high < math.inf else term.low) > _SMALL_COUNT
+        ):
+            is_exact = term.least == term.most
+            return None if is_exact else repeat(_without_counts(term.body), min(term.low, 1))
         return None
 
     return substitute(root, replace)

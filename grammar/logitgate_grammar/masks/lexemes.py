@@ -8,7 +8,7 @@ run on past a place where a rival has to end.
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import reduce
 from itertools import pairwise
 from operator import or_
 
@@ -23,8 +23,10 @@ from ..terms.algebra import (
     Words,
     chars,
     concat,
+    digest_of,
     factors,
     literal,
+    memoized,
     repeat,
     substitute,
     union,
@@ -33,6 +35,7 @@ from ..terms.algebra import (
 from ..terms.assertions import unfold
 from ..terms.chars import SPECIAL, CharSet, lead_bytes, partition
 from ..tokens.vocabulary import Vocabulary
+from ..work import toil
 from .lark_writer import LarkWriter, counts
 
 _MAX_PAIRS = 2000
@@ -48,7 +51,7 @@ class Embedded(Term):
     __slots__ = ("opening", "rule")
 
     def __init__(self, rule: str, opening: CharSet) -> None:
-        super().__init__(1, math.inf)
+        super().__init__(1, math.inf, (11, digest_of(rule)))
         self.rule = rule
         self.opening = opening
 
@@ -115,6 +118,7 @@ class _Division:
         firsts = {lexeme: _first_bytes(lexeme) for lexeme in lexemes}
         cuts = {}
         for long in (lexeme for lexeme in lexemes if lexeme.most > 1):
+            toil(len(lexemes) // 16 + 1)
             rivals = (r for r in lexemes if firsts[r] & firsts[long] and before[r] & before[long])
             overrun = next(filter(None, (self._overrun(long, r, after[r]) for r in rivals)), None)
             if overrun and (production := _cut(long, overrun)):
@@ -200,6 +204,7 @@ class _Division:
         beside = dict.fromkeys(self.terms, 0) | {self._root: _START}
         stale = dict.fromkeys(reversed(self.terms))
         while stale:
+            toil(1)
             term, _ = stale.popitem()
             production = self.production(term) or _Production([])
             for option in production.options:
@@ -217,6 +222,7 @@ class _Division:
         while changed:
             changed = False
             for term in reversed(self.terms):
+                toil(1)
                 for option in (self.production(term) or _Production([])).options:
                     found = reduce(or_, (lasts[part] for part in _closers(option)), lasts[term])
                     changed |= found != lasts[term]
@@ -240,6 +246,7 @@ def _find_overrun(long: Term, rival: Term, after: int) -> str | None:
     queue = [(long, rival, "")]
     seen: set[tuple[Term, Term]] = set()  # without the start, to which a loop comes back with text
     for going, ending, text in queue:
+        toil(2)
         for block in partition(going.heads | ending.heads):
             char = block.pick()
             pair = going.after(char), ending.after(char)
@@ -279,7 +286,7 @@ def _cut(term: Term, overrun: str) -> _Production | None:
     return None
 
 
-@lru_cache(maxsize=1024)
+@memoized
 def _uncounted(root: Term) -> Term:
     """A superset with few states, since large counts would make the search for overruns long."""
 
@@ -303,7 +310,7 @@ def _first_bytes(term: Term) -> int:
     return reduce(or_, map(lead_bytes, term.heads), 0)
 
 
-@lru_cache(maxsize=4096)
+@memoized
 def _last_bytes(term: Term) -> int:
     if isinstance(term, Embedded) or not term.is_plain:
         return _ANY_BYTE

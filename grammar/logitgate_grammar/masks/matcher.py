@@ -11,13 +11,13 @@ from ..state import State
 from ..terms.state import TextState
 from ..tokens.speller import Tokens
 from ..tokens.vocabulary import Vocabulary
+from ..work import native, toil
 from .cache import MaskCache
-from .walker import TrieWalker
+from .walker import TrieWalker, by_first_byte
 
 _PARSER_ITEMS_BEFORE_WALKING = 8000
 _MAX_PARSER_ITEMS = 2_000_000
-
-_shared_masks = MaskCache()
+_TOKENS_AT_ONCE = 8
 
 
 class MaskGrammar:
@@ -35,8 +35,9 @@ class MaskGrammar:
             precompute_large_lexemes=False,
             verbose_errors=False,
         )
-        grammar = LLMatcher.grammar_from_lark(lark)
-        self.native = LLMatcher(vocabulary.for_llguidance, grammar, log_level=0, limits=limits)
+        grammar, tokenizer = LLMatcher.grammar_from_lark(lark), vocabulary.for_llguidance
+        self.native = native(lambda: LLMatcher(tokenizer, grammar, log_level=0, limits=limits))
+        self.masks = MaskCache()
         if self.native.is_error():  # llguidance records errors and does not raise them
             reason = self.native.get_error().splitlines()[0][:200]
             raise ConstraintError(f"The constraint is too complex for token masks: {reason}")
@@ -51,51 +52,65 @@ class Matcher:
 
     def __init__(self, grammar: MaskGrammar) -> None:
         self._grammar = grammar
-        self._native = grammar.native.deep_copy()
-        self._consumed: list[int] = []
+        self.tokens: list[int] = []
+        """The answer so far. Its owner adds to it."""
+        self._copy: LLMatcher | None = None
+        self._fed = 0
 
-    def consume(self, tokens: Tokens) -> None:
-        self._consumed += tokens
-        self._native.consume_tokens(list(tokens))
+    @property
+    def _native(self) -> LLMatcher:
+        """Made and fed only when it is asked something, which most steps never do."""
+        if self._copy is None:
+            self._copy, self._fed = self._grammar.native.deep_copy(), 0
+        while self._fed < len(self.tokens) and not self._copy.is_error():
+            tokens = self.tokens[self._fed : self._fed + _TOKENS_AT_ONCE]
+            self._copy.consume_tokens(tokens)
+            self._fed += len(tokens)
+            toil(4 * len(tokens))
+        return self._copy
 
     @contextmanager
     def excursion(self) -> Iterator[None]:
         """Forgets, at its end, the tokens that were consumed within it."""
-        length, had_failed = len(self._consumed), self._native.is_error()
+        length, had_failed = len(self.tokens), self._copy and self._copy.is_error()
         try:
             yield
         finally:
-            self._native.rollback(len(self._consumed) - length)
-            del self._consumed[length:]
-            if self._native.is_error() and not had_failed:  # on a way that may never be taken
-                self._native = self._grammar.native.deep_copy()
-                self._native.consume_tokens(self._consumed)
+            del self.tokens[length:]
+            if self._copy and self._fed > length:
+                self._copy.rollback(self._fed - length)
+                self._fed = length
+            if self._copy and self._copy.is_error() and not had_failed:
+                self._copy = None  # it failed on a way that may never be taken
 
     def allows(self, tokens: Tokens) -> bool:
-        native = self._native
-        return native.validate_tokens(list(tokens)) == len(tokens) or native.is_error()
+        matcher = self._native
+        return matcher.validate_tokens(list(tokens)) == len(tokens) or matcher.is_error()
 
     @property
     def is_exhausted(self) -> bool:
         """Whether it is certain that nothing can follow."""
         return self._native.is_stopped() and not self._native.is_error()
 
-    def mask(self, state: State) -> bytes | None:
-        """One bit per token, or None if there is no way left to compute it."""
+    def mask(self, state: State) -> bytes:
+        """One bit per token."""
         signature = state.signature
         # How forced text is split into tokens depends on the tokens before it.
         if signature is None or self._native.compute_ff_bytes():
             return self._compute_mask(state)
-        mask = _shared_masks.get(self._grammar, signature)
-        if mask is None and (mask := self._compute_mask(state)) is not None:
-            _shared_masks.put(self._grammar, signature, mask)
+        if (mask := self._grammar.masks.get(signature)) is None:
+            self._grammar.masks.put(signature, mask := self._compute_mask(state))
         return mask
 
-    def _compute_mask(self, state: State) -> bytes | None:
-        mask = self._native.compute_bitmask()
-        if not self._native.is_error():
-            return mask
-        return self._grammar.walker.mask(state) if isinstance(state, TextState) else None
+    def _compute_mask(self, state: State) -> bytes:
+        matcher, grammar = self._native, self._grammar
+        if not matcher.is_error():
+            mask = native(matcher.compute_bitmask)
+            if not matcher.is_error():
+                return mask
+        if isinstance(state, TextState):
+            return grammar.walker.mask(state)
+        return by_first_byte(state, grammar.vocabulary)
 
     def forced_bytes(self, state: State) -> bytes:
         if self._native.is_error() and isinstance(state, TextState):

@@ -11,7 +11,11 @@ Row = NDArray[np.int32]
 
 
 def new_row(vocabulary: Vocabulary) -> Row:
-    return np.zeros(-(-vocabulary.size // 32), np.int32)
+    return np.zeros(mask_bytes(vocabulary) // 4, np.int32)
+
+
+def mask_bytes(vocabulary: Vocabulary) -> int:
+    return 4 * -(-vocabulary.size // 32)
 
 
 def fill(row: Row, mask: bytes) -> None:

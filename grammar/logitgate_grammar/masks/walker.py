@@ -5,66 +5,94 @@ converge, so they recur, and their masks can be kept.
 """
 
 import threading
+from weakref import proxy
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..memory import Cache
+from ..state import State
+from ..terms.chars import SPECIAL
 from ..terms.state import TextState
 from ..tokens.vocabulary import Vocabulary
+from ..work import toil
 
-_MAX_STATES = 16384
+_STATE_BYTES = 2500
 _UNKNOWN, _DEAD = -1, 0
 _Indices = NDArray[np.intp]
 
 
-class TrieWalker:
+class TrieWalker(Cache):
     """Runs a lazily built transition table over all tokens at once, one byte deep at a time."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
         self._trie = vocabulary.trie
+        self._table = _Table(self)
         self._lock = threading.Lock()
-        self._reset()
 
-    def _reset(self) -> None:
-        self._states: list[TextState | None] = [None]
-        self._numbers: dict[TextState | None, int] = {None: _DEAD}
-        self._table = np.full(256 * 16, _UNKNOWN, np.int32)
+    def _forget(self) -> None:
+        self._table = _Table(self)  # a walk that is under way keeps the old one
 
     def mask(self, state: TextState) -> bytes:
         """One bit per token, in whole 32-bit words."""
         with self._lock:
-            if len(self._states) > _MAX_STATES:
-                self._reset()
-            return self._walk(state)
+            return self._walk(state, self._table)
 
-    def _walk(self, start: TextState) -> bytes:
+    def _walk(self, start: TextState, table: "_Table") -> bytes:
         trie = self._trie
         alive = np.zeros(len(trie.byte), bool)
-        nodes, states = np.array([0]), np.array([self._number(start)])
+        nodes, states = np.array([0]), np.array([table.number(start)])
         while len(nodes):
             fanout = trie.fanout[nodes]
             ends = fanout.cumsum()
             nodes = (trie.first_child[nodes] - ends + fanout).repeat(fanout) + np.arange(ends[-1])
-            states = self._step((states * 256).repeat(fanout) + trie.byte[nodes])
+            states = table.step((states * 256).repeat(fanout) + trie.byte[nodes])
             living = states.nonzero()
             nodes, states = nodes[living], states[living]
             alive[nodes] = True
-        packed = np.packbits(alive[trie.node_of_token], bitorder="little").tobytes()
-        return packed + bytes(-len(packed) % 4)
+            toil(4 + len(nodes) // 128)
+        return _packed(alive[trie.node_of_token])
 
-    def _step(self, cells: _Indices) -> NDArray[np.int32]:
-        for cell in set(cells[self._table[cells] == _UNKNOWN].tolist()):
+
+class _Table:
+    def __init__(self, cache: Cache) -> None:
+        self._cache = proxy(cache)
+        self._states: list[TextState | None] = [None]
+        self._numbers: dict[TextState | None, int] = {None: _DEAD}
+        self._cells = np.full(256 * 16, _UNKNOWN, np.int32)
+
+    def step(self, cells: _Indices) -> NDArray[np.int32]:
+        for cell in set(cells[self._cells[cells] == _UNKNOWN].tolist()):
+            toil(1)
             state = self._states[cell >> 8]
-            number = self._number(state and state.feed(bytes([cell & 255])))
-            self._table[cell] = number
-        return self._table[cells]
+            number = self.number(state and state.feed(bytes([cell & 255])))
+            self._cells[cell] = number
+        return self._cells[cells]
 
-    def _number(self, state: TextState | None) -> int:
+    def number(self, state: TextState | None) -> int:
         number = self._numbers.setdefault(state, len(self._states))
         if number == len(self._states):
             self._states.append(state)
-            if 256 * number == len(self._table):
-                self._table = np.append(self._table, np.full_like(self._table, _UNKNOWN))
+            self._cache.grow(_STATE_BYTES)
+            if 256 * number == len(self._cells):
+                self._cells = np.append(self._cells, np.full_like(self._cells, _UNKNOWN))
             assert state is not None
-            self._table[256 * number : 256 * (number + 1)][~state.first_bytes()] = _DEAD
+            self._cells[256 * number : 256 * (number + 1)][~state.first_bytes()] = _DEAD
         return number
+
+
+def by_first_byte(state: State, vocabulary: Vocabulary) -> bytes:
+    """The last resort, for any state: a mask so loose that vetoes must do the rest."""
+    toil(256)
+    possible = np.array([state.feed(bytes([byte])) is not None for byte in range(256)] + [False])
+    allowed = possible[vocabulary.first_bytes]
+    for token in vocabulary.special_tokens(SPECIAL):
+        toil(1)
+        allowed[token] &= state.feed(vocabulary.pieces[token]) is not None
+    return _packed(allowed)
+
+
+def _packed(allowed: NDArray[np.bool_]) -> bytes:
+    packed = np.packbits(allowed, bitorder="little").tobytes()
+    return packed + bytes(-len(packed) % 4)

@@ -19,6 +19,7 @@ from ..terms.algebra import (
 from ..terms.chars import UNICODE, CharSet
 from ..terms.rules import Definitions, Reference
 from ..tokens.vocabulary import Vocabulary
+from ..work import toil
 
 _MAX_DEPTH = 128
 _TOKEN = re.compile(
@@ -85,6 +86,7 @@ class _Parser:
         return self._tokens[self._at]
 
     def _next(self) -> _Token:
+        toil(2)
         self._at += 1
         return self._tokens[self._at - 1]
 

@@ -8,6 +8,7 @@ from ..errors import ConstraintError
 from ..terms.algebra import Term, concat, repeat, union
 from ..terms.chars import CharSet
 from ..terms.rules import Definitions, Reference
+from ..work import native
 from .regex import parse_pattern
 
 _IMPORT = re.compile(r"%import(?![ \t]+common\b(?:\.[A-Z_0-9]+(?![\w.])|[ \t]*\())")
@@ -40,7 +41,7 @@ def _load(text: str) -> lark.Lark:
     if _IMPORT.search(text):  # any other import would read this machine's files
         raise ConstraintError("Invalid Lark grammar: it may import only from `common`.")
     try:
-        return lark.Lark(text, parser="earley", lexer="dynamic")
+        return native(lambda: lark.Lark(text, parser="earley", lexer="dynamic"))
     except (
         lark.LarkError,
         re.error,

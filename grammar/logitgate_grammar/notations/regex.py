@@ -2,13 +2,24 @@
 
 import math
 import re
-from functools import lru_cache
 from typing import NoReturn
 
 from ..errors import ConstraintError
-from ..terms.algebra import ANY_TEXT, Chars, Term, chars, concat, literal, optional, repeat, union
+from ..terms.algebra import (
+    ANY_TEXT,
+    Chars,
+    Term,
+    chars,
+    concat,
+    literal,
+    memoized,
+    optional,
+    repeat,
+    union,
+)
 from ..terms.assertions import END, START, Ahead, Behind, anchor_end, resolve
 from ..terms.chars import UNICODE, CharSet
+from ..work import toil
 from .classes import DOT, CharClass, shorthand, unicode_property
 
 _MAX_DEPTH = 128
@@ -21,7 +32,7 @@ _PROPERTY = re.compile(r"([pP])\{([\w =]+)\}")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v", "b": "\b", "0": "\0"}
 
 
-@lru_cache(maxsize=1024)
+@memoized
 def parse_pattern(
     pattern: str, *, anywhere: bool = False, surely: bool = True, alphabet: CharSet = UNICODE
 ) -> Term:
@@ -95,6 +106,7 @@ class _Parser:
         return repeat(term, low, high)
 
     def _atom(self) -> Term:
+        toil(2)
         if _QUANTIFIER.match(self._text, self._at):
             self._fail("nothing to repeat (possessive quantifiers are not supported)")
         if re.compile(r"\{,[0-9]+\}").match(self._text, self._at):

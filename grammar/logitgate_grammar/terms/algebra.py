@@ -4,41 +4,86 @@ Equal terms are one object that remembers its derivatives, so terms in use form 
 is built only as far as answers reach. Counts are never unrolled. With `Rule`, a term is a set of
 parser stacks, and the same code recognises context-free grammars.
 
-Make terms with the functions at the end of this module, which keep them in normal form.
+Make terms with the functions at the end of this module, which keep them in normal form. That form
+depends only on the terms that went in, and not on their order or on what was made before.
 """
 
 import itertools
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from operator import itemgetter
+from functools import lru_cache
+from operator import attrgetter, itemgetter
+from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
+from zlib import crc32
 
-from .chars import UNICODE, CharSet
+from ..memory import Cache
+from ..work import toil
+from .chars import UNICODE, CharSet, block_of
 
-_MAX_TERMS = 400_000
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_TERM_BYTES, _MEMBER_BYTES, _ENTRY_BYTES = 800, 100, 60
 _serials = itertools.count()
 # Keys hold serial numbers, not terms: a key that reached its own value would keep it alive.
 _interned: "WeakValueDictionary[Hashable, Term]" = WeakValueDictionary()
+_BY_FORM = attrgetter("least", "digest")
+
+
+class _Automata(Cache):
+    """Some automata have no end of states. Those that no answer is in can be made again."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.memos: list[Any] = []
+
+    def _forget(self) -> None:
+        for memo in self.memos:
+            memo.cache_clear()
+        for reference in _interned.valuerefs():
+            if (term := reference()) is not None:
+                term._next = {}
+
+
+automata = _Automata()
+
+
+def memoized(function: _Function) -> _Function:
+    """For a cache that holds terms, which it must let go of when room runs out."""
+    automata.memos.append(memo := lru_cache(maxsize=1024)(function))
+    return cast("_Function", memo)
+
+
+def digest_of(text: str) -> int:
+    return crc32(text.encode("utf-8", "surrogatepass"))
 
 
 class Term:
-    """`least` and `most` bound the length of a match. `least` is exact if the term `is_plain`."""
+    """`least` and `most` bound the length of a match. `least` is exact if the term `is_plain`.
+
+    `digest` is a hash of its form that is the same in every process, and `outline` one that
+    leaves out the counts of its factors.
+    """
 
     __slots__ = (
         "__weakref__",
         "_heads",
         "_next",
+        "digest",
         "found",
         "is_plain",
         "least",
         "most",
         "nullable",
+        "outline",
         "serial",
     )
 
-    def __init__(self, least: float, most: float, is_plain: bool = True) -> None:
+    def __init__(self, least: float, most: float, form: Hashable, is_plain: bool = True) -> None:
+        """`form` holds only numbers: the hash of a string differs between processes."""
         self.serial = next(_serials)
+        self.digest = self.outline = hash(form)
         self.least = least
         self.most = most
         self.nullable = least == 0
@@ -53,9 +98,18 @@ class Term:
         for char in text:
             following = term._next.get(char)
             if following is None:
+                toil(1)
                 following = term._next[char] = term._derive(char)
+                automata.grow(_ENTRY_BYTES)
             term = following
         return term
+
+    def alike(self, text: str) -> CharSet:
+        """Any text of these characters that is as long as `text` has the same derivative."""
+        term, alike = self, UNICODE
+        for char in text:
+            term, alike = term.after(char), alike & block_of(char, term.heads)
+        return alike
 
     def matches(self, text: str) -> bool:
         return self.after(text).nullable
@@ -82,15 +136,15 @@ class Term:
         return (chars for child in self.children for chars in child.heads)
 
 
-NOTHING = Term(math.inf, 0)
-EMPTY_TEXT = Term(0, 0)
+NOTHING = Term(math.inf, 0, 0)
+EMPTY_TEXT = Term(0, 0, 1)
 
 
 class Chars(Term):
     __slots__ = ("chars",)
 
     def __init__(self, chars: CharSet) -> None:
-        super().__init__(1, 1)
+        super().__init__(1, 1, chars.cuts)
         self.chars = chars
 
     def _derive(self, char: str) -> Term:
@@ -106,7 +160,8 @@ class Words(Term):
     __slots__ = ("depth", "words")
 
     def __init__(self, words: tuple[str, ...], depth: int) -> None:
-        super().__init__(min(map(len, words)) - depth, max(map(len, words)) - depth)
+        form = digest_of(words[0]), digest_of(words[-1]), len(words), sum(map(len, words)), depth
+        super().__init__(min(map(len, words)) - depth, max(map(len, words)) - depth, form)
         self.words = words
         self.depth = depth
 
@@ -119,6 +174,7 @@ class Words(Term):
         kept = self.words[start : bisect_left(self.words, char + "\0", start, key=at)]
         if not kept:
             return NOTHING
+        automata.grow(_TERM_BYTES + 8 * len(kept))
         return Words(kept, self.depth + 1) if len(kept[-1]) > self.depth + 1 else EMPTY_TEXT
 
     def _first(self) -> Iterable[CharSet]:
@@ -133,7 +189,9 @@ class Concat(Term):
 
     def __init__(self, head: Term, tail: Term) -> None:
         is_plain = head.is_plain and tail.is_plain
-        super().__init__(head.least + tail.least, head.most + tail.most, is_plain)
+        form = head.digest, tail.digest
+        super().__init__(head.least + tail.least, head.most + tail.most, form, is_plain)
+        self.outline = hash((head.outline, tail.outline))
         self.nullable = head.nullable and tail.nullable
         self.head = head
         self.tail = tail
@@ -172,7 +230,8 @@ class Union(_Group):
 
     def __init__(self, members: tuple[Term, ...]) -> None:
         least, most = min(m.least for m in members), max(m.most for m in members)
-        super().__init__(least, most, all(m.is_plain for m in members))
+        form = 2, *(m.digest for m in members)
+        super().__init__(least, most, form, all(m.is_plain for m in members))
         self.nullable = any(m.nullable for m in members)
         self.members = members
 
@@ -184,7 +243,8 @@ class Intersection(_Group):
     __slots__ = ()
 
     def __init__(self, members: tuple[Term, ...]) -> None:
-        super().__init__(max(m.least for m in members), min(m.most for m in members), False)
+        form = 3, *(m.digest for m in members)
+        super().__init__(max(m.least for m in members), min(m.most for m in members), form, False)
         self.members = members
 
     def rebuild(self, children: list[Term]) -> Term:
@@ -195,7 +255,7 @@ class Not(_Group):
     __slots__ = ()
 
     def __init__(self, body: Term) -> None:
-        super().__init__(int(body.nullable), math.inf, False)
+        super().__init__(int(body.nullable), math.inf, (4, body.digest), False)
         self.members = (body,)
 
     def rebuild(self, children: list[Term]) -> Term:
@@ -212,7 +272,9 @@ class Repeat(Term):
     __slots__ = ("body", "high", "low")
 
     def __init__(self, body: Term, low: int, high: float) -> None:
-        super().__init__(body.least * low, body.most * high if body.most else 0, body.is_plain)
+        most = body.most * high if body.most else 0
+        super().__init__(body.least * low, most, (5, body.digest, low, high), body.is_plain)
+        self.outline = hash((5, body.digest))
         self.nullable = low == 0
         self.body = body
         self.low = low
@@ -243,7 +305,7 @@ class Rule(Term):
     __slots__ = ("body", "name", "opening")
 
     def __init__(self, name: str, shortest: str) -> None:
-        super().__init__(len(shortest), math.inf)
+        super().__init__(len(shortest), math.inf, (6, digest_of(name)))
         self.name = name
         self.found[0] = shortest, 0
         self.body = self.opening = NOTHING
@@ -255,20 +317,13 @@ class Rule(Term):
         return self.opening.heads
 
 
-def _intern(key: Hashable, make: Callable[[], Term]) -> Term:
+def _intern(key: Hashable, make: Callable[[], Term], members: int = 0) -> Term:
     term = _interned.get(key)
     if term is None:
-        term = _interned[key] = make()
-        if term.serial % 4096 == 0 and len(_interned) > _MAX_TERMS:
-            _forget_derivatives()
+        toil(2 + members // 4)
+        term = _interned.setdefault(key, make())  # another may have made it meanwhile
+        automata.grow(_TERM_BYTES + _MEMBER_BYTES * members)
     return term
-
-
-def _forget_derivatives() -> None:
-    """Some automata have no end of states. Those that no answer is in can be made again."""
-    for reference in _interned.valuerefs():
-        if (term := reference()) is not None:
-            term._next = {}
 
 
 def chars(members: CharSet) -> Term:
@@ -279,7 +334,7 @@ def words(texts: Iterable[str]) -> Term:
     ordered = tuple(sorted(set(texts)))
     if not ordered or ordered == ("",):
         return EMPTY_TEXT if ordered else NOTHING
-    return _intern(ordered, lambda: Words(ordered, 0))
+    return _intern(ordered, lambda: Words(ordered, 0), len(ordered))
 
 
 def literal(text: str) -> Term:
@@ -324,7 +379,45 @@ def union(terms: Iterable[Term]) -> Term:
     members = dict.fromkeys(option for term in terms for option in options(term))
     if len(members) < 2:
         return next(iter(members), NOTHING)
-    return _intern(frozenset(m.serial for m in members), lambda: _factor(members))
+    return _intern(
+        frozenset(m.serial for m in members), lambda: _factor(_widest(members)), len(members)
+    )
+
+
+def _widest(members: Iterable[Term]) -> list[Term]:
+    """Merges members that differ only in counts, or nested counts would multiply the states."""
+    alike: dict[int, list[Term]] = {}
+    for member in sorted(members, key=_BY_FORM):
+        others = alike.setdefault(member.outline, [])
+        for other in others.copy():
+            if merged := _merge_counts(member, other):
+                member = merged
+                others.remove(other)
+        others.append(member)
+    return list(dict.fromkeys(member for group in alike.values() for member in group))
+
+
+def _merge_counts(first: Term, second: Term) -> Term | None:
+    """Their union, if one covers the other or they differ in one count only."""
+    toil(1)
+    front: list[Term] = []
+    wider, narrower, differences = False, False, 0
+    left, right = first, second
+    while left is not right:
+        (mine, left), (theirs, right) = split(left), split(right)
+        if mine is not theirs:
+            if not (isinstance(mine, Repeat) and isinstance(theirs, Repeat)):
+                return None
+            if mine.body is not theirs.body:
+                return None
+            if mine.low > theirs.high + 1 or theirs.low > mine.high + 1:
+                return None
+            wider |= mine.low < theirs.low or mine.high > theirs.high
+            narrower |= mine.low > theirs.low or mine.high < theirs.high
+            differences += 1
+            mine = repeat(mine.body, min(mine.low, theirs.low), max(mine.high, theirs.high))
+        front.append(mine)
+    return None if wider and narrower and differences > 1 else concat(*front, left)
 
 
 def _factor(members: Iterable[Term]) -> Term:
@@ -343,7 +436,9 @@ def _factor(members: Iterable[Term]) -> Term:
     merged += options(chars(CharSet.from_ranges(ranges)))
     if len(merged) == 1:
         return merged[0]
-    return _intern(frozenset(m.serial for m in merged), lambda: Union(tuple(merged)))
+    merged.sort(key=_BY_FORM)
+    # Not under the key of `union`, whose result for these members may be simpler still.
+    return _intern(("|", *(m.serial for m in merged)), lambda: Union(tuple(merged)), len(merged))
 
 
 def intersect(*terms: Term) -> Term:
@@ -359,7 +454,10 @@ def intersect(*terms: Term) -> Term:
         return EMPTY_TEXT
     if any(isinstance(m, Not) and m.members[0] in members for m in members):
         return NOTHING
-    return _intern(("&", frozenset(m.serial for m in members)), lambda: Intersection(members))
+    return _intern(
+        ("&", frozenset(m.serial for m in members)),
+        lambda: Intersection(tuple(sorted(members, key=_BY_FORM))),
+    )
 
 
 def negate(term: Term) -> Term:
@@ -410,6 +508,7 @@ def substitute(root: Term, replace: Callable[[Term], Term | None]) -> Term:
 
     def visit(term: Term) -> Term:
         if term not in done:
+            toil(1)
             done[term] = replace(term) or term.rebuild([visit(child) for child in term.children])
         return done[term]
 

@@ -3,7 +3,7 @@
 A term that holds them means nothing by itself. `resolve` turns a whole pattern into a real one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from .algebra import (
     ANY_TEXT,
@@ -32,8 +32,8 @@ from .chars import CharSet
 class Assertion(Term):
     __slots__ = ()
 
-    def __init__(self) -> None:
-        super().__init__(0, 0, is_plain=False)
+    def __init__(self, form: Hashable) -> None:
+        super().__init__(0, 0, form, is_plain=False)
         self.nullable = False  # so that nothing is simplified as if it always held
 
 
@@ -43,7 +43,7 @@ class Behind(Assertion):
     __slots__ = ("at_start", "chars")
 
     def __init__(self, chars: CharSet, at_start: bool) -> None:
-        super().__init__()
+        super().__init__((7, chars.cuts, at_start))
         self.chars = chars
         self.at_start = at_start
 
@@ -54,7 +54,7 @@ class Ahead(Assertion):
     __slots__ = ("negated", "rest")
 
     def __init__(self, rest: Term, negated: bool = False) -> None:
-        super().__init__()
+        super().__init__((8, rest.digest, negated))
         self.rest = rest
         self.negated = negated
 
@@ -73,7 +73,9 @@ class Contextual(Term):
     __slots__ = ("_context", "first", "tail")
 
     def __init__(self, first: CharSet, tail: Term, context: "_Context") -> None:
-        super().__init__(1 + tail.least, 1 + tail.most, is_plain=False)
+        super().__init__(
+            1 + tail.least, 1 + tail.most, (9, first.cuts, tail.digest), is_plain=False
+        )
         self.first = first
         self.tail = tail
         self._context = context

@@ -4,7 +4,7 @@ import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 # When any character will do. Vocabularies have long tokens for runs of the first few.
 _PREFERRED = "-aAx0123456789" + "".join(map(chr, [*range(97, 123), *range(33, 127), 32, 10, 9]))
@@ -92,6 +92,12 @@ def partition(sets: frozenset[CharSet]) -> tuple[CharSet, ...]:
         if inside:
             blocks.setdefault(tuple(inside), []).append((cuts[index], cuts[index + 1] - 1))
     return tuple(sorted(map(CharSet.from_ranges, blocks.values()), key=_rank))
+
+
+def block_of(char: str, sets: frozenset[CharSet]) -> CharSet:
+    """The characters that are in just those of `sets` that `char` is in."""
+    blocks = partition(sets)
+    return next((b for b in blocks if char in b), None) or reduce(operator.sub, blocks, UNICODE)
 
 
 def _rank(chars: CharSet) -> int:

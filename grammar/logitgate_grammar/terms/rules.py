@@ -14,6 +14,7 @@ from .algebra import (
     Term,
     Union,
     concat,
+    digest_of,
     literal,
     non_empty,
     repeat,
@@ -33,7 +34,7 @@ class Reference(Term):
     __slots__ = ("name",)
 
     def __init__(self, name: str) -> None:
-        super().__init__(1, 1)
+        super().__init__(1, 1, (10, digest_of(name)))
         self.name = name
 
 

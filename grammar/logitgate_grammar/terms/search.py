@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterator
 
 from ..state import MAX_ENDING
-from .algebra import ANY_TEXT, NOTHING, Chars, Concat, Repeat, Term, Union, Words, options
+from ..work import is_repeatable, toil
+from .algebra import ANY_TEXT, NOTHING, Chars, Concat, Repeat, Term, Union, Words, automata, options
 from .chars import CharSet, partition
 
 _MAX_DETOURS = 3000
 """How many states a search may visit beyond those on a straight path."""
 
+_HINT_BYTES = 200
 _ALPHANUMERIC = CharSet.from_ranges([(48, 57), (65, 90), (97, 122)])
 _UNREADABLE = CharSet.from_ranges([(0, 32), (127, 160)])
 
@@ -31,12 +33,18 @@ def shortest(term: Term, least: int = 0, most: float = math.inf) -> str | None:
         return "-" * least
     if term.is_plain and term.least >= least:
         return _shortest_plain(term)
-    if least not in term.found:
-        term.found[least] = _try_search(term, least, math.inf)
-    found = term.found[least]
+    slot = _slot(least)
+    if slot not in term.found:
+        term.found[slot] = term.found.get(least) or _try_search(term, least, math.inf)
+    found = term.found[slot]
     if found is not None and len(found[0]) - found[1] > most:
         found = _try_search(term, least, most)
     return None if found is None else found[0][found[1] :]
+
+
+def _slot(least: int) -> int:
+    """Where in `found` to look. Under `~least` are matches that any search may have left there."""
+    return least if is_repeatable() else ~least
 
 
 def is_proven_empty(term: Term, least: int = 0, most: float = math.inf) -> bool:
@@ -47,14 +55,14 @@ def is_proven_empty(term: Term, least: int = 0, most: float = math.inf) -> bool:
 
 
 def alternatives(term: Term, least: int = 0, most: float = math.inf) -> Iterator[str]:
-    """The short match, then a few longer ones, which might take fewer tokens."""
+    """The short match, then longer ones, which might take fewer tokens."""
     if (first := shortest(term, least, most)) is not None:
         yield first
     if isinstance(term, Words):
         others = [word[term.depth :] for word in heapq.nsmallest(8, term.words, key=len)]
         yield from (text for text in others if text != first and least <= len(text) <= most)
     elif isinstance(term, Union):
-        found = (shortest(option, least, most) for option in options(term)[:8])
+        found = (shortest(option, least, most) for option in options(term))
         yield from (text for text in found if text is not None and text != first)
 
 
@@ -81,6 +89,7 @@ def distinct_matches(term: Term, limit: int) -> Iterator[str]:
     """Up to `limit` different matches, roughly the shortest first."""
     queue, seen = [("", term)], set()
     for prefix, rest in queue:
+        toil(2)
         if (ending := shortest(rest)) is None:
             continue
         if prefix + ending not in seen:
@@ -120,6 +129,7 @@ def _shortest_stack(term: Term) -> str:
     text = "".join(_shortest_plain(entry.head) for entry in entries) + _shortest_plain(term)
     for entry in entries:
         entry.found[0] = text, len(text) - int(entry.least)
+    automata.grow(len(text))
     return text
 
 
@@ -139,6 +149,7 @@ def _search(start: Term, least: int, most: float) -> str | None:
     for _ in range(_MAX_DETOURS + 2 * int(min(max(least, start.least), MAX_ENDING))):
         if not queue:
             return None
+        toil(3)
         _, _, depth, term, trail = heapq.heappop(queue)
         rest = _known_match(term, max(least - depth, 0))
         if rest is not None and depth + len(rest) <= most:
@@ -163,7 +174,7 @@ def _known_match(term: Term, least: int) -> str | None:
         return ""
     if term is ANY_TEXT or (term.is_plain and term.least >= least):
         return shortest(term, least)
-    known = term.found.get(least)
+    known = None if is_repeatable() else term.found.get(~least)
     return None if known is None else known[0][known[1] :]
 
 
@@ -176,5 +187,6 @@ def _remember(trail: _Trail, rest: str, least: int) -> str:
     steps.reverse()
     text = "".join(char for _, char in steps) + rest
     for offset, (term, _) in enumerate(steps):
-        term.found.setdefault(max(least - offset, 0), (text, offset))
+        term.found.setdefault(~max(least - offset, 0), (text, offset))
+    automata.grow(len(text) + _HINT_BYTES * len(steps))
     return text

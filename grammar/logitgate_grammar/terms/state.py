@@ -1,7 +1,7 @@
 """The state of an answer that is described by one term."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import reduce
 from operator import or_
 
@@ -61,6 +61,13 @@ class TextState(State):
     @property
     def signature(self) -> "TextState":
         return self
+
+    @property
+    def key(self) -> Hashable:
+        return self._term, self._pending
+
+    def alike(self, text: str) -> Iterable[tuple[int, int]]:
+        return () if self._pending else self._term.alike(text).ranges()
 
     def first_bytes(self) -> NDArray[np.bool_]:
         """For each byte, whether it may come next, as far as a quick look can tell."""

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
+from ..memory import Cache
+from ..work import toil
+
 Tokens = tuple[int, ...]
 
 _CHUNK = 256
-_MAX_REMEMBERED = 60_000
+_SUFFIX_BYTES = 200
 
 
-class Speller:
+class Speller(Cache):
     """A shortest path over tokens, found from the end.
 
     One ending differs from the last at its front, so remembering suffixes leaves little to do.
@@ -17,11 +20,16 @@ class Speller:
     """
 
     def __init__(self, tokens: Mapping[bytes, int]) -> None:
+        super().__init__()
         self._prefixes = {piece[:end]: -1 for piece in tokens for end in range(1, len(piece))}
         self._prefixes.update(tokens)
         self.longest = max(map(len, tokens))
         self._suffixes: dict[bytes, Tokens | None] = {b"": ()}
         self._spell_chunks = lru_cache(maxsize=64)(self._join_chunks)
+
+    def _forget(self) -> None:
+        self._suffixes = {b"": ()}
+        self._spell_chunks.cache_clear()
 
     def spell(self, data: bytes) -> Tokens | None:
         """None if the vocabulary lacks a byte of `data`."""
@@ -40,20 +48,22 @@ class Speller:
                 return None
             tokens += chunk
             start = end
+        self.grow(3 * len(data))
         return tuple(tokens)
 
     def _spell_short(self, data: bytes) -> Tokens | None:
-        if len(self._suffixes) > _MAX_REMEMBERED:
-            self._suffixes = {b"": ()}
         suffixes = self._suffixes  # another thread may replace it meanwhile
         known = 0
         while data[known:] not in suffixes:
             known += 1
         for start in reversed(range(known)):
             suffixes[data[start:]] = self._best(data[start:], suffixes)
+        if known:
+            self.grow(known * (_SUFFIX_BYTES + 3 * len(data)))
         return suffixes[data]
 
     def _best(self, data: bytes, suffixes: dict[bytes, Tokens | None]) -> Tokens | None:
+        toil(1)
         first, best = -1, None
         for end in range(1, len(data) + 1):
             token = self._prefixes.get(data[:end])

@@ -7,10 +7,19 @@ class Trie:
     """The prefixes of all tokens, by length and then in order, so that siblings are adjacent."""
 
     def __init__(self, pieces: list[bytes]) -> None:
-        prefixes = {piece[:end] for piece in pieces for end in range(len(piece) + 1)}
-        nodes = sorted(sorted(prefixes), key=len)
-        number = {prefix: index for index, prefix in enumerate(nodes)}
-        self.byte = np.array([0, *(prefix[-1] for prefix in nodes[1:])])
-        self.fanout = np.bincount([number[p[:-1]] for p in nodes[1:]], minlength=len(nodes))
+        order = np.array(sorted(range(len(pieces)), key=pieces.__getitem__))
+        lengths = np.fromiter(map(len, pieces), np.intp)
+        starts, text = lengths.cumsum() - lengths, np.frombuffer(b"".join(pieces), np.uint8)
+        self.node_of_token = np.zeros(len(pieces), np.intp)
+        labels, parents, count = [np.zeros(1, np.intp)], [], 1
+        for depth in range(lengths.max()):
+            order = order[lengths[order] > depth]
+            edges = self.node_of_token[order] * 256 + text[starts[order] + depth]
+            is_new = np.diff(edges, prepend=-1) != 0
+            self.node_of_token[order] = count + is_new.cumsum() - 1
+            labels.append(edges[is_new] & 255)
+            parents.append(edges[is_new] >> 8)
+            count += len(parents[-1])
+        self.byte = np.concatenate(labels)
+        self.fanout = np.bincount(np.concatenate(parents), minlength=count)
         self.first_child = np.cumsum(self.fanout) - self.fanout + 1
-        self.node_of_token = np.array([number[piece] for piece in pieces])

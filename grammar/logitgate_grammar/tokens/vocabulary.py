@@ -2,23 +2,31 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from llguidance import LLTokenizer, TokenizerWrapper
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from ..terms.chars import SPECIAL, CharSet, utf8_continuations
 from ..terms.state import encode
+from .copies import for_continuations, for_decoding
 from .speller import Speller
 from .trie import Trie
 
+OTHER_LETTER = b"\x80"
+_NO_LETTERS = b"\xff"
+_BY_LEAD_BYTE = bytes(range(0x80)) + OTHER_LETTER * 0x80
+CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
 
 class Vocabulary:
-    """Costs about a second to make. Immutable, and safe to share between threads."""
+    """Costs a few seconds to make. Immutable, and safe to share between threads."""
 
     def __init__(
         self, tokenizer: Tokenizer, eos_tokens: Sequence[int], size: int | None = None
@@ -29,7 +37,7 @@ class Vocabulary:
         self.eos_tokens = tuple(dict.fromkeys(eos_tokens))
         self.eos_token = self.eos_tokens[0]
         self.size = size or max(tokenizer.get_vocab().values()) + 1
-        self._tokenizer = _for_continuations(tokenizer)
+        self._tokenizer = for_continuations(tokenizer)
         added = tokenizer.get_added_tokens_decoder()
         specials = {token for token, about in added.items() if about.special} | {*eos_tokens}
         self._bytes = _token_bytes(tokenizer, specials, self.size)
@@ -39,11 +47,27 @@ class Vocabulary:
         """What a recogniser reads for each token: its bytes, or a special token's stand-in."""
         for token, char in self._stand_ins.items():
             self.pieces[token] = encode(char)
-        self.speller = Speller({piece: token for token, piece in enumerate(self.pieces) if piece})
         self.trie = Trie(self.pieces)
         self.alphabet = _spellable(self._bytes)
-        wrapper = TokenizerWrapper(_Adapter(self))
-        self.for_llguidance = LLTokenizer(wrapper, slices=LLTokenizer.json_slices())
+
+    # The rest is made at first use, since a process that only reads answers needs none of it.
+    @cached_property
+    def speller(self) -> Speller:
+        return Speller({piece: token for token, piece in enumerate(self.pieces) if piece})
+
+    @cached_property
+    def for_llguidance(self) -> LLTokenizer:
+        return LLTokenizer(TokenizerWrapper(_Adapter(self)), slices=LLTokenizer.json_slices())
+
+    @cached_property
+    def first_bytes(self) -> NDArray[np.intp]:
+        """Of each token's piece, or 256 if it has none."""
+        return np.array([piece[0] if piece else 256 for piece in self.pieces])
+
+    @cached_property
+    def letters(self) -> list[bytes]:
+        """Each token with one byte for a character. Beyond ASCII, all are `OTHER_LETTER`."""
+        return [piece if piece.isascii() and piece else _letters(piece) for piece in self.pieces]
 
     @classmethod
     def from_pretrained(
@@ -119,7 +143,7 @@ class _Adapter:
 
 
 def _token_bytes(tokenizer: Tokenizer, specials: set[int], size: int) -> list[bytes]:
-    decoder = LLTokenizer(tokenizer.to_str(), eos_token=min(specials), slices=[])
+    decoder = LLTokenizer(for_decoding(tokenizer).to_str(), eos_token=min(specials), slices=[])
     added = tokenizer.get_added_tokens_decoder()
 
     def read(token: int) -> bytes:
@@ -132,24 +156,9 @@ def _token_bytes(tokenizer: Tokenizer, specials: set[int], size: int) -> list[by
     return [read(token) for token in range(size)]
 
 
-def _for_continuations(tokenizer: Tokenizer) -> Tokenizer:
-    """A copy that adds no leading space and reads the names of special tokens as text."""
-
-    def strip(part: Any) -> Any:
-        if isinstance(part, list):
-            return [kept for kept in map(strip, part) if kept is not None]
-        if not isinstance(part, dict):
-            return part
-        if part.get("type") == "Prepend":
-            return None
-        changes = {"add_prefix_space": False, "prepend_scheme": "never"}
-        return {key: changes.get(key, strip(value)) for key, value in part.items()}
-
-    config = json.loads(tokenizer.to_str())
-    config |= {key: strip(config.get(key)) for key in ("normalizer", "pre_tokenizer")}
-    copy = Tokenizer.from_str(json.dumps(config | {"truncation": None, "padding": None}))
-    copy.encode_special_tokens = True
-    return copy
+def _letters(piece: bytes) -> bytes:
+    is_text = piece and piece.decode(errors="ignore").encode() == piece
+    return piece.translate(_BY_LEAD_BYTE, CONTINUATION_BYTES) if is_text else _NO_LETTERS
 
 
 def _spellable(pieces: list[bytes]) -> CharSet:
@@ -158,8 +167,8 @@ def _spellable(pieces: list[bytes]) -> CharSet:
     known = set(pieces)
     alphabet = CharSet.of(text for text in texts if len(text) == 1 and text.encode() in known)
     if all(bytes([byte]) in known for byte in range(0x80, 0xC0)):
-        for lead in known & {bytes([byte]) for byte in range(0xC2, 0xF5)}:
-            alphabet |= utf8_continuations(lead)
+        leads = known & {bytes([byte]) for byte in range(0xC2, 0xF5)}
+        alphabet |= CharSet.from_ranges(r for b in leads for r in utf8_continuations(b).ranges())
     return alphabet
 
 

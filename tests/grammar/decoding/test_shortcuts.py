@@ -1,9 +1,13 @@
-"""Looking ahead and sharing masks save time, and change nothing that a model can see."""
+"""Looking ahead, shared masks and remembered steps save time, and change nothing else."""
 
 import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-from hypothesis import given, reject
+import numpy as np
+import pytest
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from logitgate_grammar import (
@@ -12,12 +16,17 @@ from logitgate_grammar import (
     FreeText,
     Gbnf,
     JsonSchema,
+    Named,
     Regex,
     Repetition,
     Text,
     compile_constraint,
+    limit_caches,
 )
+from logitgate_grammar.decoding import plain
+from logitgate_grammar.decoding.graph import StepGraph
 from logitgate_grammar.masks.cache import MaskCache
+from logitgate_grammar.masks.rows import allowed_tokens
 from tests.grammar import strategies
 from tests.grammar.models import allowed, hostile, wanting
 
@@ -52,7 +61,7 @@ def wander(processor, vocabulary, seed, steps):
 @given(SOURCES, st.integers(0, 12), st.booleans(), st.integers(0, 2**32))
 def test_a_lookahead_foresees_and_changes_nothing(vocabulary, source, slack, jump, seed):
     constraint = compiled(source, vocabulary)
-    plain, curious = (
+    steady, curious = (
         constraint.processor(constraint.min_tokens + slack, jump, stop=["a"]) for _ in range(2)
     )
     for step in range(seed, seed + 20):
@@ -61,8 +70,8 @@ def test_a_lookahead_foresees_and_changes_nothing(vocabulary, source, slack, jum
         with curious.lookahead() as twin:
             foreseen = wander(twin, vocabulary, step, 2)
         assert foreseen == wander(curious, vocabulary, step, 2)
-        assert foreseen == wander(plain, vocabulary, step, 2)
-    assert (curious.outcome, curious.origins) == (plain.outcome, plain.origins)
+        assert foreseen == wander(steady, vocabulary, step, 2)
+    assert (curious.outcome, curious.origins) == (steady.outcome, steady.origins)
 
 
 def test_each_token_has_its_origin(vocabulary):
@@ -78,12 +87,118 @@ def test_each_token_has_its_origin(vocabulary):
 
 @given(SOURCES, st.integers(0, 2**32))
 def test_shared_masks_are_those_that_each_sequence_would_compute(vocabulary, source, seed):
-    constraint = compiled(source, vocabulary)
-
     def walks():
+        constraint = compiled(source, vocabulary)
         processors = (constraint.processor(constraint.min_tokens + 30) for _ in range(4))
         return [wander(each, vocabulary, seed + n, 25) for n, each in enumerate(processors)]
 
-    with mock.patch.object(MaskCache, "put"):
+    with mock.patch.object(MaskCache, "put"), mock.patch.object(StepGraph, "add_mask"):
         alone = walks()
     assert walks() == alone
+
+
+LONG = {"type": "string", "maxLength": 270}
+RECORDS = st.dictionaries(
+    strategies.KEYS,
+    st.sampled_from(
+        [
+            *({"type": kind} for kind in ("string", "integer", "number", "boolean", "object")),
+            {"type": "number", "minimum": 0},
+            {"type": "string", "minLength": 3, "maxLength": 12},
+            {"type": "string", "pattern": "^[a-z ]{2,30}$"},
+            {"type": "array", "items": LONG, "maxItems": 3},
+            {"enum": ["red wine", "red wool", "tea"]},
+            LONG,
+        ]
+    ),
+    min_size=1,
+).map(lambda members: {"type": "object", "properties": members, "required": [*members][:2]})
+LAID_OUT = st.builds(JsonSchema, RECORDS, st.sampled_from(["spaced", "indented", "flexible"]))
+IN_PARTS = (SIMPLE | LAID_OUT).map(
+    lambda inner: Concatenation(
+        [
+            Named(FreeText(without=["<a>"]), "free"),
+            Repetition(
+                Concatenation([Named(Text("<a>"), "tag"), Named(inner, "inner"), Text(";")])
+            ),
+        ]
+    )
+)
+OPTIONS = st.fixed_dictionaries(
+    {"jump": st.booleans(), "slack": st.sampled_from([0, 3, 12, 40, 200])},
+    optional={
+        "close": st.booleans(),
+        "min_tokens": st.integers(0, 9),
+        "stop": st.sampled_from([["a"], [" the", "e "], ['",']]),
+        "part_limits": st.dictionaries(st.sampled_from(["free", "inner"]), st.integers(1, 9)),
+        "unclosed_parts": st.just(["inner"]),
+    },
+)
+ANSWERS = st.lists(st.tuples(OPTIONS, st.integers(0, 3)), min_size=2, max_size=5)
+WORDS = ["<a>", " the", "e", " information", "é", "7", "0", ".", '"', '",', "-", "\\n", "=" * 64]
+
+
+def decode(constraint, options, seed, *, is_plain):
+    """Every mask and gain of a model with few words, so that its answers cross often."""
+    vocabulary, options, chance = constraint.vocabulary, {**options}, random.Random(seed)
+    words = [token for word in WORDS for token in vocabulary.encode(word)]
+    processor = constraint.processor(constraint.min_tokens + options.pop("slack"), **options)
+    progress = processor._progress
+    record = [plain.start(progress) if is_plain else processor.start()]
+    while not processor.finished and len(record) < 60:
+        mask = plain.mask(progress) if is_plain else processor.mask()
+        tokens = allowed_tokens(np.frombuffer(mask, np.int32))
+        liked = [token for token in words if token in tokens]
+        token = int(chance.choice(liked if liked and chance.random() < 0.9 else tokens))
+        gain = plain.advance(progress, token) if is_plain else processor.advance(token)
+        record.append((hash(mask), token, gain))
+    return record, processor.outcome, processor.origins, processor.spans
+
+
+@given(SOURCES | LAID_OUT | IN_PARTS, ANSWERS)
+def test_the_fast_path_is_the_plain_one_cold_and_warm(vocabulary, source, answers):
+    constraint = compiled(source, vocabulary)
+    for options, seed in answers * 2:
+        fast = decode(constraint, options, seed, is_plain=False)
+        assert fast == decode(constraint, options, seed, is_plain=True)
+
+
+@settings(max_examples=25)
+@given(LAID_OUT | IN_PARTS, ANSWERS, st.sampled_from([30_000, 1 << 27]))
+def test_threads_can_share_a_constraint_even_while_it_forgets(vocabulary, source, answers, room):
+    constraint = compiled(source, vocabulary)
+    expected = [decode(constraint, *answer, is_plain=True) for answer in answers]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    limit_caches(room)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            found = pool.map(lambda a: decode(constraint, *a, is_plain=False), answers * 3)
+            assert list(found) == expected * 3
+    finally:
+        limit_caches(1 << 27)
+        sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        (JsonSchema({"type": "array", "items": {"type": "string"}}), {"stop": ["\nUser:"]}),
+        (JsonSchema({"type": "array", "items": {"type": "string", "maxLength": 900}}), {}),
+        (Named(FreeText(without=["</think>"]), "thought"), {"part_limits": {"thought": 99}}),
+    ],
+)
+def test_words_that_no_answer_has_used_take_no_work(vocabulary, source, options):
+    constraint = compile_constraint(source, vocabulary)
+
+    def worked_out(text):
+        processor = constraint.processor(200, jump=False, **options)
+        missed = []
+        for token in vocabulary.encode(text):
+            if processor.known_mask() is None or processor.known_step(token) is None:
+                missed.append(vocabulary.decode([token]))
+                processor.mask(), processor.advance(token)
+        return missed
+
+    assert worked_out('["one two three", "four five six", "seven eight nine"]')
+    assert worked_out('["one quite different sentence", "four naïve words", "seven"]') == []

@@ -1,7 +1,6 @@
 """The spellings of the numbers within two limits, as a term."""
 
 import math
-from functools import lru_cache
 
 from ...notations.regex import parse_pattern
 from ...terms.algebra import (
@@ -12,6 +11,7 @@ from ...terms.algebra import (
     concat,
     intersect,
     literal,
+    memoized,
     optional,
     repeat,
     union,
@@ -42,7 +42,7 @@ def number_term(shape: NumberShape) -> Term:
     return _signed(shape.low, shape.high, shape.is_integer, shape.takes_exponent)
 
 
-@lru_cache(maxsize=1024)
+@memoized
 def _signed(low: Bound, high: Bound, is_integer: bool, takes_exponent: bool) -> Term:
     least, most = low[0], high[0]
     if is_integer:

@@ -22,7 +22,7 @@ from ...notations.regex import parse_pattern
 from ...pointers import json_pointer
 from ...terms.algebra import Term
 from ...terms.chars import CharSet
-from ...work import TooInvolvedError
+from ...work import TooInvolvedError, toil
 from ..shapes.nodes import ANYTHING, NEVER, LoopError, Node, Shapes, all_of
 
 
@@ -161,6 +161,7 @@ class Document:
         self._warnings: dict[str, tuple[dict[str, Any], str]] = {}
         self.root = self.node(contents if isinstance(contents, bool) else self._start(contents))
         for schema, _, meaning in self._read:  # it grows meanwhile, so that nothing recurses
+            toil(8)
             meaning.append(all_of([read(schema) for read in self._keywords(schema)]))
 
     def _start(self, contents: dict[str, Any]) -> Subschema:
@@ -188,6 +189,7 @@ class Document:
     def enter(self, contents: dict[str, Any] | bool, parent: Subschema) -> Subschema | bool:
         if isinstance(contents, bool):
             return contents
+        toil(2)
         draft, resolver = self._draft(contents, parent.draft), parent.resolver
         if self._check_identifier(contents, draft):
             try:

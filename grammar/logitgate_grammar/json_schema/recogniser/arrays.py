@@ -1,5 +1,6 @@
 """A position in an array, and how to close it from there."""
 
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -34,6 +35,13 @@ class ArrayCursor(Cursor):
     def is_loosely_masked(self) -> bool:
         is_bound = self.size < self.shape.min_size or self.size >= self.shape.max_size
         return bool(self.conditions) or (is_bound and self.size >= MAX_MASKED_COUNT)
+
+    @property
+    def key(self) -> Hashable | None:
+        shape = self.shape
+        settled = max(len(shape.prefix), shape.min_size, 1)
+        size = self.size if shape.max_size < math.inf else min(self.size, settled)
+        return None if self.conditions else (shape, size)
 
     def node_at(self, key: Key) -> Node | None:
         return self.shape.node_at(self.size) if self.size < self.shape.max_size else None

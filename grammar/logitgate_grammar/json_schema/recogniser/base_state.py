@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain, islice
 from typing import ClassVar
 
@@ -29,6 +29,10 @@ class JsonState(State):
     def proposals(self) -> Iterator[bytes]:
         """Texts that reach the end of the nearest judged value, or else of the answer."""
 
+    @abstractmethod
+    def position(self) -> Hashable | None:
+        """What `key` says beside the frame."""
+
     def options(self) -> Iterable[bytes]:
         """Some of what could come next, for `variations`."""
         return ()
@@ -54,6 +58,12 @@ class JsonState(State):
     @property
     def has_loose_mask(self) -> bool:
         return self.frame.judge is not None
+
+    @property
+    def key(self) -> Hashable | None:
+        context = self.frame.context
+        position = None if context is None else self.position()
+        return None if position is None else (type(self), context, position)
 
     @property
     def pointer(self) -> str:

@@ -24,6 +24,8 @@ class SchemaLookup(Protocol):
     @property
     def is_searching(self) -> bool: ...
 
+    def grow(self, size_bytes: int) -> None: ...
+
     def open(self, shape: Shape, depth: int) -> "Cursor": ...
 
     def shortest(self, node: Node, depth: int) -> bytes | None: ...
@@ -54,6 +56,11 @@ class Cursor(ABC):
     @abstractmethod
     def is_loosely_masked(self) -> bool:
         """Whether something that the mask leaves out bears on what comes next."""
+
+    @property
+    @abstractmethod
+    def key(self) -> Hashable | None:
+        """All that bears on the rest of the container, or None if conditions do."""
 
     @abstractmethod
     def node_at(self, key: Key) -> Node | None:

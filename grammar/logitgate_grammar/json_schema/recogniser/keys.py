@@ -11,7 +11,6 @@ from ..shapes.containers import KeyRule, ObjectShape
 from ..shapes.nodes import NEVER, Node, all_of
 from ..shapes.values import escape
 
-_MAX_CLOSINGS = 4096
 _MAX_ORDERED_OPTIONS = 512
 
 
@@ -32,11 +31,6 @@ class KeyTable:
         """The furthest that a key can skip ahead. Past the names, other keys are allowed."""
         at = bisect_left(self.required, position)
         return self.required[at] if at < len(self.required) else len(self.names)
-
-    def remember(self, situation: Hashable, closing: bytes | None) -> None:
-        if len(self.closings) > _MAX_CLOSINGS:
-            self.closings = {}
-        self.closings[situation] = closing
 
     def beginning_with(self, written: bytes) -> Iterator[int]:
         for at in range(bisect_left(self._spelled, (written,)), len(self._spelled)):

@@ -1,5 +1,6 @@
 """A position in an object, and how to close it from there."""
 
+import math
 from collections.abc import Hashable, Iterator
 from itertools import chain, islice
 
@@ -16,6 +17,7 @@ from .cursor import Cursor, SchemaLookup
 from .keys import KeyTable
 from .layout import Spacing
 
+_CLOSING_BYTES = 200
 _MAX_ATTEMPTS = 300
 _MAX_RULES_PER_KEY = 4
 _MAX_PLANNED_KEYS = 10_000
@@ -47,6 +49,12 @@ class ObjectCursor(Cursor):
         return (
             is_bound or self.table.is_wide or bool(self.conditions or (self.others and shape.rules))
         )
+
+    @property
+    def key(self) -> Hashable | None:
+        shape = self.shape
+        size = self.size if shape.max_size < math.inf else min(self.size, shape.min_size + 1)
+        return None if self.conditions else (shape, self.position, size, self.others)
 
     @property
     def _has_required(self) -> bool:
@@ -120,7 +128,8 @@ class ObjectCursor(Cursor):
             members = _Planner(self).plan([], self.conditions)
             closing = None if members is None else self._enclose(members)
             if closing is not None or not self.schema.is_searching:
-                table.remember(situation, closing)
+                table.closings[situation] = closing
+                self.schema.grow(_CLOSING_BYTES * (1 + len(self.others)) + len(closing or b""))
         return closing if isinstance(closing, bytes) else None
 
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from itertools import islice
 
+from ...memory import Cache
 from ...terms.search import shortest
 from ...work import spend
 from ..shapes.containers import ArrayShape, ObjectShape
@@ -20,13 +21,15 @@ from .objects import ObjectCursor
 from .stack import shapes_of
 from .states import start_of
 
+_ENTRY_BYTES = 300
 _Spot = tuple[Node, int]
 
 
-class CompiledSchema:
+class CompiledSchema(Cache):
     """The caches of one compiled schema. A `depth` indexes its layout."""
 
     def __init__(self, layout: Layout) -> None:
+        super().__init__()
         self.layout = layout
         self._lock = threading.RLock()
         self._shortest: dict[_Spot, bytes | None] = {}
@@ -35,6 +38,12 @@ class CompiledSchema:
         self._tables: dict[ObjectShape, KeyTable] = {}
         self._searching: dict[_Spot, bool] = {}  # True once the search has come back to it
         self._failed_so_far: set[_Spot] = set()
+
+    def _forget(self) -> None:
+        """The shortest instances stay: there are only as many as the schema has nodes."""
+        self._several, self._written = {}, {}
+        for table in list(self._tables.values()):
+            table.closings = {}
 
     def table(self, shape: ObjectShape) -> KeyTable:
         if shape not in self._tables:
@@ -125,12 +134,14 @@ class CompiledSchema:
         finally:
             self._several[node, depth] = len(found), found
         found = [(text, parse(text)) for text in texts]
+        self.grow(sum(_ENTRY_BYTES + 8 * len(text) for text, _ in found[len(known) :]))
         self._several[node, depth] = (count if len(found) >= count else math.inf), found
         return found
 
     def is_written(self, text: bytes, node: Node, depth: int) -> bool:
         """Whether the recogniser takes `text`. A subset's instance may have keys out of order."""
-        if (key := (text, node, depth)) not in self._written:
+        if (is_written := self._written.get((text, node, depth))) is None:
             state = start_of(node, self, depth).feed(text)
-            self._written[key] = state is not None and state.accepting
-        return self._written[key]
+            is_written = self._written[text, node, depth] = state is not None and state.accepting
+            self.grow(_ENTRY_BYTES + len(text))
+        return is_written

@@ -36,6 +36,7 @@ class Frame:
     """
 
     __slots__ = (
+        "_context",
         "_rests",
         "depth",
         "judge",
@@ -61,6 +62,7 @@ class Frame:
         self.slots: list[tuple[Cursor, Node]] = []
         self.signature: Hashable | None = ()  # all that masks know of what follows its value
         self._rests: dict[Shape, bytes] | None = None
+        self._context: Hashable | None = None
 
     def inside(self, cursors: list[Cursor], key: Key, members: Members) -> "Frame | None":
         """The frame of the next member of the container that is being written here."""
@@ -83,6 +85,18 @@ class Frame:
         if len(self.nodes) == 1:
             return shapes_of(self.nodes[0], kind)
         return tuple({s: None for node in self.nodes for s in shapes_of(node, kind)})
+
+    @property
+    def context(self) -> Hashable | None:
+        """All that bears on its value and on what follows, or None if conditions do."""
+        if self.parent is None:
+            return ()
+        if self._context is None and not self.judge and self.level <= _MAX_SIGNED_LEVEL:
+            cursors = (cursor.after(self.key, None) for cursor, _ in self.slots)
+            keys = [cursor and cursor.key for cursor in cursors]
+            if (outer := self.parent.context) is not None and None not in keys:
+                self._context = outer, *keys, *(node for _, node in self.slots)
+        return self._context
 
     def rests(self) -> dict[Shape, bytes]:
         """For each shape that leads anywhere, the text from after its value to the judge's end."""

@@ -1,9 +1,12 @@
 """The states of a JSON answer: before a value, within one, between members, and within a key."""
 
+import math
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
+from operator import and_
 from typing import cast
 
 from ...state import best_first
@@ -18,9 +21,11 @@ from .cursor import Cursor, SchemaLookup
 from .layout import rest_of
 from .objects import ObjectCursor
 from .stack import Frame, Members, assemble
-from .strings import could_become, read_string
+from .strings import UNESCAPED, could_become, read_string
 
 _NUMBER_BYTES = re.compile(rb"[-+.0-9eE]*")
+_OPEN_NUMBER = re.compile(r"-?([1-9][0-9]*|[0-9]+\.[0-9]*)")
+_ANY_DIGIT = str.maketrans("0123456789", "1" * 10)
 _QUOTE = literal('"')
 _MAX_KEYS_TRIED = 16
 _LONGEST_TOKEN = 256
@@ -57,6 +62,9 @@ class _Done(JsonState):
     def consume(self, data: bytes) -> Consumed:
         return None, b""
 
+    def position(self) -> Hashable | None:
+        return ()
+
     def proposals(self) -> Iterator[bytes]:
         yield b""
 
@@ -90,6 +98,9 @@ class _BeforeValue(JsonState):
             cursors = [frame.schema.open(shape, frame.depth) for shape in frame.shapes(kind)]
             return (_Between(frame, cursors, None) if cursors else None), data[1:]
         return (_InConstant(frame, b"") if data[0] in b"tfn" else _InNumber(frame, "")), data
+
+    def position(self) -> Hashable | None:
+        return self._gap
 
     def proposals(self) -> Iterator[bytes]:
         frame, gap = self.frame, rest_of(self._gap)
@@ -128,6 +139,9 @@ class _InConstant(JsonState):
         alive = any(s.startswith(text) for shape in self._shapes() for s in shape.spellings)
         return (_InConstant(self.frame, text) if alive else None), b""
 
+    def position(self) -> Hashable | None:
+        return self._text
+
     def proposals(self) -> Iterator[bytes]:
         rests = self.frame.rests()
         texts = (
@@ -158,6 +172,18 @@ class _InNumber(JsonState):
     def settled(self) -> JsonState | None:
         matched: list[Shape] = [shape for shape in self._shapes() if shape.accepts(self._text)]
         return _complete(self.frame, matched, Number(self._text))
+
+    def position(self) -> Hashable | None:
+        return self._text.translate(_ANY_DIGIT) if self._ignores_digits else self._text
+
+    @property
+    def _ignores_digits(self) -> bool:
+        """Whether only the form of the number counts, and not its value."""
+        is_open = all(shape.takes_any_digits(self._text[0] == "-") for shape in self._shapes())
+        return is_open and _OPEN_NUMBER.fullmatch(self._text) is not None
+
+    def alike(self, text: str) -> Iterable[tuple[int, int]]:
+        return [(ord("0"), ord("9"))] if self._ignores_digits else ()
 
     def proposals(self) -> Iterator[bytes]:
         rests = self.frame.rests()
@@ -201,6 +227,29 @@ class _InString(JsonState):
             return (state if tracks else None), b""
         matched: list[Shape] = [s for s, term in tracks if term.nullable and length >= s.min_length]
         return _complete(self.frame, matched, text), run.after
+
+    def position(self) -> Hashable | None:
+        lengths = (
+            None if self._is_far(*track) else self._counted(track[0]) for track in self._tracks
+        )
+        return self._pending, *self._tracks, *lengths
+
+    def _counted(self, shape: StringShape) -> int:
+        return self._length if shape.max_length < math.inf else min(self._length, shape.min_length)
+
+    def _is_far(self, shape: StringShape, term: Term) -> bool:
+        """Whether it could end here, and no token could reach its greatest length."""
+        could_end = term.nullable and self._length >= shape.min_length
+        return could_end and shape.max_length - self._length >= _LONGEST_TOKEN
+
+    @property
+    def slack(self) -> float:
+        limits = (shape.max_length for shape, term in self._tracks if self._is_far(shape, term))
+        return min(limits, default=math.inf) - self._length - _LONGEST_TOKEN
+
+    def alike(self, text: str) -> Iterable[tuple[int, int]]:
+        blocks = (term.alike(text) for _, term in self._tracks)
+        return () if self._pending else reduce(and_, blocks, UNESCAPED).ranges()
 
     def proposals(self) -> Iterator[bytes]:
         rests = self.frame.rests()
@@ -267,6 +316,10 @@ class _Between(JsonState):
         value = assemble(self._members, self._cursors[0].shape.kind) if self.frame.judge else None
         return _complete(self.frame, matched, value)
 
+    def position(self) -> Hashable | None:
+        keys = [cursor.key for cursor in self._cursors]
+        return None if None in keys else (self._separator, self._close, *keys)
+
     def proposals(self) -> Iterator[bytes]:
         rests = self.frame.rests()
         found = ((self._finish(cursor), cursor.shape) for cursor in self._cursors)
@@ -311,6 +364,10 @@ class _InKey(JsonState):
         frame = self.frame.inside([*self._cursors], text, self._members)
         colon = self._cursors[0].spacing.colon.term
         return (_BeforeValue(frame, colon) if frame else None), run.after
+
+    def position(self) -> Hashable | None:
+        keys = [cursor.key for cursor in self._cursors]
+        return None if None in keys else (self._gap, self._text, self._pending, *keys)
 
     def proposals(self) -> Iterator[bytes]:
         rests = self.frame.rests()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...terms.chars import CharSet, utf8_continuations
 from ..shapes.values import escape
 
+UNESCAPED = ~(CharSet.between(0, 0x1F) | CharSet.of('"\\'))
 _ESCAPES = {escape(char): char for char in map(chr, [*range(32), 34, 92])}
 _WHOLE = re.compile(rb'(?:[^"\\\x00-\x1f]+|\\["\\bfnrt]|\\u00(?:0[0-7bef]|1[0-9a-f]))*+')
 

@@ -80,6 +80,12 @@ class NumberShape(Shape):
         is_open = not (self.is_integer or (self.low[1] and self.high[1]))
         return bool(self.step or self.avoided_steps or self.excluded or is_open)
 
+    def takes_any_digits(self, is_negative: bool) -> bool:
+        """Whether all numbers of that sign fare alike."""
+        by_sign = self.low[0] == -math.inf or (self.low[0] == 0 and not is_negative)
+        is_open = self.spellings is None and not self.has_gaps and self.high[0] == math.inf
+        return by_sign and is_open and self.low[1]
+
     def meet(self, other: "NumberShape") -> "NumberShape | None":
         for listed, rest in ((self, other), (other, self)):
             if listed.spellings is not None:

@@ -1,6 +1,6 @@
 """Times the scheduler with no model, as it would run beside a GPU: our share of a step.
 
-Masks are filled while the forward pass runs. Scheduling and advancing come between two passes.
+Under async scheduling, all of it runs beside the forward pass.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -22,9 +21,8 @@ from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 
 from loadtests.workloads import SPEED, ticket
-from logitgate.engine.base import ProcessorSpec
-from logitgate.engine.hosting import KEY, dump_spec
-from logitgate.engine.vllm.engine import build_config
+from logitgate.engine.base import KEY, ProcessorSpec, dump_spec
+from logitgate.engine.vllm.config import build_config
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler
 from logitgate.settings import load_settings
 from logitgate_grammar import JsonSchema, Vocabulary, compile_constraint, dump_source
@@ -80,9 +78,8 @@ class Traffic:
         self._spec = None
         if workload != "free":
             source = JsonSchema(SPEED[workload][1])
-            spec = ProcessorSpec(dump_source(source), max_tokens=400)
-            opening = spec.start(compile_constraint(source, vocabulary))[1]
-            self._spec = replace(spec, opening=opening)
+            opening = compile_constraint(source, vocabulary).opening.tokens
+            self._spec = ProcessorSpec(workload, dump_source(source), 400, opening=opening)
 
     def fill(self, sequences: int) -> None:
         while len(self._scheduler.requests) < sequences:

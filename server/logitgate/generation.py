@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from logitgate.parts import Parts, kind_of
-from logitgate_grammar import Origin, Source
+from logitgate_grammar import Origin, Source, dump_source
 
 OnLength = Literal["close", "accept", "truncate"]
 FinishReason = Literal["stop", "length", "tool_calls"]
@@ -67,6 +68,10 @@ class Generation:
     stream: bool = True
     """Whether anyone waits for the text before it is whole."""
 
+    @cached_property
+    def source_text(self) -> str:
+        return dump_source(self.source) if self.source else ""
+
     @property
     def is_watched(self) -> bool:
         """Whether the front end must see each step as it comes."""
@@ -76,6 +81,11 @@ class Generation:
     def kind(self) -> str:
         """What constrains the answer, as one of a few words."""
         return self.parts.kind if self.parts else kind_of(self.source)
+
+    @property
+    def thinks(self) -> bool:
+        parts = self.parts.by_name.values() if self.parts else ()
+        return any(part.role == "reasoning" for part in parts)
 
     @property
     def regenerated(self) -> int:

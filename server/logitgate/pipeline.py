@@ -15,6 +15,7 @@ from logitgate.compiling.grammar_service import GrammarService
 from logitgate.compiling.limits import LimitError
 from logitgate.compiling.named_constraints import NamedConstraint, load_named_constraints
 from logitgate.compiling.sandbox.lanes import Sandbox
+from logitgate.compiling.summary import Summary
 from logitgate.engine.base import Engine, Job, Step
 from logitgate.errors import (
     EngineDownError,
@@ -32,7 +33,7 @@ from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings, configs_folder
 from logitgate.telemetry.accounting import Accounts, sightings
 from logitgate.telemetry.metrics import Metrics
-from logitgate_grammar import Constraint, ConstraintError, Origin, Source, dump_source
+from logitgate_grammar import ConstraintError, Origin, dump_source
 
 logger = logging.getLogger(__name__)
 
@@ -58,14 +59,8 @@ class Pipeline:
         self.metrics = Metrics()
         self.interruption = Interruption()
         self._accounts = Accounts(self.metrics, settings.max_schema_names)
-        self._decoding = 0
-        self._grammars = GrammarService(
-            engine.model.vocabulary,
-            settings.constraint_cache_mib << 20,
-            self.metrics,
-            sandbox,
-            others_are_working=lambda: self._decoding > 0,
-        )
+        room = (settings.constraint_cache_mib << 20) // 2
+        self._grammars = GrammarService(engine.model.vocabulary, room, self.metrics, sandbox)
 
     @cached_property
     def named_constraints(self) -> dict[str, NamedConstraint]:
@@ -76,14 +71,14 @@ class Pipeline:
         """Loads and compiles the named constraints. Raises StartupError."""
         for named in self.named_constraints.values():
             try:
-                await self.compile(named.source, "constraint")
+                await self.compile(dump_source(named.source), "constraint")
             except RequestError as error:
                 raise StartupError(f"{named.path}: {error}") from error
 
-    async def compile(self, source: Source, param: str | None) -> Constraint:
+    async def compile(self, source_text: str, param: str | None) -> Summary:
         """Raises a RequestError whose cause is the ConstraintError."""
         try:
-            compiling = self._grammars.compile(dump_source(source))
+            compiling = self._grammars.compile(source_text)
             return await self.interruption.race(compiling)
         except ConstraintError as error:
             message = f"Invalid {param or 'constraint'}: {error}"
@@ -100,41 +95,39 @@ class Pipeline:
         plans: list[Plan] = []
         warnings: list[str] = []
         for generation in generations:
-            constraint = await self.constraint_of(generation)
-            warnings += constraint.warnings if constraint else ()
+            summary = await self.summary_of(generation)
+            warnings += summary.warnings if summary else ()
             warnings += await self._check_unused(generation)
-            needed = await self._least_budget(generation, constraint)
-            plans += await asyncio.to_thread(
-                plan_choices, generation, constraint, needed, self.engine.model, self.settings
-            )
+            needed = await self._least_budget(generation, summary)
+            plans += plan_choices(generation, summary, needed, self.engine.model, self.settings)
         prompt_tokens = sum(len(each.prompt) + each.regenerated for each in generations)
         self._accounts.add_prompt(prompt_tokens)
         choices = [self._choice(index, plan, began) for index, plan in enumerate(plans)]
         events = merge(choices, self.interruption)
         return Run(len(plans), prompt_tokens, tuple(dict.fromkeys(warnings)), events)
 
-    async def constraint_of(self, generation: Generation) -> Constraint | None:
+    async def summary_of(self, generation: Generation) -> Summary | None:
         if generation.source is None:
             return None
         try:
-            return await self.compile(generation.source, generation.params.constraint)
+            return await self.compile(generation.source_text, generation.params.constraint)
         except RequestError:
             # A composed constraint does not say which of the caller's pieces is at fault.
             for param, source in generation.parts.given if generation.parts else ():
-                await self.compile(source, param)
+                await self.compile(dump_source(source), param)
             raise
 
     async def _check_unused(self, generation: Generation) -> list[str]:
         unused = generation.parts.unused if generation.parts else ()
         for param, source in unused:
-            await self.compile(source, param)
+            await self.compile(dump_source(source), param)
         return [f"{param} is not used, since tool_choice demands a call." for param, _ in unused]
 
-    async def _least_budget(self, generation: Generation, constraint: Constraint | None) -> int:
+    async def _least_budget(self, generation: Generation, summary: Summary | None) -> int:
         if generation.parts and generation.parts.without_calls:
             param = generation.params.constraint
-            constraint = await self.compile(generation.parts.without_calls, param)
-        return constraint.min_tokens if constraint else 0
+            summary = await self.compile(dump_source(generation.parts.without_calls), param)
+        return summary.min_tokens if summary else 0
 
     async def _choice(self, index: int, plan: Plan, began: float) -> AsyncGenerator[Event, None]:
         answer, tools = Answer(index, plan, self.engine.model.vocabulary), set[str]()
@@ -162,20 +155,16 @@ class Pipeline:
         jump: Origin = "jump"
         origins = (jump,) * len(plan.opening)
         if not isinstance(plan.work, Job):
-            yield Step(plan.opening, end="stop", outcome=plan.work, origins=origins)
+            yield Step(plan.opening, (), "stop", plan.work, origins, plan.spans)
             return
         yield Step(plan.opening, origins=origins)
-        self._decoding += 1
-        try:
-            async with aclosing(self.engine.generate(plan.work)) as steps:
-                is_first = True
-                async for step in steps:
-                    if is_first:
-                        self.metrics.first_token_seconds.observe(time.perf_counter() - began)
-                    is_first = False
-                    yield step
-        finally:
-            self._decoding -= 1
+        async with aclosing(self.engine.generate(plan.work)) as steps:
+            is_first = True
+            async for step in steps:
+                if is_first:
+                    self.metrics.first_token_seconds.observe(time.perf_counter() - began)
+                is_first = False
+                yield step
 
     async def _validate(self, schema: Any, text: str) -> None:
         fault = await asyncio.to_thread(

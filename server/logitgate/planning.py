@@ -7,11 +7,13 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from logitgate.compiling.grammar_service import digest_of
+from logitgate.compiling.summary import Summary
 from logitgate.engine.base import Job, ModelInfo, ProcessorSpec
 from logitgate.errors import RequestError
 from logitgate.generation import Generation, OnLength, Sampling
 from logitgate.settings import Settings
-from logitgate_grammar import Constraint, Outcome, dump_source
+from logitgate_grammar import Opening, Outcome, Span
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,20 @@ class Plan:
     """The answer's forced first tokens. They ride in the job's prompt and cost no step."""
     work: Job | Outcome
     """What the engine has to do, or the outcome if the opening is the whole answer."""
-    constraint: Constraint | None = None
+    spans: tuple[Span, ...] = ()
+    """How the answer divides, if the opening is all of it."""
 
 
 def plan_choices(
     generation: Generation,
-    constraint: Constraint | None,
+    summary: Summary | None,
     needed: int,
     model: ModelInfo,
     settings: Settings,
 ) -> list[Plan]:
-    """`needed` is the least budget to accept. Raises RequestError. May block for milliseconds."""
+    """`needed` is the least budget to accept. Raises RequestError."""
     _check_tokens(generation, model)
-    plan = _Planner(generation, model, settings).plan(constraint, needed)
+    plan = _Planner(generation, model, settings).plan(summary, needed)
     return [_for_choice(plan, index) for index in range(generation.n)]
 
 
@@ -53,10 +56,10 @@ class _Planner:
         self._budget = min(self._asked + generation.regenerated, self._room)
         self._min_tokens = min(generation.min_tokens + generation.regenerated, self._budget)
 
-    def plan(self, constraint: Constraint | None, needed: int) -> Plan:
+    def plan(self, summary: Summary | None, needed: int) -> Plan:
         if self._room < 1:
             raise self._context_error(1)
-        return self._free() if constraint is None else self._constrained(constraint, needed)
+        return self._free() if summary is None else self._constrained(summary, needed)
 
     def _free(self) -> Plan:
         asked = self._generation
@@ -70,13 +73,14 @@ class _Planner:
         )
         return Plan(asked, self._on_length, (), job)
 
-    def _constrained(self, constraint: Constraint, needed: int) -> Plan:
+    def _constrained(self, summary: Summary, needed: int) -> Plan:
         if self._budget < needed and self._on_length != "truncate":
             raise self._budget_error(needed)
-        asked, spec = self._generation, self._spec(needed)
-        processor, opening = spec.start(constraint)
-        if processor.finished:
-            return Plan(asked, self._on_length, opening[:-1], processor.outcome, constraint)
+        asked, spec = self._generation, self._spec(summary, needed)
+        known = summary.opening if _begins_with(summary.opening, spec) else Opening()
+        opening = known.tokens
+        if known.is_whole:
+            return Plan(asked, self._on_length, opening, Outcome(jumped=len(opening)), known.spans)
         job = Job(
             prompt=asked.prompt + opening,
             sampling=asked.sampling,
@@ -84,13 +88,13 @@ class _Planner:
             spec=replace(spec, opening=opening),
             is_watched=asked.is_watched,
         )
-        return Plan(asked, self._on_length, opening, job, constraint)
+        return Plan(asked, self._on_length, opening, job)
 
-    def _spec(self, needed: int) -> ProcessorSpec:
+    def _spec(self, summary: Summary, needed: int) -> ProcessorSpec:
         asked, parts = self._generation, self._generation.parts
-        assert asked.source is not None
         return ProcessorSpec(
-            source_text=dump_source(asked.source),
+            digest=digest_of(asked.source_text),
+            source_text=asked.source_text,
             max_tokens=self._budget,
             min_tokens=self._budget if asked.ignore_eos else self._min_tokens,
             stop=asked.stop,
@@ -100,6 +104,9 @@ class _Planner:
             # Some clients run any call that parses, so only the request can have one closed.
             unclosed_parts=parts.of_calls if parts and asked.on_length is None else (),
             trace=asked.trace,
+            is_composed=parts is not None,
+            is_watched=asked.is_watched,
+            is_costly=summary.is_costly,
         )
 
     def _budget_error(self, needed: int) -> RequestError:
@@ -123,6 +130,12 @@ class _Planner:
             param=self._generation.params.prompt,
             code="context_length_exceeded",
         )
+
+
+def _begins_with(opening: Opening, spec: ProcessorSpec) -> bool:
+    """Where a tight budget or a part's limit could change it, the engine works the opening out."""
+    is_unlimited = all(limit > len(opening.tokens) for limit in spec.part_limits.values())
+    return spec.jump and spec.max_tokens >= opening.least_budget and is_unlimited
 
 
 def _check_tokens(generation: Generation, model: ModelInfo) -> None:

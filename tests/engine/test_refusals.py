@@ -8,7 +8,7 @@ import pytest
 
 from logitgate.engine import hardware
 from logitgate.engine.vllm import compatibility
-from logitgate.engine.vllm.engine import build_config
+from logitgate.engine.vllm.config import build_config
 from logitgate.errors import StartupError
 from logitgate.settings import load_settings
 from tests.server.scripted import MODEL

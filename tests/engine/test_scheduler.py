@@ -1,32 +1,33 @@
 """The traps of the seam, on vLLM's real scheduler. The tests play the model runner."""
 
 import os
-import sys
-import threading
 from copy import copy
+from queue import Queue
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 from vllm import SamplingParams
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.engine import FinishReason
-from vllm.v1.request import Request
+from vllm.v1.engine.core import EngineCoreProc
+from vllm.v1.request import Request, RequestStatus
 
 from loadtests.scheduler import new_scheduler, runner_output
-from logitgate.compiling import grammar_service
-from logitgate.engine.base import ProcessorSpec
-from logitgate.engine.hosting import KEY, dump_spec, load_outcome
-from logitgate.engine.vllm import compatibility
+from logitgate.engine import constraints, slices
+from logitgate.engine.base import KEY, ProcessorSpec, dump_spec, load_outcome
+from logitgate.engine.vllm import async_scheduler, compatibility
 from logitgate.engine.vllm import scheduler as seam
-from logitgate.engine.vllm.engine import build_config
+from logitgate.engine.vllm.config import build_config
 from logitgate.errors import StartupError
 from logitgate.settings import load_settings
 from logitgate_grammar import Processor, Regex, dump_source
-from tests.server.helpers import wait_until
+from logitgate_grammar.masks.rows import allowed_tokens
+from logitgate_grammar.work import toil
 from tests.server.scripted import MODEL
 
 PROMPT = [100, 101, 102]
-JUMPY = r"\d and then \d\d"
+JUMPY = r"\d and so then \d\d"
 VETOING = r"x{200}|\d\d"
 both_runners = pytest.mark.parametrize("v2", [False, True], ids=["V1", "V2"])
 
@@ -52,9 +53,9 @@ class Rig:
         self.vocabulary = vocabulary
         self.scheduler = new_scheduler(config, 16, kind)
 
-    def add(self, name, pattern=None, *, text=None, wait=True, jump=True, prompt=PROMPT):
+    def add(self, name, pattern=None, *, text=None, wait=True, prompt=PROMPT, **fields):
         if pattern is not None:
-            text = dump_spec(ProcessorSpec(dump_source(Regex(pattern)), max_tokens=10, jump=jump))
+            text = dump_spec(ProcessorSpec(pattern, dump_source(Regex(pattern)), 10, **fields))
         params = SamplingParams(
             max_tokens=11,
             stop_token_ids=list(self.vocabulary.eos_tokens),
@@ -62,8 +63,8 @@ class Rig:
         )
         request = Request(name, list(prompt), params, None)
         self.scheduler.add_request(request)
-        if text and wait:
-            wait_until(lambda: request.structured_output_request.is_grammar_ready)
+        while text and wait and not request.structured_output_request.is_grammar_ready:
+            self.scheduler._slicer.next_step(has_others=False)
         return request
 
     def schedule(self):
@@ -89,15 +90,20 @@ class Rig:
 @pytest.fixture
 def rig(config, vocabulary, monkeypatch):
     monkeypatch.setattr(seam, "vocabulary_loader", lambda _: lambda: vocabulary)
-    interval = sys.getswitchinterval()
-    yield Rig(config, vocabulary)
-    sys.setswitchinterval(interval)
+    for name in (
+        "_FULL_CREDIT",
+        "_LEAST_SLICE",
+        "_IDLE_SLICE",
+    ):  # so that nothing is late by chance
+        monkeypatch.setattr(slices, name, 60)
+    monkeypatch.setattr(EngineCoreProc, "_process_engine_step", async_scheduler._take_step)
+    return Rig(config, vocabulary)
 
 
 @pytest.fixture
 def ahead(rig, config, vocabulary):
     """Under async scheduling."""
-    ahead = Rig(config, vocabulary, seam.AsyncConstrainedScheduler)
+    ahead = Rig(config, vocabulary, async_scheduler.AsyncConstrainedScheduler)
     ahead.scheduler.use_v2_model_runner = True
     return ahead
 
@@ -113,7 +119,7 @@ def test_a_jump_is_announced_once(rig, vocabulary, v2):
     rig.scheduler.use_v2_model_runner = v2
     rig.add("a", JUMPY)
     answer = rig.step("1")["a"].new_token_ids
-    assert vocabulary.decode(answer).startswith("1 and then")
+    assert vocabulary.decode(answer).startswith("1 and so then")
     scheduled = rig.schedule()
     assert announced_history(scheduled, v2) == (PROMPT + answer, len(PROMPT))
     assert scheduled.scheduled_new_reqs[0].sampling_params.extra_args == {}
@@ -165,12 +171,55 @@ def test_a_jump_disowns_the_step_started_ahead_and_holds_up_no_free_request(ahea
     assert list(ahead.sample(third, "2")) == ["a", "free"]
 
 
-def test_no_step_is_started_ahead_where_every_request_may_jump(ahead):
-    ahead.add("a", JUMPY)
-    first = ahead.schedule()
-    assert ahead.schedule().num_scheduled_tokens == {}
-    answer = ahead.sample(first, "1")["a"].new_token_ids
-    assert ahead.schedule().num_scheduled_tokens == {"a": len(answer)}
+def engine_of(rig, monkeypatch, text):
+    """As much of vLLM's loop as our step needs. It lists what each of its own steps did."""
+    engine = SimpleNamespace(scheduler=rig.scheduler, batch_queue=[], input_queue=Queue(), did=[])
+
+    def take_step(_):
+        if rig.scheduler.has_requests():
+            engine.batch_queue.append(scheduled := rig.schedule())
+            engine.did.append(scheduled.num_scheduled_tokens)
+        if len(engine.batch_queue) == 2 or not rig.scheduler.has_requests():
+            rig.sample(engine.batch_queue.pop(0), text)
+            engine.did.append("read")
+
+    monkeypatch.setattr(async_scheduler, "_take_step", take_step)
+    return engine
+
+
+def test_a_likely_jump_is_awaited_without_an_empty_step(ahead, monkeypatch):
+    request = ahead.add("a", JUMPY)
+    monkeypatch.setattr(seam.hosted_by(request), "jump_chance", lambda: 1)
+    engine = engine_of(ahead, monkeypatch, "1")
+    for _ in range(2):
+        EngineCoreProc._process_engine_step(engine)
+    assert engine.did == [{"a": len(PROMPT)}, "read", {"a": request.num_output_tokens}]
+    assert request.num_output_tokens > 1
+
+
+def test_an_unlikely_jump_is_not_awaited(ahead, monkeypatch):
+    monkeypatch.setattr(seam.hosted_by(ahead.add("a", "[0-9]+")), "jump_chance", lambda: 0)
+    engine = engine_of(ahead, monkeypatch, "1")
+    for _ in range(2):
+        EngineCoreProc._process_engine_step(engine)
+    assert engine.did == [{"a": len(PROMPT)}, {"a": 1}, "read"]
+
+
+def test_a_jump_that_would_save_nothing_is_dictated_by_masks(ahead, vocabulary):
+    ahead.add("a", r"\d=\d\d")
+    first, second = ahead.scheduler.schedule(), ahead.scheduler.schedule()
+    assert ahead.sample(first, "1")["a"].new_token_ids == vocabulary.encode("1")
+    (row,) = ahead.scheduler.get_grammar_bitmask(second).grammar_bitmask
+    assert allowed_tokens(row).tolist() == vocabulary.encode("=")
+    assert ahead.schedule().scheduled_new_reqs == []
+    assert ahead.sample(second, "=")["a"].new_token_ids == vocabulary.encode("=")
+
+
+def test_an_opening_that_the_prompt_lacks_is_dictated(rig, vocabulary):
+    rig.add("a", r"so it is \d\d")
+    scheduled = rig.schedule()
+    assert allowed_tokens(rig.masks.grammar_bitmask[0]).tolist() == vocabulary.encode("so")
+    assert vocabulary.decode(rig.sample(scheduled, "so")["a"].new_token_ids).startswith("so it is")
 
 
 def test_a_veto_disowns_the_step_started_ahead(ahead):
@@ -202,20 +251,94 @@ def test_the_outcome_leaves_with_the_last_tokens(rig, vocabulary):
     assert load_outcome(output.stop_reason).jumped == 2
 
 
+class Gate:
+    """Makes a function work on and on, until it is opened."""
+
+    def __init__(self, monkeypatch, owner, name):
+        self.is_open, self.exits, real = False, 0, getattr(owner, name)
+
+        def slowly(*args):
+            try:
+                while not self.is_open:
+                    toil(100)
+            finally:
+                self.exits += 1
+            return real(*args)
+
+        monkeypatch.setattr(owner, name, slowly)
+        self._patch = monkeypatch
+
+    def slice_thinly(self, rig):
+        for name in ("_LEAST_SLICE", "_IDLE_SLICE", "_LONGEST_STEP"):
+            self._patch.setattr(slices, name, 0.001)
+        rig.scheduler._slicer.next_step(has_others=True)
+
+    def open(self):
+        self.is_open = True
+        for name in ("_LEAST_SLICE", "_IDLE_SLICE"):
+            self._patch.setattr(slices, name, 60)
+
+
 def test_a_slow_compile_stalls_no_other_request(rig, monkeypatch):
-    may_finish, real = threading.Event(), grammar_service.compile_constraint
-    monkeypatch.setattr(
-        grammar_service, "compile_constraint", lambda *args: may_finish.wait(60) and real(*args)
-    )
-    slow = rig.add("slow", JUMPY, wait=False)
+    (gate := Gate(monkeypatch, constraints, "compile_constraint")).slice_thinly(rig)
+    rig.add("slow", JUMPY, wait=False)
     rig.add("free")
     assert list(rig.step("1")) == ["free"]
-    may_finish.set()
-    wait_until(lambda: slow.structured_output_request.is_grammar_ready)
+    gate.open()
     assert set(rig.step("1")) == {"free", "slow"}
 
 
-@pytest.mark.parametrize("method", ["start", "fill_mask", "advance"])
+@both_runners
+@pytest.mark.parametrize(
+    ("pattern", "picked", "gain"),
+    [(JUMPY, "1", "1 and so then"), (r"\d+", "1", "1"), (VETOING, "x", "")],
+    ids=["jump", "plain", "veto"],
+)
+def test_a_slow_step_is_sat_out_and_not_sampled_again(
+    rig, monkeypatch, vocabulary, v2, pattern, picked, gain
+):
+    rig.scheduler.use_v2_model_runner = v2
+    request = rig.add("slow", pattern, jump=pattern != VETOING)
+    rig.add("other", "[0-9x]+")
+    gate = Gate(monkeypatch, seam.hosted_by(request)._processor, "advance")
+    scheduled = rig.schedule()
+    gate.slice_thinly(rig)
+    assert "slow" not in rig.sample(scheduled, picked)
+    assert "slow" not in rig.schedule().num_scheduled_tokens
+    gate.open()
+    scheduled = rig.schedule()
+    late = list(request.output_token_ids)
+    assert vocabulary.decode(late).rstrip() == gain
+    assert scheduled.num_scheduled_tokens["slow"] == max(len(late), 1)
+    is_announced = "slow" in [data.req_id for data in scheduled.scheduled_new_reqs]
+    assert is_announced == (pattern == JUMPY or (v2 and not gain))
+    assert (rig.sample(scheduled, "")["slow"].new_token_ids if late else []) == late
+
+
+def test_the_work_of_a_request_that_has_left_is_given_up(rig, monkeypatch):
+    request = rig.add("slow", JUMPY)
+    gate = Gate(monkeypatch, seam.hosted_by(request)._processor, "advance")
+    scheduled = rig.schedule()
+    gate.slice_thinly(rig)
+    rig.sample(scheduled, "1")
+    rig.scheduler.finish_requests(["slow"], RequestStatus.FINISHED_ABORTED)
+    rig.schedule()
+    assert gate.exits == 1
+    gate.open()
+    rig.add("next", JUMPY)
+    assert list(rig.step("1")) == ["next"]
+
+
+def test_a_constraint_that_the_engine_has_needs_only_its_digest(rig):
+    brief = dump_spec(ProcessorSpec(JUMPY, None, 10))
+    rig.add("early", text=brief)
+    rig.add("whole", JUMPY)
+    rig.add("brief", text=brief)
+    reasons = {name: output.finish_reason for name, output in rig.step("1").items()}
+    assert reasons == {"early": FinishReason.ERROR, "whole": None, "brief": None}
+
+
+@pytest.mark.parametrize("method", ["start", "mask", "advance"])
 def test_a_faulty_processor_ends_only_its_request(rig, monkeypatch, method):
     monkeypatch.setattr(Processor, method, mock.Mock(side_effect=ZeroDivisionError))
     rig.add("bad", JUMPY)
@@ -227,9 +350,10 @@ def test_a_faulty_processor_ends_only_its_request(rig, monkeypatch, method):
 
 
 @pytest.mark.parametrize(
-    "request_", [{"text": "not JSON"}, {"pattern": "("}, {"pattern": r"unsent opening \d"}]
+    "request_",
+    [{"text": "not JSON"}, {"pattern": "("}, {"pattern": r"other opening \d", "opening": (100,)}],
 )
-def test_guidance_that_cannot_be_followed_ends_only_its_request(rig, request_):
+def test_a_spec_that_cannot_be_followed_ends_only_its_request(rig, request_):
     rig.add("bad", **request_)
     rig.add("good", JUMPY)
     outputs = rig.step("1")

@@ -3,14 +3,15 @@
 import asyncio
 import random
 from collections.abc import AsyncGenerator, Iterator
-from functools import lru_cache
 
 import numpy as np
 
-from logitgate.engine.base import Job, ModelInfo, Step
-from logitgate.engine.hosting import HostedProcessor, dump_spec, load_outcome, load_spec
+from logitgate.engine.base import Job, ModelInfo, Step, dump_spec, load_outcome
+from logitgate.engine.constraints import Constraints
+from logitgate.engine.hosting import HostedProcessor
+from logitgate.engine.slices import Slicer
 from logitgate.generation import Logprob
-from logitgate_grammar import Vocabulary, compile_constraint, load_source
+from logitgate_grammar import Vocabulary
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTEXT = 512
@@ -23,7 +24,8 @@ class ScriptedEngine:
         self.model = ModelInfo(vocabulary, CONTEXT)
         self._vocabulary = vocabulary
         self._by_bytes = {vocabulary.token_bytes(t): t for t in range(vocabulary.size)}
-        self._compile = lru_cache(lambda text: compile_constraint(load_source(text), vocabulary))
+        self._slicer = Slicer()
+        self._constraints = Constraints(vocabulary, 256 << 20, self._slicer)
         self.reset()
 
     def reset(self) -> None:
@@ -62,27 +64,30 @@ class ScriptedEngine:
         yield Step((), end="length" if len(tokens) >= job.max_tokens else "stop")
 
     def _constrained(self, job: Job) -> Iterator[Step]:
-        spec = load_spec(dump_spec(job.spec))
-        hosted = HostedProcessor(spec, self._compile(spec.source_text))
-        rng = random.Random(job.sampling.seed)
-        answer = list(spec.opening)
-        while True:
-            seen = len(hosted.origins)
-            emitted = hosted.advance(self._pick(hosted, answer, rng))
-            origins = tuple(hosted.origins[seen:]) if hosted.traced else ()
-            answer += emitted
-            assert len(answer) - len(spec.opening) <= job.max_tokens
-            if hosted.report:
-                last = emitted[:-1]
-                outcome = load_outcome(hosted.report)
-                yield Step(tuple(last), _logprobs(job, last), "stop", outcome, origins)
-                return
-            if emitted:
-                yield Step(tuple(emitted), _logprobs(job, emitted), origins=origins)
+        building = self._constraints.host(dump_spec(job.spec))
+        while not building.done():
+            self._slicer.next_step(has_others=False)
+        hosted, rng, answer = (
+            building.result(),
+            random.Random(job.sampling.seed),
+            [*job.spec.opening],
+        )
+        while not hosted.report:
+            gain = hosted.advance([self._pick(hosted, answer, rng)])
+            while hosted.late and not hosted.late.is_done:
+                self._slicer.next_step(has_others=False)
+            gain = hosted.take_late() if hosted.late else gain
+            assert not hosted.has_failed
+            answer += gain
+            assert len(answer) - len(job.spec.opening) <= job.max_tokens
+            if gain:
+                origins, spans = map(tuple, hosted.take_notes() or ((), ()))
+                outcome = hosted.report and load_outcome(hosted.report)
+                tokens, end = (gain[:-1], "stop") if outcome else (gain, None)
+                yield Step(tuple(tokens), _logprobs(job, tokens), end, outcome, origins, spans)
 
     def _pick(self, hosted: HostedProcessor, answer: list[int], rng: random.Random) -> int:
-        row = np.zeros(-(-self._vocabulary.size // 32), np.int32)
-        hosted.fill_mask(row)
+        row = np.frombuffer(hosted.mask, np.int32)
         allowed = np.unpackbits(row.view(np.uint8), bitorder="little")
         written, script = b"".join(map(self._vocabulary.token_bytes, answer)), self.script.encode()
         rest = script[len(written) :][:24] if script.startswith(written) else b""

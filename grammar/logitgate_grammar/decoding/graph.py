@@ -45,8 +45,9 @@ class Situation:
     edges: dict[int, Edge] = field(default_factory=dict)
     runs: dict[int, Edge] = field(default_factory=dict)
     """By length: one edge for all the tokens that differ only in plain text, as within a string."""
-    jump_share: float = 0
-    """Of its edges, the share that adds more than one token, or ends the answer."""
+    steps: float = 2
+    jumps: float = 0.4
+    """How many of those steps added more than one token. Both begin with a guess."""
 
 
 class StepGraph(Cache):
@@ -55,6 +56,8 @@ class StepGraph(Cache):
     def __init__(self) -> None:
         super().__init__()
         self.first: Situation | None = None
+        self.elsewhere = Situation(b"")
+        """It only counts the steps that are taken outside the graph."""
         self.opening: Edge | None = None
         """It outlasts the rest, so that an answer begins the same way in every process."""
         self._situations: dict[Hashable, Situation] = {}
@@ -79,9 +82,7 @@ class StepGraph(Cache):
         self.grow(len(mask) if shared is mask else 0)
 
     def add_edge(self, situation: Situation, token: int, edge: Edge) -> None:
-        jumps = len(edge.tokens) > 1 or edge.end_token is not None
         situation.edges[token] = edge
-        situation.jump_share += (jumps - situation.jump_share) / len(situation.edges)
         self._count(edge)
 
     def add_run(self, situation: Situation, length: int, edge: Edge) -> None:

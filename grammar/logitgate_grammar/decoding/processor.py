@@ -24,6 +24,8 @@ class Processor:
         """As `mask`, but None where that would take work."""
         self.known_step = shortcuts.known_step
         """As `advance`, but it does nothing and gives None where that would take work."""
+        self.jump_chance = shortcuts.jump_chance
+        """How often, in earlier answers, the step from here added more than one token."""
 
     def start(self) -> list[int]:
         """The tokens that are forced before the first step. It is optional to ask."""
@@ -53,12 +55,6 @@ class Processor:
         if situation := self._shortcuts.situation:
             return situation.forced_bytes
         return self._progress.prefix.matcher.forced_bytes(self._progress.prefix.state)
-
-    @property
-    def may_jump(self) -> bool:
-        """A guess, from earlier answers, at whether the next token brings more or ends it."""
-        here = self._shortcuts.situation
-        return here is not None and not here.runs and here.jump_share > 0.5
 
     @property
     def finished(self) -> bool:

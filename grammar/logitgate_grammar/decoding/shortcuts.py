@@ -40,9 +40,10 @@ class Shortcuts:
         if progress.prefix.length or not self._is_unhindered():
             return self._work_out(None, lambda: plain.start(progress))
         if (edge := graph.opening) is not None:
-            emitted = self._take(edge, edge.tokens, edge.data, edge.spans)
-            if emitted is not None:
+            here, self.situation = self.situation, None  # it is no step of the model's
+            if (emitted := self._take(edge, edge.tokens, edge.data, edge.spans)) is not None:
                 return emitted
+            self.situation = here
         emitted, edge = record(progress, lambda: plain.start(progress))
         self.situation = self._situate()
         graph.opening = graph.opening or edge
@@ -80,8 +81,15 @@ class Shortcuts:
 
     def advance(self, token: int) -> list[int]:
         if (emitted := self.known_step(token)) is None:
+            tally = self.situation or self._graph.elsewhere
             emitted = self._work_out(token, lambda: plain.advance(self.progress, token))
+            tally.steps += 1
+            tally.jumps += len(emitted) > 1
         return emitted
+
+    def jump_chance(self) -> float:
+        tally = self.situation or self._graph.elsewhere
+        return tally.jumps / tally.steps
 
     def _take(
         self, edge: Edge, tokens: list[int], data: bytes, spans: list[Span]
@@ -97,6 +105,9 @@ class Shortcuts:
                 if limits.is_spent(part):
                     return None
             progress.limits = limits
+        if (tally := self.situation) is not None:
+            tally.steps += 1
+            tally.jumps += len(tokens) + (edge.end_token is not None) > 1
         prefix.extend(tokens, edge.witness)
         progress.origins += edge.origins
         progress.jumped += edge.jumped

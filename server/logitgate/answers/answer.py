@@ -23,13 +23,14 @@ class Answer:
         self._generation = generation = plan.generation
         self._vocabulary = vocabulary
         self._stream = AnswerText(generation.stop)
-        self._tracer = Tracer()
-        self._splitter = None
-        if generation.parts and plan.constraint:
-            self._splitter = Splitter(generation.parts, plan.constraint.part_reader())
+        # Thinking is counted in tokens too.
+        self._tracer = Tracer() if generation.trace or generation.thinks else None
+        self._splitter = Splitter(generation.parts) if generation.parts else None
+        self._origins: deque[Origin] = deque()
         self._markers: deque[tuple[int, bytes]] = deque()  # special tokens, after their offsets
         self._added_bytes = self._read_bytes = 0
         self._healed_bytes = len(generation.parts.healed_text.encode()) if generation.parts else 0
+        self._is_over_limit = False
         self._pieces: list[str] = []
         self._tokens = self._reasoning_tokens = self._repeated_tokens = 0
         self.finish: Finish | None = None
@@ -60,18 +61,21 @@ class Answer:
         asked = self._generation
         if not (asked.regenerated and asked.max_tokens and asked.kind == "none"):
             return step
-        end, new = self._added_bytes, self._tokens - self._repeated_tokens
-        for count, token in enumerate(step.tokens):
+        end, new, kept = self._added_bytes, self._tokens - self._repeated_tokens, 0
+        for token in step.tokens:
             end += len(self._vocabulary.token_bytes(token))
-            if (new := new + (end > self._healed_bytes)) > asked.max_tokens:
-                kept, outcome = slice(count), Outcome(closed_at=0)
-                return Step(step.tokens[kept], step.logprobs[kept], "length", outcome)
-        return step
+            new += end > self._healed_bytes
+            self._is_over_limit |= new > asked.max_tokens
+            kept += not self._is_over_limit
+        # The few steps that are left are still read, since they say how the text divides.
+        outcome = Outcome(closed_at=0) if step.outcome and self._is_over_limit else step.outcome
+        tokens, logprobs = step.tokens[:kept], step.logprobs[:kept]
+        return replace(step, tokens=tokens, logprobs=logprobs, outcome=outcome)
 
     def _add_free(self, step: Step) -> list[Delta]:
         """Token by token, so that the count at a stop string does not depend on batching."""
         for count, token in enumerate(step.tokens, 1):
-            self._stream.add(self._note(token, "model"))
+            self._stream.add(self._note([token]))
             offset = self._stream.stop_offset
             if offset is not None and self._tokens > self._generation.min_tokens:
                 self.finish = Finish(self._index, "stop", self._tokens)
@@ -83,8 +87,10 @@ class Answer:
 
     def _add_constrained(self, step: Step) -> list[Delta]:
         logprobs = self._past_healing(step.logprobs)
-        origins: Sequence[Origin] = step.origins or ["model" for _ in step.tokens]
-        self._stream.add(b"".join(map(self._note, step.tokens, origins)))
+        self._origins += step.origins
+        if self._splitter:
+            self._splitter.expect(step.spans)
+        self._stream.add(self._note(step.tokens))
         self.outcome = outcome = step.outcome
         if outcome is None:
             return self._deltas(self._sort(self._stream.release()), logprobs)
@@ -95,15 +101,22 @@ class Answer:
         self.finish = self._finish(outcome)
         return deltas
 
-    def _note(self, token: int, origin: Origin) -> bytes:
-        spelled = self._vocabulary.token_bytes(token)
+    def _note(self, tokens: Sequence[int]) -> bytes:
+        """Counts the tokens, and gives their text."""
+        pieces = list(map(self._vocabulary.token_bytes, tokens))
+        self._tokens += len(tokens)
+        if self._splitter or self._tracer:
+            for token, spelled in zip(tokens, pieces, strict=True):
+                self._place(token, spelled)
+        return b"".join(pieces)
+
+    def _place(self, token: int, spelled: bytes) -> None:
         if self._splitter and not spelled:
             self._markers.append((self._added_bytes, self._vocabulary.pieces[token]))
-        self._tokens += 1
         self._added_bytes += len(spelled)
         self._repeated_tokens += 0 < self._added_bytes <= self._healed_bytes
-        self._tracer.add(spelled, origin)
-        return spelled
+        if self._tracer:
+            self._tracer.add(spelled, self._origins.popleft() if self._origins else "model")
 
     def _past_healing(self, logprobs: tuple[Logprob, ...]) -> tuple[Logprob, ...]:
         """A token that only spells the end of the prompt again is not the reply's."""
@@ -136,7 +149,7 @@ class Answer:
         for channel, group in groupby(pieces, lambda piece: piece.channel):
             text = "".join(piece.text for piece in group)
             # Nothing follows a call but calls, so it does no harm that an input is unquoted.
-            trace = self._tracer.take(len(text))
+            trace = self._tracer.take(len(text)) if self._tracer else ()
             if channel == "content" and text:
                 self._pieces.append(text)
                 deltas.append(Delta(self._index, text, trace=trace * self._generation.trace))

@@ -3,13 +3,13 @@
 import json
 import re
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from logitgate.errors import InvalidAnswerError
 from logitgate.generation import Call, Channel
 from logitgate.parts import Part, Parts
-from logitgate_grammar import PartReader, Piece
+from logitgate_grammar import PartCutter, Piece, Span
 
 _WHOLE_ESCAPES = re.compile(r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4})*')
 
@@ -31,25 +31,26 @@ class _Written:
 
 
 class Splitter:
-    def __init__(self, parts: Parts, reader: PartReader) -> None:
+    def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self._reader = reader
+        self._cutter = PartCutter()
+        self._spans: list[Span] = []
         self._written: list[_Written] = []
         self._calls: list[Call] = []
         self._unannounced: Part | None = None
         self._escaped = ""
         self._is_cut_off = False
 
+    def expect(self, spans: Iterable[Span]) -> None:
+        self._spans += spans
+
     def read(self, data: bytes) -> list[Sorted]:
-        try:
-            pieces = self._reader.read(data)
-        except ValueError as error:
-            raise InvalidAnswerError(f"The answer failed its final validation: {error}") from error
+        pieces, self._spans = self._cutter.read(data, self._spans), []
         return [each for piece in pieces for each in self._sort(piece)]
 
     def finish(self, is_cut_off: bool, met_budget: bool = False) -> list[Sorted]:
         self._is_cut_off = is_cut_off
-        rest = [each for piece in self._reader.finish() for each in self._sort(piece)]
+        rest = [each for piece in self._cutter.finish() for each in self._sort(piece)]
         if met_budget and self.part and self.part.is_free:
             # It was held back as what may begin a call, and the model had no room to show that.
             return [Sorted(None, text) for _, text in rest]

@@ -1,12 +1,18 @@
 """What the server needs from an engine."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping
+import json
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
 from logitgate.generation import FinishReason, Logprob, Sampling
-from logitgate_grammar import Constraint, Origin, Outcome, Processor, Vocabulary
+from logitgate_grammar import Constraint, Origin, Outcome, Processor, Span, Vocabulary
+
+KEY = "logitgate"
+"""Our entry in vLLM's `extra_args` and `additional_config`."""
+
+Notes = tuple[Sequence[Origin], Sequence[Span]]
 
 
 def vocabulary_loader(model_config: Any) -> Callable[[], Vocabulary]:
@@ -27,7 +33,9 @@ class ModelInfo:
 class ProcessorSpec:
     """All it takes to build a sequence's processor, in a form that can cross processes."""
 
-    source_text: str
+    digest: str
+    source_text: str | None
+    """None for a constraint that the engine is thought to have."""
     max_tokens: int
     min_tokens: int = 0
     stop: tuple[str, ...] = ()
@@ -36,13 +44,17 @@ class ProcessorSpec:
     part_limits: Mapping[str, int] = field(default_factory=dict)
     unclosed_parts: tuple[str, ...] = ()
     trace: bool = False
-    """Whether each step says where its tokens came from."""
+    """Whether steps say where their tokens came from."""
+    is_composed: bool = False
+    """Whether steps say which parts their text belongs to."""
+    is_watched: bool = True
+    is_costly: bool = False
+    """Whether the sandbox took long to compile it."""
     opening: tuple[int, ...] = ()
     """The forced tokens that the job's prompt already ends with."""
 
-    def start(self, constraint: Constraint) -> tuple[Processor, tuple[int, ...]]:
-        """A processor, and the opening that it has moved past."""
-        processor = constraint.processor(
+    def processor(self, constraint: Constraint) -> Processor:
+        return constraint.processor(
             self.max_tokens,
             self.jump,
             close=self.close,
@@ -51,7 +63,25 @@ class ProcessorSpec:
             part_limits=self.part_limits,
             unclosed_parts=self.unclosed_parts,
         )
-        return processor, tuple(processor.start()) if self.jump else ()
+
+
+def dump_spec(spec: ProcessorSpec) -> str:
+    """Text, because vLLM's msgpack transport rejects integers from 2**64 up."""
+    return json.dumps(vars(spec))
+
+
+def load_spec(text: str) -> ProcessorSpec:
+    fields = json.loads(text)
+    tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return ProcessorSpec(**fields | tuples)
+
+
+def dump_outcome(outcome: Outcome) -> str:
+    return json.dumps([getattr(outcome, name) for name in Outcome.__slots__])
+
+
+def load_outcome(report: str) -> Outcome:
+    return Outcome(*json.loads(report))
 
 
 @dataclass(frozen=True)
@@ -79,7 +109,9 @@ class Step:
     outcome: Outcome | None = None
     """Comes with the last step of a constrained job."""
     origins: tuple[Origin, ...] = ()
-    """One for each token, if the spec asks for a trace."""
+    """One for each token, if the spec asks for a trace. They may come before their tokens."""
+    spans: tuple[Span, ...] = ()
+    """How a composed answer divides. They may come before their text, or after it."""
 
 
 class Engine(Protocol):

@@ -1,51 +1,166 @@
-"""A sequence's processor as the engine's loop sees it, and the messages to and from there."""
+"""A sequence's processor as the engine's loop sees it."""
 
-import json
 import logging
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from dataclasses import asdict, replace
-from typing import TypeVar
+from dataclasses import replace
+from time import perf_counter
 
-from logitgate.compiling.grammar_service import GrammarService
-from logitgate.engine.base import ProcessorSpec
+import numpy as np
+from greenlet import GreenletExit
+
+from logitgate.engine.base import Notes, ProcessorSpec, dump_outcome
 from logitgate.engine.drafts import Drafter
+from logitgate.engine.slices import Account, Slicer, Task
 from logitgate.errors import EngineError
-from logitgate_grammar import Constraint, Origin, Outcome, Processor
-from logitgate_grammar.masks.rows import Row, allows, new_row
+from logitgate_grammar import Constraint, Processor
+from logitgate_grammar.masks.rows import Row, allow, allows, mask_bytes, new_row
 
 logger = logging.getLogger(__name__)
 
-R = TypeVar("R")
-
-KEY = "logitgate"
-"""Our entry in vLLM's `extra_args` and `additional_config`."""
+Guess = Callable[[Processor, Row, Sequence[int]], int | None]
 
 
 class HostedProcessor:
-    """Never raises once built: an exception in the scheduler would end every request."""
+    """Never raises once built: an exception in the scheduler would end every request.
 
-    def __init__(self, spec: ProcessorSpec, constraint: Constraint) -> None:
-        self._processor, opening = spec.start(constraint)
-        if opening != spec.opening:
+    Its `mask` is always ready. A step whose work outlasts a slice leaves it late, and its sequence
+    must then wait for `take_late`.
+    """
+
+    def __init__(
+        self, spec: ProcessorSpec, constraint: Constraint, account: Account, slicer: Slicer
+    ) -> None:
+        self._processor = spec.processor(constraint)
+        opening = self._processor.start() if spec.jump else []
+        if tuple(opening[: len(spec.opening)]) != spec.opening:
             raise EngineError("the prompt does not end with this constraint's opening")
+        self._spec = spec
+        self._vocabulary = constraint.vocabulary
+        self._slicer = slicer
+        self.account = account
         self.jumps = spec.jump
-        self.traced = spec.trace
+        self.has_notes = spec.trace or spec.is_composed
+        self.has_failed = False
+        self.late: Task | None = None
         self.report: str | None = None
         """The outcome as text, once the answer has ended."""
-        self._vocabulary = constraint.vocabulary
-        self._opening = len(opening)
-        self._drafter = Drafter(constraint.vocabulary)
-        self._drafted_masks: list[Row] = []
-        self._has_departed = self._failed = False
-        self._steps = 0
+        self._owed = opening[len(spec.opening) :]
+        """Tokens that the processor has taken, and the engine has not yet been given."""
+        self._next_mask = b"" if self._processor.finished else self._processor.mask()
+        self.mask = self._only(self._owed[0]) if self._owed else self._next_mask
+        self._drafter: Drafter | None = None
+        self._drafted_masks: list[bytes] = []
+        self._has_departed = False
+        self._noted_origins, self._noted_spans = len(spec.opening), 0
+        self._steps = self._dictated = 0
         self._seconds = 0.0
 
-    @property
-    def origins(self) -> list[Origin]:
-        """Of every token after the opening."""
-        return self._processor.origins[self._opening :]
+    def jump_chance(self) -> float:
+        """How likely the next step is to leave the history that the model runner expects."""
+        if self._owed:
+            return float(len(self._owed) > 1 and self._processor.finished)
+        return self._processor.jump_chance() if self.jumps else 0
+
+    def advance(self, sampled: list[int], least_jump: int = 1) -> list[int]:
+        """The tokens that the answer gains in this step.
+
+        Fewer forced tokens than `least_jump` are not worth a jump. Masks dictate them instead.
+        """
+        started, processor = perf_counter(), self._processor
+        self._steps += 1
+        self.account.steps += 1
+        self._drafted_masks = []
+        if self.late or self.has_failed:
+            return []
+        if self._owed:
+            self._dictated += 1
+        elif len(sampled) == 1 and (gain := processor.known_step(sampled[0])) is not None:
+            mask = processor.known_mask()
+            if mask is not None and gain == sampled:
+                self.mask, self._has_departed = mask, False
+                self._seconds += perf_counter() - started
+                return gain
+            self._owed, self._next_mask = gain, mask or b""
+            if mask is None and not processor.finished:
+                self._work_out([])
+        else:
+            self._work_out(sampled)
+        self._seconds += perf_counter() - started
+        return [] if self.late or self.has_failed else self._release(sampled, least_jump)
+
+    def take_late(self) -> list[int]:
+        """What the late step gained. An end token is kept back, since only a step can end it."""
+        assert self.late and self.late.is_done
+        self._seconds += self.late.seconds
+        self.late, self._has_departed = None, True
+        return (
+            [] if self.has_failed else self._hand_over(len(self._owed) - self._processor.finished)
+        )
+
+    def take_notes(self) -> Notes | None:
+        """What is new since the last time. An answer that nobody watches has them at its end."""
+        if not (self._spec.is_watched or self._spec.trace or self.report) or self.late:
+            return None
+        origins, spans = self._processor.origins, self._processor.spans
+        notes = (
+            origins[self._noted_origins :] if self._spec.trace else [],
+            spans[self._noted_spans :],
+        )
+        self._noted_origins, self._noted_spans = len(origins), len(spans)
+        return notes
+
+    def _work_out(self, sampled: Sequence[int]) -> None:
+        def work() -> None:
+            for token in sampled:
+                self._owed += (gained := self._processor.advance(token))
+                if gained != [token] or self._processor.finished:
+                    break
+            if not self._processor.finished:
+                self._next_mask = self._processor.mask()
+
+        task = self._slicer.start(lambda: self._guarded(work), self.account)
+        self.late = None if task.is_done else task
+        if self.late or self.has_failed:
+            # The sampler needs something to pick, and `advance` discards it.
+            self.mask = b"\xff" * mask_bytes(self._vocabulary)
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except GreenletExit:
+            raise
+        except BaseException:  # a panic in native code is no Exception
+            logger.exception("A processor failed")
+            self.has_failed = True
+
+    def _release(self, sampled: list[int], least_jump: int) -> list[int]:
+        owed, count = self._owed, len(sampled)
+        is_short = owed[:count] == sampled and len(owed) - count < least_jump
+        gain = self._hand_over(count if is_short and not self._processor.finished else len(owed))
+        self._has_departed = gain != sampled
+        return gain
+
+    def _hand_over(self, count: int) -> list[int]:
+        gain, self._owed = self._owed[:count], self._owed[count:]
+        self.mask = self._only(self._owed[0]) if self._owed else self._next_mask or self.mask
+        if self._processor.finished and not self._owed:
+            outcome = self._processor.outcome
+            jumped = max(outcome.jumped - self._dictated, 0)
+            outcome = replace(outcome, jumped=jumped, steps=self._steps, seconds=self._seconds)
+            self.report = dump_outcome(outcome)
+        return gain
+
+    def _only(self, token: int) -> bytes:
+        allow(row := new_row(self._vocabulary), [token])
+        return row.tobytes()
+
+    def masks(self, drafted: int) -> list[bytes]:
+        """For the next token, and for the token after each of the draft.
+
+        vLLM may have shortened the draft, or padded it with tokens that it never accepts.
+        """
+        masks = [self.mask, *self._drafted_masks[:drafted]]
+        return masks + [b"\xff" * len(self.mask)] * (drafted + 1 - len(masks))
 
     def draft(self, history: Sequence[int], least_chance: float) -> list[int]:
         """Guessed tokens that the processor would take as they are, for the next step to verify.
@@ -53,12 +168,9 @@ class HostedProcessor:
         Each position gets the very mask that it would have had without a draft. So speculation
         changes the number of steps and nothing about the answer's distribution.
         """
-
-        def guessed() -> list[int]:
-            self._drafter.prepare(history, least_chance)
-            return self._draft(self._drafter.guess)
-
-        return self._guarded(guessed) or []
+        self._drafter = self._drafter or Drafter(self._vocabulary)
+        self._drafter.prepare(history, least_chance)
+        return self._draft(self._drafter.guess)
 
     def validate_tokens(self, proposed: list[int]) -> list[int]:
         """The like for a draft of vLLM's, which is of use only if it goes on from our answer."""
@@ -67,109 +179,25 @@ class HostedProcessor:
             token = proposed[len(draft)] if len(draft) < len(proposed) else None
             return token if token is not None and allows(mask, token) else None
 
-        if self._has_departed or not proposed:
-            return []
-        return self._guarded(lambda: self._draft(next_proposed)) or []
+        return [] if self._has_departed or not proposed else self._draft(next_proposed)
 
-    def fill_mask(self, *rows: Row) -> None:
-        """A row for the next token, and one for the token after each of the draft."""
-        self._guarded(lambda: self._fill_masks(rows))
-        if self._failed:
-            for row in rows:
-                row.fill(-1)  # the sampler needs something to pick; `advance` discards it
-
-    def advance(self, *sampled: int) -> list[int] | None:
-        """The tokens that the answer gains in this step, or None if the processor has failed."""
-        return self._guarded(lambda: self._advance(sampled))
-
-    def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
-        """vLLM asks this of a grammar after each step. `advance` has already decided."""
-        return True
-
-    def _guarded(self, work: Callable[[], R]) -> R | None:
-        if self._failed:
-            return None
-        started = time.perf_counter()
-        try:
-            return work()
-        except Exception:
-            logger.exception("A processor failed")
-            self._failed = True
-            return None
-        finally:
-            self._seconds += time.perf_counter() - started
-
-    def _draft(self, guess: Callable[[Processor, Row, Sequence[int]], int | None]) -> list[int]:
+    def _draft(self, guess: Guess) -> list[int]:
         draft: list[int] = []
-        self._drafted_masks = []
-        with self._processor.lookahead() as twin:
-            while True:
-                row = new_row(self._vocabulary)
-                twin.fill_mask(row)
-                self._drafted_masks.append(row)
-                token = guess(twin, row, draft)
-                # A jump or an end after the token would make the next position's sample useless.
-                if token is None or twin.advance(token) != [token] or twin.finished:
-                    return draft
-                draft.append(token)
+        masks: list[bytes] = []
 
-    def _fill_masks(self, rows: Sequence[Row]) -> None:
-        """vLLM may have shortened the draft, or padded it with tokens that it never accepts."""
-        for position, row in enumerate(rows):
-            if position < len(self._drafted_masks):
-                row[:] = self._drafted_masks[position]
-            elif position == 0:
-                self._processor.fill_mask(row)
-            else:
-                row.fill(-1)
+        def work() -> None:
+            with self._processor.lookahead() as twin:
+                mask = self.mask
+                while (token := guess(twin, np.frombuffer(mask, np.int32), draft)) is not None:
+                    # A jump or an end would make the next position's sample useless.
+                    if twin.advance(token) != [token] or twin.finished:
+                        break
+                    masks.append(mask := twin.mask())
+                    draft.append(token)
 
-    def _advance(self, sampled: Sequence[int]) -> list[int]:
-        self._steps += 1
-        self._drafted_masks = []
-        emitted: list[int] = []
-        for token in sampled:
-            emitted += (gained := self._processor.advance(token))
-            if gained != [token] or self._processor.finished:
-                break
-        self._has_departed = emitted != list(sampled)
-        if self._processor.finished:
-            outcome = replace(self._processor.outcome, steps=self._steps, seconds=self._seconds)
-            self.report = json.dumps(asdict(outcome))
-        return emitted
-
-
-def host_processor(spec_text: str, grammars: GrammarService) -> Future[HostedProcessor]:
-    """Returns at once. Any failure, even of the text, is left in the future."""
-    hosted: Future[HostedProcessor] = Future()
-
-    def fail(error: Exception) -> None:
-        logger.error("A processor could not be built", exc_info=error)
-        hosted.set_exception(error)
-
-    def finish(compiled: Future[Constraint]) -> None:
-        try:
-            hosted.set_result(HostedProcessor(spec, compiled.result()))
-        except Exception as error:
-            fail(error)
-
-    try:
-        spec = load_spec(spec_text)
-        grammars.compile(spec.source_text).add_done_callback(finish)
-    except Exception as error:
-        fail(error)
-    return hosted
-
-
-def dump_spec(spec: ProcessorSpec) -> str:
-    """Text, because vLLM's msgpack transport rejects integers from 2**64 up."""
-    return json.dumps(asdict(spec))
-
-
-def load_spec(text: str) -> ProcessorSpec:
-    fields = json.loads(text)
-    tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-    return ProcessorSpec(**fields | tuples)
-
-
-def load_outcome(report: str) -> Outcome:
-    return Outcome(**json.loads(report))
+        if not (self._owed or self.late or self.has_failed):
+            started = perf_counter()
+            self._slicer.attempt(lambda: self._guarded(work), self.account)
+            self._seconds += perf_counter() - started
+        self._drafted_masks = masks
+        return draft

@@ -85,7 +85,8 @@ def _bind(settings: Settings) -> socket.socket:
 
 
 def _load(settings: Settings, engine_flags: Sequence[str], stack: ExitStack) -> Pipeline:
-    from logitgate.engine.vllm.engine import VllmEngine, build_config  # slow: show progress first
+    from logitgate.engine.vllm.config import build_config
+    from logitgate.engine.vllm.engine import VllmEngine  # slow: show progress first
 
     try:
         template = settings.chat_template.read_text("utf-8-sig") if settings.chat_template else None

@@ -3,7 +3,9 @@
 import inspect
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from os.path import commonprefix
 from typing import Any, Self
 
 from jinja2 import TemplateError
@@ -11,6 +13,7 @@ from tokenizers import Tokenizer
 
 from logitgate.errors import RequestError
 from logitgate.prompts.schema_outline import outline
+from logitgate_grammar.tokens.copies import copy_tokenizer
 
 Message = Mapping[str, Any]
 
@@ -32,19 +35,16 @@ class Prompter:
         self._chat_template = chat_template
         arguments = inspect.signature(tokenizer.apply_chat_template).parameters
         self._reserved = {*arguments, "messages", "conversations", "self"}
-        self._tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=False)
-        self._text_tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=True)
+        self._tokenizer = copy_tokenizer(tokenizer.backend_tokenizer, special_as_text=False)
+        self._text_tokenizer = copy_tokenizer(tokenizer.backend_tokenizer, special_as_text=True)
         added = self._tokenizer.get_added_tokens_decoder()
         self._special = {token.content: id_ for id_, token in added.items() if token.special}
-        longest_first = sorted(self._special, key=len, reverse=True)
-        any_special = "|".join(map(re.escape, longest_first)) or "(?!)"
+        any_special = _any_of(self._special)
         self._special_token = re.compile(f"({any_special})")
         # Not only whole ones: a template that deletes some of the text could join one together.
         first = "|".join({re.escape(name[0]) for name in self._special}) or "(?!)"
-        tags = (re.escape(token.content) for token in added.values() if not token.special)
-        self._special_start = re.compile(
-            f"(?={any_special}|(?!{'|'.join(tags) or '(?!)'}))({first})"
-        )
+        any_tag = _any_of(token.content for token in added.values() if not token.special)
+        self._special_start = re.compile(f"(?={first})(?={any_special}|(?!{any_tag})).", re.DOTALL)
         self._mark = secrets.token_hex(16)
 
     @classmethod
@@ -138,16 +138,19 @@ class Prompter:
         return tuple(tokens)
 
 
+def _any_of(names: Iterable[str]) -> str:
+    """A pattern for the longest of them. It is a trie, since some models have thousands."""
+    branches = []
+    for first, group in groupby(sorted(set(names)), lambda name: name[:1]):
+        rests = [name[1:] for name in group]
+        shared = commonprefix(rests)  # noqa: RUF071  # of texts, not of paths
+        tail = _any_of(rest[len(shared) :] for rest in rests) if len(rests) > 1 else ""
+        branches.append(re.escape(first + shared) + tail)
+    return f"(?:{'|'.join(reversed(branches))})" if branches else "(?!)"
+
+
 def _joined(message: Message, *paragraphs: str) -> Message:
     return {**message, "content": "\n\n".join(paragraphs)}
-
-
-def _copy(tokenizer: Tokenizer, *, special_as_text: bool) -> Tokenizer:
-    copy: Tokenizer = Tokenizer.from_str(tokenizer.to_str())
-    copy.no_truncation()
-    copy.no_padding()
-    copy.encode_special_tokens = special_as_text
-    return copy
 
 
 def _encode(tokenizer: Tokenizer, text: str, add_special_tokens: bool = False) -> tuple[int, ...]:

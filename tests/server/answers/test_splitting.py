@@ -52,19 +52,20 @@ def tools_plan(tokenizer, name):
 def plan_of(tokenizer, composition):
     generation = composition.apply(Generation((1,), trace=True))
     constraint = compile_constraint(generation.source, vocabulary_of(tokenizer))
-    return Plan(generation, "close", (), Outcome(), constraint)
+    return Plan(generation, "close", (), Outcome()), constraint
 
 
-def read(tokenizer, plan, text, data):
-    answer, tokens, deltas = (
-        Answer(0, plan, vocabulary_of(tokenizer)),
-        tokenizer.encode(text).ids,
-        [],
-    )
-    while tokens:
-        size = data.draw(st.integers(1, 9))
-        deltas += answer.add(Step(tuple(tokens[:size])))
-        tokens = tokens[size:]
+def read(tokenizer, planned, text, data):
+    """Tokens and spans come in batches of their own, so that either may be ahead."""
+    (plan, constraint), vocabulary = planned, vocabulary_of(tokenizer)
+    answer, tokens, deltas = Answer(0, plan, vocabulary), tokenizer.encode(text).ids, []
+    processor = constraint.processor(10_000, jump=False)
+    assert all(processor.advance(token) for token in [*tokens, vocabulary.eos_token])
+    spans = processor.spans
+    while tokens or spans:
+        size, count = data.draw(st.integers(1, 9)), data.draw(st.integers(1, 9))
+        deltas += answer.add(Step(tuple(tokens[:size]), spans=tuple(spans[:count])))
+        tokens, spans = tokens[size:], spans[count:]
     channels = {}
     for delta in deltas + answer.add(Step((), end="stop", outcome=Outcome())):
         channels[delta.channel] = channels.get(delta.channel, "") + delta.text

@@ -5,7 +5,7 @@ import pytest
 
 from logitgate.compiling import grammar_service
 from logitgate.telemetry.metrics import Metrics
-from logitgate_grammar import ConstraintError, Regex, dump_source
+from logitgate_grammar import ConstraintError, Regex, dump_source, load_source
 
 
 class Compiler:
@@ -15,7 +15,8 @@ class Compiler:
         self.calls = []
         self.may_finish = threading.Event()
 
-    def __call__(self, source, vocabulary):
+    def __call__(self, source_text, vocabulary):
+        source = load_source(source_text)
         self.calls.append(source.pattern)
         if source.pattern == "slow":
             self.may_finish.wait(60)
@@ -26,7 +27,7 @@ class Compiler:
 
 @pytest.fixture
 def compiler(monkeypatch):
-    monkeypatch.setattr(grammar_service, "compile_constraint", compiler := Compiler())
+    monkeypatch.setattr(grammar_service, "summarise", compiler := Compiler())
     return compiler
 
 

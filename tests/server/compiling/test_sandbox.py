@@ -10,6 +10,7 @@ import psutil
 
 from logitgate.compiling.limits import LimitError
 from logitgate.compiling.sandbox.lanes import Sandbox
+from logitgate.compiling.summary import Summary
 from logitgate.errors import BusyError
 from logitgate.settings import Limits
 from logitgate_grammar import ConstraintError, Gbnf, JsonSchema, Regex, Vocabulary, dump_source
@@ -52,27 +53,27 @@ def has_ended(process):
 
 def test_verdicts_and_the_cap_on_time():
     with closing(Sandbox(LOAD, Limits(max_compile_seconds=0.3, max_pattern_chars=9))) as sandbox:
-        assert verdict(sandbox, Regex("a+")) is None
+        assert isinstance(verdict(sandbox, Regex("a+")), Summary)
         assert "max_pattern_chars" in str(verdict(sandbox, Regex("a" * 10)))
         refusal = verdict(sandbox, JsonSchema({"items": {"type": "float"}}))
         assert (type(refusal), refusal.pointer) == (ConstraintError, "/items/type")
         refusal = verdict(sandbox, doubling())
         assert isinstance(refusal, LimitError)
         assert "0.3 seconds (max_compile_seconds)" in str(refusal)
-        assert verdict(sandbox, JsonSchema({"title": "long " * 30_000})) is None
+        assert isinstance(verdict(sandbox, JsonSchema({"title": "long " * 30_000})), Summary)
 
 
 def test_the_cap_on_memory():
     with closing(Sandbox(LOAD, Limits(max_compile_mib=16, max_compile_seconds=60))) as sandbox:
         assert "16 MiB (max_compile_mib)" in str(verdict(sandbox, doubling()))
-        assert verdict(sandbox, Regex("a+")) is None
+        assert isinstance(verdict(sandbox, Regex("a+")), Summary)
 
 
 def test_costly_constraints_neither_delay_a_small_one_nor_pile_up():
     others = set(trial_processes())
     with closing(Sandbox(LOAD, Limits(max_compile_seconds=60))) as sandbox:
         *waiting, surplus = [submit(sandbox, doubling(label)) for label in range(9)]
-        assert verdict(sandbox, Regex("a+")) is None
+        assert isinstance(verdict(sandbox, Regex("a+")), Summary)
         assert all(each.empty() for each in waiting)
         assert isinstance(surplus.get(timeout=120), BusyError)
         processes = set(trial_processes()) - others
@@ -83,12 +84,12 @@ def test_costly_constraints_neither_delay_a_small_one_nor_pile_up():
 def test_killed_processes_are_replaced():
     others = set(trial_processes())
     with closing(Sandbox(LOAD, Limits())) as sandbox:
-        assert verdict(sandbox, Regex("a+")) is None
+        assert isinstance(verdict(sandbox, Regex("a+")), Summary)
         processes = set(trial_processes()) - others
         for process in processes:
             process.kill()
         wait_until(lambda: all(map(has_ended, processes)))
-        assert verdict(sandbox, Regex("b+")) is None
+        assert isinstance(verdict(sandbox, Regex("b+")), Summary)
 
 
 def test_a_trial_does_not_outlive_a_killed_server():

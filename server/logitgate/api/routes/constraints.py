@@ -63,7 +63,7 @@ async def check_constraint(request: CheckRequest, pipeline: PipelineDep) -> Chec
     try:
         content = request.content(pipeline.settings.json_layout, pipeline.named_constraints)
         generation = Composition(content).apply(Generation(prompt=()))
-        if (constraint := await pipeline.constraint_of(generation)) is None:
+        if (summary := await pipeline.summary_of(generation)) is None:
             raise RequestError("The body has no constraint to check.", param=None)
     except RequestError as error:
         status, reply = report(error, pipeline.metrics)
@@ -71,9 +71,9 @@ async def check_constraint(request: CheckRequest, pipeline: PipelineDep) -> Chec
         place = {name: getattr(fault, name, None) for name in ("pointer", "line", "column")}
         return JSONResponse({"error": reply.error.model_dump() | place}, status)
     return Checked(
-        min_tokens=constraint.min_tokens,
-        shortest=constraint.shortest,
-        warnings=list(constraint.warnings),
+        min_tokens=summary.min_tokens,
+        shortest=summary.shortest,
+        warnings=list(summary.warnings),
     )
 
 

@@ -1,5 +1,5 @@
-"""Tries each new constraint in a process that can be killed, before any thread compiles it.
+"""Compiles each new constraint in a process that can be killed, before the engine sees it.
 
 A thread cannot be stopped or given a memory cap, and a compiled constraint cannot leave its
-process. So a trial's only result is a verdict.
+process. So a trial's only result is a summary.
 """

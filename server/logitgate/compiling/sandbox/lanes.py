@@ -1,4 +1,4 @@
-"""Decides whether a new constraint may be compiled in the server's own processes.
+"""Decides whether a new constraint may be compiled in the engine's process.
 
 Every constraint first gets a short trial. The few that need longer move to a second lane, at low
 priority, so that they delay neither small constraints nor the model.
@@ -10,11 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from logitgate.compiling.limits import LimitError, check_source
 from logitgate.compiling.sandbox.pool import ForkServer, Lane, Overrun, VocabularyLoader
+from logitgate.compiling.summary import Summary
 from logitgate.errors import BusyError
 from logitgate.settings import Limits
 from logitgate_grammar import load_source
 
-Report = Callable[[Exception | None], object]
+Report = Callable[[Summary | Exception], object]
 
 _QUICK_SECONDS = 0.1
 _QUICK_LENGTH = 100_000
@@ -37,7 +38,7 @@ class Sandbox:
         self._quick_queue.submit(self._quick.prepare)
 
     def check(self, source_text: str, report: Report) -> None:
-        """Calls `report` from another thread, with the reason to refuse the constraint or None."""
+        """Calls `report` from another thread, with a summary or the reason for a refusal."""
         self._quick_queue.submit(self._check_quickly, source_text, report)
 
     def close(self) -> None:
@@ -48,13 +49,14 @@ class Sandbox:
     def _check_quickly(self, source_text: str, report: Report) -> None:
         try:
             check_source(load_source(source_text), self._limits)
-            if len(source_text) > _QUICK_LENGTH or self._quick.run(source_text):
+            is_short = len(source_text) <= _QUICK_LENGTH
+            if not isinstance(summary := is_short and self._quick.run(source_text), Summary):
                 self._queue_costly(source_text, report)
                 return
         except Exception as error:
             report(error)
         else:
-            report(None)
+            report(summary)
 
     def _queue_costly(self, source_text: str, report: Report) -> None:
         if not self._costly_places.acquire(blocking=False):
@@ -63,14 +65,14 @@ class Sandbox:
         self._costly_queue.submit(self._check_patiently, source_text, report)
 
     def _check_patiently(self, source_text: str, report: Report) -> None:
-        refusal: Exception | None
+        outcome: Summary | Exception
         try:
-            overrun = self._patient.run(source_text)
-            refusal = self._too_costly(overrun) if overrun else None
+            verdict = self._patient.run(source_text)
+            outcome = verdict if isinstance(verdict, Summary) else self._too_costly(verdict)
         except Exception as error:
-            refusal = error
+            outcome = error
         self._costly_places.release()
-        report(refusal)
+        report(outcome)
 
     def _too_costly(self, overrun: Overrun) -> LimitError:
         limit = {

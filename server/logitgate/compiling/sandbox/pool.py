@@ -13,6 +13,7 @@ from typing import Literal
 
 import psutil
 
+from logitgate.compiling.summary import Summary
 from logitgate_grammar import Vocabulary
 
 VocabularyLoader = Callable[[], Vocabulary]
@@ -107,31 +108,32 @@ class Lane:
             self._worker = _Worker(self._fork_server, self._max_bytes, self._niceness)
         return self._worker
 
-    def run(self, source_text: str) -> Overrun | None:
-        """Which cap the compile ran into, if any. Raises what the compile raised."""
+    def run(self, source_text: str) -> Summary | Overrun:
+        """The summary, or the cap that the compile ran into. Raises what the compile raised."""
         worker = self.prepare()
         try:
-            overrun = self._watch(worker, source_text)
+            verdict = self._watch(worker, source_text)
         except (EOFError, OSError, MemoryError, psutil.NoSuchProcess):
-            overrun = "memory"  # native code dies without a word when it gets none
+            verdict = "memory"  # native code dies without a word when it gets none
         except Exception:
             self._retire_if_bloated(worker)
             raise
-        if overrun:
-            self._retire()
-        else:
+        if isinstance(verdict, Summary):
             self._retire_if_bloated(worker)
-        return overrun
+        else:
+            self._retire()
+        return verdict
 
-    def _watch(self, worker: _Worker, source_text: str) -> Overrun | None:
+    def _watch(self, worker: _Worker, source_text: str) -> Summary | Overrun:
         deadline = worker.seconds + self._seconds
         worker.connection.send(source_text)
         while not worker.connection.poll(_WATCH_SECONDS):
             if worker.seconds > deadline:
                 return "time"
-        if error := worker.connection.recv():
-            raise error
-        return None
+        verdict: Summary | Exception = worker.connection.recv()
+        if isinstance(verdict, Exception):
+            raise verdict
+        return verdict
 
     def _retire_if_bloated(self, worker: _Worker) -> None:
         """What earlier trials left behind would count against the next one."""

@@ -15,16 +15,19 @@ from multiprocessing.connection import Connection
 
 import psutil
 
+from logitgate.compiling.summary import Summary, summarise
 from logitgate.telemetry.logs import describe_fault
 from logitgate_grammar import (
     ConstraintError,
     JsonSchema,
     Vocabulary,
     compile_constraint,
-    load_source,
+    limit_caches,
 )
 
-Verdict = ConstraintError | MemoryError | RuntimeError | None
+Verdict = Summary | ConstraintError | MemoryError | RuntimeError
+
+_CACHE_BYTES = 64 << 20
 
 
 def main(control: socket.socket) -> None:
@@ -45,6 +48,7 @@ def _work(connection: Connection, vocabulary: Vocabulary) -> None:
         max_bytes, niceness = connection.recv()
         os.nice(niceness)
         _cap_memory(max_bytes)
+        limit_caches(_CACHE_BYTES)
         connection.send(os.getpid())
         while True:
             connection.send(_try(connection.recv(), vocabulary))
@@ -61,14 +65,13 @@ def _cap_memory(max_bytes: int) -> None:
 
 def _try(source_text: str, vocabulary: Vocabulary) -> Verdict:
     try:
-        compile_constraint(load_source(source_text), vocabulary)
+        return summarise(source_text, vocabulary)
     except ConstraintError as error:
         return ConstraintError(str(error), error.pointer, error.line, error.column)
     except MemoryError:
         return MemoryError()
     except Exception as error:
         return RuntimeError(describe_fault(error))
-    return None
 
 
 if __name__ == "__main__":

@@ -6,28 +6,34 @@ from typing import Any
 import vllm
 from vllm.platforms import current_platform
 from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.engine.core import EngineCoreProc
+from vllm.v1.engine.output_processor import OutputProcessor
 
 from logitgate.errors import StartupError
 
 VLLM_VERSION = "0.32.0"
 
 _OVERRIDDEN = {
-    "add_request": ["request"],
-    "get_grammar_bitmask": ["scheduler_output"],
-    "_make_cached_request_data": ["running_reqs", "resumed_reqs"],
-    "_update_request_with_output": ["request", "new_token_ids", "is_stale"],
-    "make_spec_decoding_stats": [],
+    (Scheduler, "add_request"): ["request"],
+    (Scheduler, "get_grammar_bitmask"): ["scheduler_output"],
+    (Scheduler, "has_requests"): [],
+    (Scheduler, "make_spec_decoding_stats"): [],
+    (Scheduler, "update_from_output"): ["scheduler_output", "model_runner_output"],
+    (Scheduler, "_make_cached_request_data"): ["running_reqs", "resumed_reqs"],
+    (Scheduler, "_update_request_with_output"): ["request", "new_token_ids", "is_stale"],
+    (EngineCoreProc, "_process_engine_step"): [],
+    (OutputProcessor, "process_outputs"): ["engine_core_outputs"],
 }
 
 
 def check_vllm() -> None:
     if vllm.__version__.partition("+")[0] != VLLM_VERSION:
         raise StartupError(f"logitgate needs vLLM {VLLM_VERSION}, but found {vllm.__version__}")
-    for name, expected in _OVERRIDDEN.items():
-        method = getattr(Scheduler, name, None)
-        found = list(inspect.signature(method).parameters)[1:] if method else []
-        if not found or found[: len(expected)] != expected:
-            raise StartupError(f"this vLLM build has changed Scheduler.{name}")
+    for (owner, name), expected in _OVERRIDDEN.items():
+        method = getattr(owner, name, None)
+        found = list(inspect.signature(method).parameters)[1:] if method else None
+        if found is None or found[: len(expected)] != expected:
+            raise StartupError(f"this vLLM build has changed {owner.__name__}.{name}")
     if current_platform.is_unspecified():
         raise StartupError(
             "vLLM's CUDA build found no GPU. Check `nvidia-smi`; in Docker, pass `--gpus all`."

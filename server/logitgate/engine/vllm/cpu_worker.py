@@ -7,16 +7,21 @@ import torch
 from vllm.v1.worker.cpu_worker import CPUWorker
 
 from logitgate.engine.vllm.cpu_runner import VerifyingCpuRunner
+from logitgate.engine.vllm.histories import keep_histories
 
 
 class SafeCpuWorker(CPUWorker):  # type: ignore[misc]
+    model_runner: Any
+
     def init_device(self) -> None:
         if self.model_config.enforce_eager:
             # Even then, the sampler compiles helpers at their first use, such as for logprobs.
             # That stalls every request for seconds, and is fatal without a C++ compiler.
             torch.compiler.set_stance("force_eager")
         super().init_device()
-        if not self.use_v2_model_runner:
+        if self.use_v2_model_runner:
+            keep_histories(self.model_runner.req_states)
+        else:
             self.model_runner = VerifyingCpuRunner(self.vllm_config, torch.device("cpu"))
 
     def sample_tokens(self, grammar_output: Any) -> Any:

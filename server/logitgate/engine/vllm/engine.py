@@ -2,63 +2,34 @@
 
 import math
 import uuid
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
-from vllm import AsyncEngineArgs, SamplingParams
+from cachetools import LRUCache
+from vllm import SamplingParams
 from vllm.inputs import tokens_input
-from vllm.platforms import current_platform
 from vllm.sampling_params import RequestOutputKind
-from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
-from logitgate.engine.base import Job, ModelInfo, Step, vocabulary_loader
-from logitgate.engine.hosting import KEY, dump_spec, load_outcome
-from logitgate.engine.vllm import compatibility
-from logitgate.engine.vllm.scheduler import AsyncConstrainedScheduler, ConstrainedScheduler
+from logitgate.engine.base import (
+    KEY,
+    Job,
+    ModelInfo,
+    Notes,
+    Step,
+    dump_spec,
+    load_outcome,
+    vocabulary_loader,
+)
 from logitgate.errors import EngineDownError, EngineError, StartupError
 from logitgate.generation import Logprob, Sampling
-from logitgate.settings import Settings
+from logitgate_grammar import Span
 
-_CPU_WORKER = "logitgate.engine.vllm.cpu_worker.SafeCpuWorker"
-
-
-def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
-    """A VllmConfig. `flags` are vLLM's own, and override the settings' `engine`."""
-    compatibility.check_vllm()
-    parser = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser(usage="logitgate serve --help"))
-    parsed = parser.parse_args([f"--model={settings.model}", *settings.engine_flags, *flags])
-    args = AsyncEngineArgs.from_cli_args(parsed)
-    if args.scheduler_cls is not None:
-        raise StartupError("--scheduler-cls is taken: logitgate's scheduler enforces constraints")
-    if current_platform.is_cpu() and args.worker_cls == "auto":
-        args.worker_cls = _CPU_WORKER
-    config = _create_config(args)
-    if config.scheduler_config.async_scheduling and not compatibility.can_schedule_ahead(config):
-        args.async_scheduling = bool(args.async_scheduling)  # off, unless it was asked for
-        config = _create_config(args)
-    compatibility.check_config(config)
-    scheduler = (
-        AsyncConstrainedScheduler
-        if config.scheduler_config.async_scheduling
-        else ConstrainedScheduler
-    )
-    config.scheduler_config.scheduler_cls = f"{scheduler.__module__}.{scheduler.__name__}"
-    config.additional_config[KEY] = {
-        "constraint_cache_bytes": settings.constraint_cache_mib << 20,
-        "drafts": args.worker_cls == _CPU_WORKER and not config.use_v2_model_runner,
-    }
-    return config
-
-
-def _create_config(args: Any) -> Any:
-    try:
-        return args.create_engine_config()
-    except (OSError, ValueError) as error:
-        raise StartupError(f"vLLM cannot run {args.model} as configured: {error}") from error
+_SENT_BY_DIGEST = 4096
+"""A shorter constraint costs less to send than to risk sending twice."""
 
 
 class _SamplingParams(SamplingParams):  # type: ignore[misc]
@@ -77,6 +48,9 @@ class VllmEngine:
         # Read only now, since vLLM may have fitted the context to the KV cache.
         context_length = config.model_config.max_model_len
         self.model = ModelInfo(vocabulary, context_length, _recommended(config.model_config))
+        self._sent: LRUCache[str, bool] = LRUCache(1024)
+        self._notes: dict[str, list[Notes]] = {}
+        self._collect_notes()
 
     @property
     def is_alive(self) -> bool:
@@ -86,24 +60,59 @@ class VllmEngine:
         self._llm.shutdown()
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
-        prompt = tokens_input(list(job.prompt))
-        outputs = self._llm.generate(prompt, self._sampling_params(job), uuid.uuid4().hex)
-        seen = 0
+        if job.spec and len(job.spec.source_text or "") > _SENT_BY_DIGEST:
+            if self._sent.get(job.spec.digest):
+                has_begun = False
+                try:
+                    brief = replace(job, spec=replace(job.spec, source_text=None))
+                    async with aclosing(self._steps(brief)) as steps:
+                        async for step in steps:
+                            has_begun = True
+                            yield step
+                    return
+                except EngineError:
+                    if has_begun:  # or else the engine may only have forgotten the constraint
+                        raise
+            self._sent[job.spec.digest] = True
+        async with aclosing(self._steps(job)) as steps:
+            async for step in steps:
+                yield step
+
+    async def _steps(self, job: Job) -> AsyncGenerator[Step, None]:
+        name = uuid.uuid4().hex
+        outputs = self._llm.generate(
+            tokens_input(list(job.prompt)), self._sampling_params(job), name
+        )
+        notes = self._notes[name] = []
         try:
             async with aclosing(outputs):
                 async for output in outputs:
-                    step = _step(job, output.outputs[0])
-                    if job.spec and job.spec.trace:
-                        # All so far, since vLLM may merge outputs and keep only the last one's.
-                        origins = output.kv_transfer_params[KEY]
-                        step, seen = replace(step, origins=tuple(origins[seen:])), len(origins)
+                    step = _step(job, output.outputs[0], notes)
+                    notes.clear()
                     yield step
         except EngineDeadError as error:
             raise EngineDownError from error
+        finally:
+            del self._notes[name]
+
+    def _collect_notes(self) -> None:
+        """vLLM may merge a request's outputs, and would keep only the last one's notes."""
+        processor = self._llm.output_processor
+        process = processor.process_outputs
+
+        def process_outputs(outputs: list[Any], *args: Any, **kwargs: Any) -> Any:
+            for output in [each for each in outputs if each.kv_transfer_params]:
+                if state := processor.request_states.get(output.request_id):
+                    self._notes.get(state.external_req_id, []).append(
+                        output.kv_transfer_params[KEY]
+                    )
+            return process(outputs, *args, **kwargs)
+
+        processor.process_outputs = process_outputs
 
     def _sampling_params(self, job: Job) -> SamplingParams:
         return _SamplingParams(
-            **asdict(job.sampling) | {"logit_bias": dict(job.sampling.logit_bias) or None},
+            **vars(job.sampling) | {"logit_bias": dict(job.sampling.logit_bias) or None},
             max_tokens=job.max_tokens,
             min_tokens=job.min_tokens,
             # The vocabulary's list of end tokens replaces vLLM's, so that there is only one.
@@ -121,7 +130,7 @@ def _recommended(model_config: Any) -> Sampling:
     return Sampling(**{f.name: given[f.name] for f in fields(Sampling) if f.name in given})
 
 
-def _step(job: Job, output: Any) -> Step:
+def _step(job: Job, output: Any, notes: list[Notes]) -> Step:
     end = output.finish_reason
     constrained_end = end is not None and job.spec is not None
     if end not in (None, "stop", "length") or (constrained_end and not output.stop_reason):
@@ -129,9 +138,10 @@ def _step(job: Job, output: Any) -> Step:
     tokens = tuple(output.token_ids[:-1] if end == "stop" else output.token_ids)
     rows = zip(tokens, output.logprobs or (), strict=False)
     logprobs = tuple(_logprob(token, row, job.sampling.logprobs or 0) for token, row in rows)
-    return Step(
-        tokens, logprobs, end, load_outcome(output.stop_reason) if constrained_end else None
-    )
+    outcome = load_outcome(output.stop_reason) if constrained_end else None
+    origins = tuple(origin for origins, _ in notes for origin in origins)
+    spans = tuple(Span(*span) for _, spans in notes for span in spans)
+    return Step(tokens, logprobs, end, outcome, origins, spans)
 
 
 def _logprob(token: int, row: dict[int, Any], count: int) -> Logprob:

@@ -4,62 +4,75 @@ A logits processor cannot skip a step, so this overrides private methods of vLLM
 `compatibility.py` checks at start-up that they are the ones this was written for.
 """
 
-import sys
-from itertools import islice, takewhile
+from dataclasses import dataclass
+from itertools import takewhile
 from operator import eq
 from typing import Any
 
 import numpy as np
 from vllm.sampling_params import StructuredOutputsParams
-from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
 from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output.request import StructuredOutputRequest
 
-from logitgate.compiling.grammar_service import GrammarService
-from logitgate.engine.base import vocabulary_loader
+from logitgate.engine.base import KEY, vocabulary_loader
+from logitgate.engine.constraints import Constraints
 from logitgate.engine.drafts import least_chance
-from logitgate.engine.hosting import KEY, HostedProcessor, host_processor
+from logitgate.engine.hosting import HostedProcessor
 from logitgate.engine.lifetime import end_with_parent
-from logitgate.telemetry.metrics import Metrics
-from logitgate_grammar import Origin
+from logitgate.engine.slices import Slicer
+from logitgate_grammar import JsonSchema, compile_constraint
 
 _PADDING = -1
-_SMALL_BATCH = 32
+
+
+@dataclass
+class _Late:
+    """A request that sits steps out, until its processor has dealt with its last sample."""
+
+    request: Request
+    sampled: list[int]
+    """Empty if the model runner has gone on from there."""
+    logprobs: Any = None
 
 
 class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.vocabulary = vocabulary = vocabulary_loader(self.vllm_config.model_config)()
+        compile_constraint(JsonSchema(True), vocabulary)  # so that no request builds its tables
         options = self.vllm_config.additional_config[KEY]
-        self._grammars = GrammarService(vocabulary, options["constraint_cache_bytes"], Metrics())
+        self._slicer = Slicer()
+        self._constraints = Constraints(vocabulary, options["constraint_cache_bytes"], self._slicer)
         self._runner_verifies_drafts = options["drafts"]
-        # Torch drops the GIL at every operation. At Python's 5 ms, a compile in another thread
-        # would keep it that long each time, and stretch one forward pass to seconds.
-        sys.setswitchinterval(5e-5)
         end_with_parent()
-        self._mask_words = -(-vocabulary.size // 32)
+        if self.structured_output_manager:  # it asks each grammar again, after each step
+            self.structured_output_manager.accept_tokens = lambda *_: True
         # The model runner keeps its own copy of each history, made of what it sampled.
         # These requests have departed from that copy.
         self._rewritten: set[str] = set()
         self._announcements: list[NewRequestData] = []
-        self._traces: dict[str, list[Origin]] = {}
+        self._late: dict[str, _Late] = {}
+        self._late_outputs: list[tuple[int, EngineCoreOutput]] = []
+        self._notes: dict[str, Any] = {}
 
     def add_request(self, request: Request) -> None:
         extra_args = request.sampling_params and request.sampling_params.extra_args
         if extra_args and KEY in extra_args:
-            # Popped, or each announcement would carry the constraint to the workers again.
-            hosted = host_processor(extra_args.pop(KEY), self._grammars)
             request.structured_output_request = StructuredOutputRequest(
                 params=StructuredOutputsParams(json_object=True),  # required, and never read
-                _grammar=hosted,
+                # Popped, or each announcement would carry the constraint to the workers again.
+                _grammar=self._constraints.host(extra_args.pop(KEY)),
             )
             request.status = RequestStatus.WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR
         super().add_request(request)
 
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
+        self._slicer.next_step(has_others=any(map(_is_ordinary, self.running)))
+        for late in list(self._late.values()):
+            self._resume(late)
         if self._runner_verifies_drafts:
             self._draft()
         output = super().schedule(*args, **kwargs)
@@ -74,7 +87,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         chance = least_chance(len(self.running))
         for request in self.running:
             if _may_draft(request):
-                request.spec_token_ids = _hosted(request).draft(request.all_token_ids, chance)
+                request.spec_token_ids = hosted_by(request).draft(request.all_token_ids, chance)
 
     def make_spec_decoding_stats(self, *args: Any, **kwargs: Any) -> Any:
         """vLLM has counters only for drafts of its own."""
@@ -84,63 +97,117 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         if not scheduler_output.has_structured_output_requests:
             return None
         scheduled = map(self.requests.get, scheduler_output.num_scheduled_tokens)
-        constrained = [
-            r for r in scheduled if r and r.use_structured_output and not r.is_prefill_chunk
-        ]
-        if not constrained:
+        due = [r for r in scheduled if r and r.structured_output_request and not r.is_prefill_chunk]
+        if not due:
             return None
-        names = [request.request_id for request in constrained]
-        drafts = [scheduler_output.scheduled_spec_decode_tokens.get(name, []) for name in names]
+        names = [request.request_id for request in due]
+        if by_name := scheduler_output.scheduled_spec_decode_tokens:
+            drafts = [by_name.get(name, []) for name in names]
+            pairs = zip(due, drafts, strict=True)
+            masks = [mask for r, draft in pairs for mask in hosted_by(r).masks(len(draft))]
+            lengths = [len(draft) - draft.count(_PADDING) for draft in drafts]
+        else:
+            masks, lengths = [hosted_by(request).mask for request in due], [0] * len(due)
         # A new array each step: a worker may still be copying the last one.
-        masks = np.empty((len(constrained) + sum(map(len, drafts)), self._mask_words), np.int32)
-        rows = iter(masks)
-        for request, draft in zip(constrained, drafts, strict=True):
-            _hosted(request).fill_mask(*islice(rows, len(draft) + 1))
-        return GrammarOutput(names, masks, [len(draft) - draft.count(_PADDING) for draft in drafts])
+        words = np.frombuffer(bytearray().join(masks), np.int32)
+        return GrammarOutput(names, words.reshape(len(masks), -1), lengths)
 
-    def update_from_output(self, *args: Any, **kwargs: Any) -> Any:
-        batches = super().update_from_output(*args, **kwargs)
-        if self._traces:
+    def update_from_output(self, scheduler_output: SchedulerOutput, sampled: Any) -> Any:
+        known = set(self._late)
+        batches = super().update_from_output(scheduler_output, sampled)
+        for name in self._late.keys() - known:
+            late = self._late[name]
+            if late.request.sampling_params.num_logprobs is not None:
+                late.logprobs = sampled.logprobs.slice_request(sampled.req_id_to_index[name], 1)
+        if self._notes:
             for output in (output for batch in batches.values() for output in batch.outputs):
-                if output.request_id in self._traces:
-                    # The one free-form field that reaches the front end with every step.
-                    output.kv_transfer_params = {KEY: self._traces[output.request_id]}
-            self._traces.clear()
+                # The one free-form field that reaches the front end with every step.
+                output.kv_transfer_params = self._notes.get(output.request_id)
+            self._notes.clear()
+        while self._late_outputs:
+            client, output = self._late_outputs.pop()
+            batches.setdefault(client, EngineCoreOutputs()).outputs.insert(0, output)
         return batches
 
     def _update_request_with_output(
         self, request: Request, new_token_ids: list[int], is_stale: bool = False
     ) -> tuple[list[int], bool]:
-        emitted: list[int] | None = new_token_ids
-        if request.use_structured_output:
-            emitted = self._advance(request, new_token_ids, is_stale)
-        if emitted is None:
+        if request.structured_output_request is None:
+            return super()._update_request_with_output(request, new_token_ids, is_stale)  # type: ignore[no-any-return]
+        hosted = hosted_by(request)
+        gain = hosted.advance(new_token_ids, self._least_jump(request))
+        if hosted.has_failed and not hosted.late:
             request.status = RequestStatus.FINISHED_ERROR
             return [], True
-        emitted, stopped = super()._update_request_with_output(request, emitted, is_stale)
-        if stopped and request.use_structured_output:
-            request.stop_reason = _hosted(request).report
-        return emitted, stopped
+        if gain != new_token_ids:
+            self._depart(request, new_token_ids, gain, is_stale)
+        if hosted.has_notes and gain and (notes := hosted.take_notes()):
+            self._notes[request.request_id] = {KEY: notes}
+        gain, stopped = super()._update_request_with_output(request, gain, is_stale)
+        if stopped:
+            request.stop_reason = hosted.report
+        return gain, stopped
 
-    def _advance(self, request: Request, sampled: list[int], is_stale: bool) -> list[int] | None:
-        hosted = _hosted(request)
-        emitted = hosted.advance(*sampled)
-        if hosted.traced:
-            self._traces[request.request_id] = hosted.origins
-        if emitted is None or emitted == sampled:
-            return emitted
+    def _least_jump(self, request: Request) -> int:
+        """Each forced token would take a step of its own, which outweighs an announcement."""
+        return 1
+
+    def _depart(
+        self, request: Request, sampled: list[int], gain: list[int], is_stale: bool
+    ) -> None:
+        is_late = hosted_by(request).late is not None
         if not is_stale:  # stale: preempted since, and starting over anyway
-            self._rewind(request, sampled, emitted)
+            # The KV of verified drafts is kept. After a veto, the last position is computed again.
+            kept = min(sum(takewhile(bool, map(eq, sampled[:-1], gain))), len(gain) - 1)
+            self._rewind(request, request.num_tokens + (0 if is_late else kept), len(gain))
+        if not is_late:
+            self._rewrite(request)
+        elif (late := self._late.get(request.request_id)) is not None:
+            late.sampled = []  # it was preempted meanwhile, and has sampled once more
+        else:
+            is_in_step = len(sampled) == 1 and not request.num_in_flight_tokens
+            self._late[request.request_id] = _Late(request, sampled if is_in_step else [])
+
+    def _rewind(self, request: Request, computed: int, gained: int) -> None:
+        request.num_computed_tokens = computed
+
+    def _rewrite(self, request: Request) -> None:
         # Until its first announcement, V1 drops a vetoed token by itself. Leaving it to do so
         # keeps the penalties of a request that never jumps.
-        if hosted.jumps or self.use_v2_model_runner:
+        if hosted_by(request).jumps or self.use_v2_model_runner:
             self._rewritten.add(request.request_id)
-        return emitted
 
-    def _rewind(self, request: Request, sampled: list[int], emitted: list[int]) -> None:
-        """Keeps the KV of verified drafts. After a veto, the last position is computed again."""
-        kept = sum(takewhile(bool, map(eq, sampled[:-1], emitted)))
-        request.num_computed_tokens = request.num_tokens + min(kept, len(emitted) - 1)
+    def _resume(self, late: _Late) -> None:
+        """A late gain joins the answer between steps, so that nothing is sampled twice."""
+        request, hosted = late.request, hosted_by(late.request)
+        assert hosted.late is not None
+        if request.is_finished():
+            hosted.late.cancel()
+            del self._late[request.request_id]
+        elif hosted.late.is_done and not request.num_in_flight_tokens:
+            del self._late[request.request_id]
+            request.append_output_token_ids(gain := hosted.take_late())
+            request.num_computed_tokens = min(request.num_computed_tokens, request.num_tokens - 1)
+            if not late.sampled:
+                self._rewritten.add(request.request_id)
+            elif gain != late.sampled:
+                self._rewrite(request)
+            if gain:
+                self._late_outputs.append((request.client_index, self._output(late, gain)))
+
+    def _output(self, late: _Late, gain: list[int]) -> EngineCoreOutput:
+        request, hosted = late.request, hosted_by(late.request)
+        if (prefill := request.take_prefill_stats()) is not None:
+            prefill.finalize(self.kv_cache_manager.estimate_cached_tokens(request))
+        notes = hosted.take_notes() if hosted.has_notes else None
+        return EngineCoreOutput(
+            request.request_id,
+            gain,
+            new_logprobs=late.logprobs,
+            events=request.take_events(),
+            prefill_stats=prefill,
+            kv_transfer_params=notes and {KEY: notes},
+        )
 
     def _make_cached_request_data(
         self, running_reqs: list[Request], resumed_reqs: list[Request], *rest: Any
@@ -166,45 +233,20 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         return data
 
 
-class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: ignore[misc]
-    """For the V2 runner, which starts a step on the last one's samples before they are read."""
+def hosted_by(request: Request) -> HostedProcessor:
+    hosted: HostedProcessor = request.structured_output_request._grammar
+    return hosted
 
-    max_num_scheduled_tokens: int
 
-    def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
-        budget = self.max_num_scheduled_tokens
-        if self._should_wait():
-            self.max_num_scheduled_tokens = 0
-        try:
-            return super().schedule(*args, **kwargs)
-        finally:
-            self.max_num_scheduled_tokens = budget
-
-    def _should_wait(self) -> bool:
-        """A jump wastes the step that was started ahead. If all may jump, none is started.
-
-        In a large batch, the processors' own time is the greater loss, and overlap hides it.
-        """
-        if len(running := self.running) > _SMALL_BATCH:
-            return False
-        all_jump = all(r.use_structured_output and _hosted(r).jumps for r in running)
-        return all_jump and any(request.num_output_placeholders for request in running)
-
-    def _rewind(self, request: Request, sampled: list[int], emitted: list[int]) -> None:
-        """Also disowns the step in flight, which goes on from the wrong history."""
-        super()._rewind(request, sampled, emitted)
-        request.num_output_placeholders = len(emitted)  # vLLM counts them down to none
-        request.num_stale_output_tokens = request.num_in_flight_tokens
-        request.drop_stale_output = True
+def _is_ordinary(request: Request) -> bool:
+    """Whether it could take a step now, and its constraint keeps within its credit."""
+    if request.structured_output_request is None:
+        return True
+    return not (hosted_by(request).late or hosted_by(request).account.is_costly)
 
 
 def _may_draft(request: Request) -> bool:
     """A penalty would miss the draft's tokens. Other penalties, and logprobs, rule out jumps."""
-    jumps = request.use_structured_output and _hosted(request).jumps
+    jumps = request.use_structured_output and hosted_by(request).jumps
     unpenalised = request.sampling_params.repetition_penalty == 1
     return bool(jumps and unpenalised and not request.is_prefill_chunk)
-
-
-def _hosted(request: Request) -> HostedProcessor:
-    hosted: HostedProcessor = request.structured_output_request.grammar
-    return hosted

@@ -1,0 +1,128 @@
+"""The scheduler for a GPU, where a step is started before the last one's samples are read.
+
+That hides the host's work behind the forward pass, but a jump wastes the step that was started
+ahead. So each step is a choice, made from the times that the last ones took.
+"""
+
+import math
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
+from vllm.v1.engine.core import EngineCoreProc
+from vllm.v1.request import Request
+
+from logitgate.engine.vllm.scheduler import ConstrainedScheduler, hosted_by
+
+_SURE_JUMP = 0.7
+"""A request that is so likely to jump is left out of a step that is started ahead."""
+_ANNOUNCEMENT_SECONDS = 5e-5
+_SECONDS_PER_KEPT_TOKEN, _SECONDS_PER_SENT_TOKEN = 1e-8, 1.4e-7
+"""An announcement lists a history's KV blocks. Some workers are also sent all of its tokens."""
+_MEMORY = 0.9
+_LONGEST_STEP = 1.0
+
+
+class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        EngineCoreProc._process_engine_step = _engine_step
+        self.is_waiting = False
+        is_local = self.parallel_config.distributed_executor_backend == "uni"
+        self._token_seconds = _SECONDS_PER_KEPT_TOKEN if is_local else _SECONDS_PER_SENT_TOKEN
+        self._step_seconds = 0.005
+        self._host_seconds = 0.0
+        """Of the scheduler's own work in a step, which a wait leaves the GPU idle for."""
+        self._launch_seconds = math.inf
+        """The same for the model runner's."""
+        self._worked = self._scheduled_at = self._updated_at = self._busy_since = 0.0
+        self._jump_seconds = self._step_seconds
+
+    def has_requests(self) -> bool:
+        return not self.is_waiting and super().has_requests()
+
+    def should_wait(self) -> bool:
+        """Whether to read the step in flight before the next is started.
+
+        Each jump then gains a step, and every request loses the time that the host needs.
+        """
+        flying = [r for r in self.running if r.num_output_placeholders]
+        chances = [hosted_by(r).jump_chance() if r.structured_output_request else 0 for r in flying]
+        idle_seconds = self._host_seconds + min(self._launch_seconds, self._step_seconds)
+        if sum(chances) * self._step_seconds > len(self.running) * idle_seconds:
+            return True
+        sure = [r for r, chance in zip(flying, chances, strict=True) if chance > _SURE_JUMP]
+        if len(sure) + len(self._late) >= len(self.running):
+            return bool(sure or self._late)  # the step would be empty
+        for request in sure:
+            request.next_decode_eligible_step = self.current_step + 2
+        return False
+
+    def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
+        started = perf_counter()
+        output = super().schedule(*args, **kwargs)
+        self._scheduled_at = perf_counter()
+        self._worked += self._scheduled_at - started
+        return output
+
+    def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
+        if self._scheduled_at > self._updated_at:  # so nothing but the launch came between
+            # A prompt's takes far longer than a decode step's, which is the one that counts.
+            took = perf_counter() - self._scheduled_at
+            self._launch_seconds = min(took, self._launch_seconds / _MEMORY)
+        return super().get_grammar_bitmask(scheduler_output)
+
+    def update_from_output(self, scheduler_output: SchedulerOutput, sampled: Any) -> Any:
+        started, was_running = perf_counter(), bool(self.running)
+        self._jump_seconds = self._step_seconds / max(len(self.running), 1)
+        batches = super().update_from_output(scheduler_output, sampled)
+        now = perf_counter()
+        if scheduler_output.total_num_scheduled_tokens and was_running:
+            step = min(now - max(self._updated_at, self._busy_since), _LONGEST_STEP)
+            self._step_seconds = _average(self._step_seconds, step)
+            self._host_seconds = _average(self._host_seconds, self._worked + now - started)
+        self._worked, self._updated_at = 0, now
+        return batches
+
+    def add_request(self, request: Request) -> None:
+        if not self.requests:
+            self._busy_since = perf_counter()
+        super().add_request(request)
+
+    def _least_jump(self, request: Request) -> int:
+        """The steps that a jump saves must outweigh its announcement, and a step that it drops."""
+        cost = _ANNOUNCEMENT_SECONDS + self._token_seconds * request.num_computed_tokens
+        return int(cost / self._jump_seconds) + (2 if request.num_in_flight_tokens else 1)
+
+    def _rewind(self, request: Request, computed: int, gained: int) -> None:
+        """Also disowns the step in flight, which goes on from the wrong history."""
+        super()._rewind(request, computed, gained)
+        request.num_output_placeholders = gained  # vLLM counts them down to none
+        request.num_stale_output_tokens = request.num_in_flight_tokens
+        request.drop_stale_output = True
+
+
+def _average(old: float, new: float) -> float:
+    return _MEMORY * old + (1 - _MEMORY) * new
+
+
+_take_step: Callable[[Any], bool] = EngineCoreProc._process_engine_step
+
+
+def _engine_step(engine: Any) -> bool:
+    """vLLM's own way to wait is an empty step, after which it sleeps for a millisecond.
+
+    Each call still starts one step, on which data-parallel engines count to stay together.
+    """
+    scheduler = engine.scheduler
+    if engine.batch_queue and scheduler.should_wait():
+        scheduler.is_waiting = True
+        try:
+            _take_step(engine)
+        finally:
+            scheduler.is_waiting = False
+        while not engine.input_queue.empty():
+            engine._handle_client_request(*engine.input_queue.get_nowait())
+    return _take_step(engine)

@@ -1,0 +1,57 @@
+"""vLLM's configuration, with our scheduler and workers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from vllm import AsyncEngineArgs
+from vllm.platforms import current_platform
+from vllm.usage.usage_lib import UsageContext
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+from logitgate.engine.base import KEY
+from logitgate.engine.vllm import compatibility
+from logitgate.engine.vllm.async_scheduler import AsyncConstrainedScheduler
+from logitgate.engine.vllm.scheduler import ConstrainedScheduler
+from logitgate.errors import StartupError
+from logitgate.settings import Settings
+
+_CPU_WORKER = "logitgate.engine.vllm.cpu_worker.SafeCpuWorker"
+_GPU_WORKER = "logitgate.engine.vllm.gpu_worker.GpuWorker"
+
+
+def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
+    """A VllmConfig. `flags` are vLLM's own, and override the settings' `engine`."""
+    compatibility.check_vllm()
+    parser = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser(usage="logitgate serve --help"))
+    parsed = parser.parse_args([f"--model={settings.model}", *settings.engine_flags, *flags])
+    args = AsyncEngineArgs.from_cli_args(parsed)
+    if args.scheduler_cls is not None:
+        raise StartupError("--scheduler-cls is taken: logitgate's scheduler enforces constraints")
+    if current_platform.is_cpu() and args.worker_cls == "auto":
+        args.worker_cls = _CPU_WORKER
+    elif current_platform.is_cuda() and args.worker_cls == "auto":
+        args.worker_cls = _GPU_WORKER
+    config = _create_config(args)
+    if config.scheduler_config.async_scheduling and not compatibility.can_schedule_ahead(config):
+        args.async_scheduling = bool(args.async_scheduling)  # off, unless it was asked for
+        config = _create_config(args)
+    compatibility.check_config(config)
+    scheduler = (
+        AsyncConstrainedScheduler
+        if config.scheduler_config.async_scheduling
+        else ConstrainedScheduler
+    )
+    config.scheduler_config.scheduler_cls = f"{scheduler.__module__}.{scheduler.__name__}"
+    config.additional_config[KEY] = {
+        "constraint_cache_bytes": settings.constraint_cache_mib << 20,
+        "drafts": args.worker_cls == _CPU_WORKER and not config.use_v2_model_runner,
+    }
+    return config
+
+
+def _create_config(args: Any) -> Any:
+    try:
+        # Without the context, an H100 would get an eighth of the sequences of `vllm serve`.
+        return args.create_engine_config(UsageContext.OPENAI_API_SERVER)
+    except (OSError, ValueError) as error:
+        raise StartupError(f"vLLM cannot run {args.model} as configured: {error}") from error

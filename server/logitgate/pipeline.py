@@ -27,6 +27,7 @@ from logitgate.errors import (
 from logitgate.flow.admission import Ticket
 from logitgate.flow.interruption import Interruption
 from logitgate.flow.merging import merge
+from logitgate.flow.offloading import by_size
 from logitgate.generation import Call, Event, Generation
 from logitgate.planning import Plan, plan_choices
 from logitgate.prompts.prompter import Prompter
@@ -36,6 +37,8 @@ from logitgate.telemetry.metrics import Metrics
 from logitgate_grammar import ConstraintError, Origin, dump_source
 
 logger = logging.getLogger(__name__)
+
+_QUICK_CHECK = 0.003
 
 
 @dataclass(frozen=True)
@@ -142,11 +145,12 @@ class Pipeline:
         if answer.finish is None:
             raise EngineError("The engine ended the answer early.")
         for schema, text in answer.documents:
-            await self._validate(schema, text)
+            await self._validate(schema, text, plan.generation.source_text)
         if answer.outcome is not None:
             is_named = tools or plan.generation.schema_name is not None
             arguments = (plan.generation, answer.documents, tools)
-            seen = await asyncio.to_thread(sightings, *arguments) if is_named else []
+            size = len(plan.generation.source_text) + 4 * answer.finish.tokens
+            seen = await by_size(size, sightings, *arguments) if is_named else []
             self._accounts.add_outcome(answer.outcome, answer.finish, seen)
         self._accounts.add_answer(plan.generation.kind, answer.finish, time.perf_counter() - began)
         yield answer.finish
@@ -166,10 +170,13 @@ class Pipeline:
                 is_first = False
                 yield step
 
-    async def _validate(self, schema: Any, text: str) -> None:
-        fault = await asyncio.to_thread(
-            safety_net.find_fault, schema, text, self.settings.validation_timeout
-        )
+    async def _validate(self, schema: Any, text: str, source_text: str) -> None:
+        """Most checks are over in less time than it takes to hand them to a thread."""
+        timeout = self.settings.validation_timeout
+        is_quick = safety_net.can_be_quick(source_text, text)
+        fault = safety_net.find_fault(schema, text, min(_QUICK_CHECK, timeout)) if is_quick else ""
+        if fault is not None:
+            fault = await asyncio.to_thread(safety_net.find_fault, schema, text, timeout)
         if fault is not None:
             self.metrics.safety_net_failures.inc()
             # The rest of the fault quotes the answer's keys, and goes only to the caller.

@@ -4,7 +4,7 @@ Whatever is wrong with a request shows here, before any stream starts.
 """
 
 import random
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from logitgate.compiling.grammar_service import digest_of
@@ -104,8 +104,8 @@ class _Planner:
             # Some clients run any call that parses, so only the request can have one closed.
             unclosed_parts=parts.of_calls if parts and asked.on_length is None else (),
             trace=asked.trace,
-            is_composed=parts is not None,
-            is_watched=asked.is_watched,
+            # vLLM takes an output's logprobs from its last step alone.
+            is_watched=asked.is_watched or asked.sampling.logprobs is not None,
             is_costly=summary.is_costly,
         )
 
@@ -145,9 +145,9 @@ def _check_tokens(generation: Generation, model: ModelInfo) -> None:
     check_token_ids(generation.sampling.logit_bias, "logit_bias", model)
 
 
-def check_token_ids(tokens: Iterable[int], param: str, model: ModelInfo) -> None:
+def check_token_ids(tokens: Collection[int], param: str, model: ModelInfo) -> None:
     size = model.vocabulary.size
-    for token in tokens:
+    for token in (min(tokens), max(tokens)) if tokens else ():
         if not 0 <= token < size:
             reason = f"{param} has the token id {token}; this model's go from 0 to {size - 1}."
             raise RequestError(reason, param=param)

@@ -80,8 +80,9 @@ class ScriptedEngine:
             assert not hosted.has_failed
             answer += gain
             assert len(answer) - len(job.spec.opening) <= job.max_tokens
+            gain, notes = hosted.hold(gain) if gain else ([], None)
             if gain:
-                origins, spans = map(tuple, hosted.take_notes() or ((), ()))
+                origins, spans = map(tuple, notes[:2] if notes else ((), ()))
                 outcome = hosted.report and load_outcome(hosted.report)
                 tokens, end = (gain[:-1], "stop") if outcome else (gain, None)
                 yield Step(tuple(tokens), _logprobs(job, tokens), end, outcome, origins, spans)

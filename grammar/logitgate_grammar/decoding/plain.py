@@ -1,10 +1,9 @@
 """A step worked out in full. This is the specification of what `shortcuts.py` remembers."""
 
-from ..masks.rows import new_row
 from ..work import repeatably
 from .jumps import jump
 from .progress import Progress
-from .vetoes import fill_choices, overrule
+from .vetoes import choices_mask, overrule
 from .witness import Refusal
 
 
@@ -14,8 +13,7 @@ def start(progress: Progress) -> list[int]:
 
 
 def mask(progress: Progress) -> bytes:
-    fill_choices(progress, row := new_row(progress.vocabulary))
-    return row.tobytes()
+    return choices_mask(progress)
 
 
 def advance(progress: Progress, token: int) -> list[int]:

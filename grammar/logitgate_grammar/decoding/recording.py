@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
+from ..composed.state import ComposedState
 from ..state import State
 from ..terms.chars import ASCII, CharSet
 from ..tokens.vocabulary import OTHER_LETTER
@@ -36,7 +37,7 @@ def record(progress: Progress, step: Callable[[], list[int]]) -> tuple[list[int]
         progress.origins[len(progress.origins) - len(tokens) :],
         progress.jumped - jumped,
         progress.spans[spans:],
-        _charges(state, taken),
+        _charges(state, taken) if isinstance(state, ComposedState) else [],
         prefix.state.slack,
         emitted[-1] if progress.finished else None,
     )

@@ -15,17 +15,14 @@ _STEERING_WORK = 1000
 """Trials stop after this much work, and a veto takes care of the tokens that were not tried."""
 
 
-def fill_choices(progress: Progress, row: rows.Row) -> None:
-    choices = progress.choices or progress.dictated()
-    if choices is None:
-        _fill_from_grammar(progress, row)
-        if progress.prefix.state.has_loose_mask:
-            choices = _viable(progress, row)
-        if not choices and (choices is not None or not row.any()):
-            choices = [progress.way_out()]
-    if choices:
-        row.fill(0)
-        rows.allow(row, choices)
+def choices_mask(progress: Progress) -> bytes:
+    if choices := progress.choices or progress.dictated():
+        return rows.only(choices, progress.vocabulary)
+    mask = _grammar_mask(progress)
+    choices = _viable(progress, mask) if progress.prefix.state.has_loose_mask else None
+    if choices is None and mask != bytes(len(mask)):
+        return bytes(mask)
+    return rows.only(choices or [progress.way_out()], progress.vocabulary)
 
 
 def overrule(progress: Progress, token: int, refusal: Refusal) -> list[int]:
@@ -43,15 +40,17 @@ def overrule(progress: Progress, token: int, refusal: Refusal) -> list[int]:
     return []
 
 
-def _fill_from_grammar(progress: Progress, row: rows.Row) -> None:
-    rows.fill(row, progress.prefix.matcher.mask(progress.prefix.state))
-    (rows.allow if progress.may_end else rows.forbid)(row, progress.vocabulary.eos_tokens)
-    rows.forbid(row, progress.vetoed)
+def _grammar_mask(progress: Progress) -> bytearray:
+    mask = bytearray(progress.prefix.matcher.mask(progress.prefix.state))
+    del mask[rows.mask_bytes(progress.vocabulary) :]
+    (rows.allow if progress.may_end else rows.forbid)(mask, progress.vocabulary.eos_tokens)
+    rows.forbid(mask, progress.vetoed)
+    return mask
 
 
-def _viable(progress: Progress, row: rows.Row) -> list[int] | None:
+def _viable(progress: Progress, mask: bytearray) -> list[int] | None:
     """Where a loose mask allows few tokens, trying them all is cheaper than a veto."""
-    if (tokens := rows.few_allowed_tokens(row, _MAX_TRIALS)) is None:
+    if (tokens := rows.few_allowed_tokens(rows.as_row(mask), _MAX_TRIALS)) is None:
         return None
     enough = spent() + _STEERING_WORK
     return [t for t in tokens if spent() > enough or progress.attempt(t) is not Refusal.DEAD_END]
@@ -61,8 +60,7 @@ def _fitting(progress: Progress) -> list[int]:
     """The tokens that are known to fit. Of a wide mask, only likely ones are tried."""
     if progress.left == 0:
         return [progress.way_out()]
-    row = rows.new_row(progress.vocabulary)
-    _fill_from_grammar(progress, row)
+    row = rows.as_row(_grammar_mask(progress))
     if (tokens := rows.few_allowed_tokens(row, _MAX_TRIALS)) is None:
         tokens = progress.prefix.other_first_tokens()
     enough = spent() + _STEERING_WORK

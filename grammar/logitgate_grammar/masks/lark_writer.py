@@ -31,6 +31,7 @@ from ..work import toil
 _ESCAPED = CharSet.between(0, 0x1F) | CharSet.of('"\\')
 _ALL_ESCAPES = r'\\["\\bfnrt]|\\u00(?:0[0-7bef]|1[0-9a-f])'
 _MANY_CUTS = 64
+_MAX_INLINED = 1000
 _SMALL_COUNT = 16
 _MAX_ROUND_STATES = 64
 _MAX_COUNT = 2048
@@ -87,10 +88,10 @@ class LarkWriter:
         return self._define((term, in_json), lambda: self._body(term, in_json))
 
     def _body(self, term: Term, in_json: bool) -> str:
-        if isinstance(term, Chars):
-            return f"/{_json_class(term.chars) if in_json else _class(term.chars)}/"
         if isinstance(term, Words):
             return " | ".join(quote(_escape(t) if in_json else t) for t in term.rests())
+        if regex := _as_regex(term, in_json):
+            return f"/{regex}/"
         parts = [self._term(child, in_json) for child in term.children]
         if isinstance(term, Repeat):
             return parts[0] + counts(term.low, term.high)
@@ -109,6 +110,21 @@ def counts(low: int, high: float) -> str:
     if high == math.inf:
         return {0: "*", 1: "+"}.get(low, f"{{{low},}}")
     return f"{{{low},{high}}}"
+
+
+@memoized
+def _as_regex(term: Term, in_json: bool) -> str | None:
+    """llguidance reads one short regex much faster than a definition for each of its parts."""
+    if isinstance(term, Chars):
+        return _json_class(term.chars) if in_json else _class(term.chars)
+    if not isinstance(term, Concat | Union | Repeat) or len(term.children) > _MAX_INLINED:
+        return None
+    parts = ["" if each is EMPTY_TEXT else _as_regex(each, in_json) for each in term.children]
+    if None in parts:
+        return None
+    regex = ("|" if isinstance(term, Union) else "").join(f"(?:{part})" for part in parts)
+    regex += counts(term.low, term.high) if isinstance(term, Repeat) else ""
+    return regex if len(regex) <= _MAX_INLINED else None
 
 
 def _class(members: CharSet) -> str:

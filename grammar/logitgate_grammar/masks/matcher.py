@@ -113,13 +113,14 @@ class Matcher:
         return by_first_byte(state, grammar.vocabulary)
 
     def forced_bytes(self, state: State) -> bytes:
-        if self._native.is_error() and isinstance(state, TextState):
+        matcher = self._native
+        if matcher.is_error() and isinstance(state, TextState):
             return state.forced_text().encode()
-        return self._native.compute_ff_bytes()
+        return matcher.compute_ff_bytes()
 
     def forced_tokens(self, state: State) -> Tokens:
         """The forced text, less any last tokens that the model might merge with what follows."""
-        if not self._native.is_error():
-            return tuple(self._native.compute_ff_tokens())
+        if not (matcher := self._native).is_error():
+            return tuple(matcher.compute_ff_tokens())
         tokenizer = self._grammar.vocabulary.for_llguidance
         return tuple(tokenizer.tokenize_partial(self.forced_bytes(state))[0])

@@ -19,23 +19,30 @@ def mask_bytes(vocabulary: Vocabulary) -> int:
 
 
 def fill(row: Row, mask: bytes) -> None:
-    row.data.cast("B")[:] = mask[: row.nbytes]
+    row[:] = as_row(mask)[: len(row)]
 
 
 def allows(row: Row, token: int) -> bool:
     return bool(row[token >> 5] >> (token & 31) & 1)
 
 
-def allow(row: Row, tokens: Iterable[int]) -> None:
-    octets = row.data.cast("B")
+def allow(mask: bytearray, tokens: Iterable[int]) -> None:
     for token in tokens:
-        octets[token >> 3] |= 1 << (token & 7)
+        mask[token >> 3] |= 1 << (token & 7)
 
 
-def forbid(row: Row, tokens: Iterable[int]) -> None:
-    octets = row.data.cast("B")
+def forbid(mask: bytearray, tokens: Iterable[int]) -> None:
     for token in tokens:
-        octets[token >> 3] &= ~(1 << (token & 7))
+        mask[token >> 3] &= ~(1 << (token & 7))
+
+
+def only(tokens: Iterable[int], vocabulary: Vocabulary) -> bytes:
+    allow(mask := bytearray(mask_bytes(vocabulary)), tokens)
+    return bytes(mask)
+
+
+def as_row(mask: bytes | bytearray) -> Row:
+    return np.frombuffer(mask, np.int32)
 
 
 def allowed_tokens(row: Row) -> NDArray[np.intp]:

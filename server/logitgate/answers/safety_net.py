@@ -18,7 +18,14 @@ from logitgate_grammar import pattern_matches
 Errors = Iterator[ValidationError]
 KeywordCheck = Callable[[Any, Any, Any, Any], Errors]
 
+_SMALL_SCHEMA, _SMALL_ANSWER = 32 << 10, 8 << 10
 _deadline: ContextVar[float] = ContextVar("deadline")
+
+
+def can_be_quick(schema_text: str, text: str) -> bool:
+    """Whether `find_fault` would notice a timeout of milliseconds. One keyword is never stopped."""
+    is_small = len(schema_text) <= _SMALL_SCHEMA and len(text) <= _SMALL_ANSWER
+    return is_small and not any(word in schema_text for word in ("pattern", "unique", "format"))
 
 
 def find_fault(schema: Any, text: str, timeout: float) -> str | None:

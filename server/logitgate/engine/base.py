@@ -12,7 +12,8 @@ from logitgate_grammar import Constraint, Origin, Outcome, Processor, Span, Voca
 KEY = "logitgate"
 """Our entry in vLLM's `extra_args` and `additional_config`."""
 
-Notes = tuple[Sequence[Origin], Sequence[Span]]
+Notes = tuple[Sequence[Origin], Sequence[Span], int]
+"""What comes with a sequence's tokens: their origins, new spans, and the steps that they took."""
 
 
 def vocabulary_loader(model_config: Any) -> Callable[[], Vocabulary]:
@@ -45,9 +46,8 @@ class ProcessorSpec:
     unclosed_parts: tuple[str, ...] = ()
     trace: bool = False
     """Whether steps say where their tokens came from."""
-    is_composed: bool = False
-    """Whether steps say which parts their text belongs to."""
     is_watched: bool = True
+    """If not, the engine may send several steps as one."""
     is_costly: bool = False
     """Whether the sandbox took long to compile it."""
     opening: tuple[int, ...] = ()

@@ -14,10 +14,17 @@ from logitgate_grammar import Constraint, Vocabulary, compile_constraint, limit_
 logger = logging.getLogger(__name__)
 
 
+_REMEMBERED_DIGESTS = 16_384
+
+
 class _Entry:
     def __init__(self, is_costly: bool) -> None:
         self.account = Account(is_costly)
         self.compiled: Future[Constraint] = Future()
+
+
+def _size_of(entry: _Entry) -> int:
+    return entry.compiled.result().size_bytes
 
 
 class Constraints:
@@ -28,9 +35,11 @@ class Constraints:
         self._vocabulary = vocabulary
         self._slicer = slicer
         self._compiling: dict[str, _Entry] = {}
-        self._cache: LRUCache[str, _Entry] = LRUCache(
-            max_bytes // 2, lambda entry: entry.compiled.result().size_bytes
-        )
+        self._cache: LRUCache[str, _Entry] = LRUCache(max_bytes * 15 // 32, _size_of)
+        # Many are used only once. Kept, they would crowd the others out, and lengthen the pauses
+        # of the garbage collector.
+        self._newcomers: LRUCache[str, _Entry] = LRUCache(max_bytes // 32, _size_of)
+        self._seen: LRUCache[str, bool] = LRUCache(_REMEMBERED_DIGESTS)
         limit_caches(max_bytes // 2)
 
     def host(self, spec_text: str) -> Future[HostedProcessor]:
@@ -40,6 +49,8 @@ class Constraints:
             spec = load_spec(spec_text)
         except Exception as error:
             return _failed(hosted, error)
+        if (newcomer := self._newcomers.pop(spec.digest, None)) is not None:
+            self._keep(spec.digest, newcomer)
         entry = self._cache.get(spec.digest) or self._compiling.get(spec.digest)
         if entry is None and spec.source_text is None:
             hosted.set_exception(EngineError("the constraint has to be sent again"))
@@ -58,12 +69,18 @@ class Constraints:
             except BaseException as error:  # a panic in native code is no Exception
                 entry.compiled.set_exception(EngineError(f"the compile failed: {error!r}"))
             else:
-                if self._cache.getsizeof(entry) <= self._cache.maxsize:
-                    self._cache[spec.digest] = entry
+                self._keep(spec.digest, entry)
             del self._compiling[spec.digest]
 
         self._slicer.start(compile_, entry.account)
         return entry
+
+    def _keep(self, digest: str, entry: _Entry) -> None:
+        is_small = _size_of(entry) <= self._newcomers.maxsize // 8
+        cache = self._newcomers if is_small and digest not in self._seen else self._cache
+        self._seen[digest] = True
+        if _size_of(entry) <= cache.maxsize:
+            cache[digest] = entry
 
     def _build(self, spec: ProcessorSpec, entry: _Entry, hosted: Future[HostedProcessor]) -> None:
         """The account's tasks run in order, so the compile is over by now."""

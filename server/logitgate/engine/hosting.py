@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import perf_counter
 
-import numpy as np
 from greenlet import GreenletExit
 
 from logitgate.engine.base import Notes, ProcessorSpec, dump_outcome
@@ -13,9 +12,11 @@ from logitgate.engine.drafts import Drafter
 from logitgate.engine.slices import Account, Slicer, Task
 from logitgate.errors import EngineError
 from logitgate_grammar import Constraint, Processor
-from logitgate_grammar.masks.rows import Row, allow, allows, mask_bytes, new_row
+from logitgate_grammar.masks.rows import Row, allows, as_row, mask_bytes, only
 
 logger = logging.getLogger(__name__)
+
+_UNWATCHED_STEPS = 32
 
 Guess = Callable[[Processor, Row, Sequence[int]], int | None]
 
@@ -39,7 +40,6 @@ class HostedProcessor:
         self._slicer = slicer
         self.account = account
         self.jumps = spec.jump
-        self.has_notes = spec.trace or spec.is_composed
         self.has_failed = False
         self.late: Task | None = None
         self.report: str | None = None
@@ -47,11 +47,13 @@ class HostedProcessor:
         self._owed = opening[len(spec.opening) :]
         """Tokens that the processor has taken, and the engine has not yet been given."""
         self._next_mask = b"" if self._processor.finished else self._processor.mask()
-        self.mask = self._only(self._owed[0]) if self._owed else self._next_mask
+        self.mask = only(self._owed[:1], self._vocabulary) if self._owed else self._next_mask
         self._drafter: Drafter | None = None
         self._drafted_masks: list[bytes] = []
         self._has_departed = False
         self._noted_origins, self._noted_spans = len(spec.opening), 0
+        self._unsent: list[int] = []
+        self._unsent_steps, self._batch = 0, 1  # the first token is timed
         self._steps = self._dictated = 0
         self._seconds = 0.0
 
@@ -97,17 +99,24 @@ class HostedProcessor:
             [] if self.has_failed else self._hand_over(len(self._owed) - self._processor.finished)
         )
 
-    def take_notes(self) -> Notes | None:
-        """What is new since the last time. An answer that nobody watches has them at its end."""
-        if not (self._spec.is_watched or self._spec.trace or self.report) or self.late:
-            return None
+    def hold(self, gain: list[int], may_hold: bool = True) -> tuple[list[int], Notes | None]:
+        """What to send the front end now. An answer that nobody watches goes in batches."""
+        self._unsent += gain
+        self._unsent_steps += 1
+        if may_hold and self._unsent_steps < self._batch and not self.report:
+            return [], None
+        tokens, notes = self._unsent, self._notes()
+        self._unsent, self._unsent_steps = [], 0
+        self._batch = 1 if self._spec.is_watched else _UNWATCHED_STEPS
+        return tokens, notes
+
+    def _notes(self) -> Notes | None:
         origins, spans = self._processor.origins, self._processor.spans
-        notes = (
-            origins[self._noted_origins :] if self._spec.trace else [],
-            spans[self._noted_spans :],
-        )
+        new_origins = origins[self._noted_origins :] if self._spec.trace else []
+        new_spans = spans[self._noted_spans :]
         self._noted_origins, self._noted_spans = len(origins), len(spans)
-        return notes
+        is_news = new_origins or new_spans or self._unsent_steps > 1
+        return (new_origins, new_spans, self._unsent_steps) if is_news else None
 
     def _work_out(self, sampled: Sequence[int]) -> None:
         def work() -> None:
@@ -142,17 +151,15 @@ class HostedProcessor:
 
     def _hand_over(self, count: int) -> list[int]:
         gain, self._owed = self._owed[:count], self._owed[count:]
-        self.mask = self._only(self._owed[0]) if self._owed else self._next_mask or self.mask
+        self.mask = (
+            only(self._owed[:1], self._vocabulary) if self._owed else self._next_mask or self.mask
+        )
         if self._processor.finished and not self._owed:
             outcome = self._processor.outcome
             jumped = max(outcome.jumped - self._dictated, 0)
             outcome = replace(outcome, jumped=jumped, steps=self._steps, seconds=self._seconds)
             self.report = dump_outcome(outcome)
         return gain
-
-    def _only(self, token: int) -> bytes:
-        allow(row := new_row(self._vocabulary), [token])
-        return row.tobytes()
 
     def masks(self, drafted: int) -> list[bytes]:
         """For the next token, and for the token after each of the draft.
@@ -188,7 +195,7 @@ class HostedProcessor:
         def work() -> None:
             with self._processor.lookahead() as twin:
                 mask = self.mask
-                while (token := guess(twin, np.frombuffer(mask, np.int32), draft)) is not None:
+                while (token := guess(twin, as_row(mask), draft)) is not None:
                     # A jump or an end would make the next position's sample useless.
                     if twin.advance(token) != [token] or twin.finished:
                         break

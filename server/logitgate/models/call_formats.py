@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from logitgate_grammar import Concatenation, JsonText, Marker, Source, Text
 
@@ -97,6 +98,7 @@ FORMATS = {
 }
 
 
+@lru_cache(maxsize=16)
 def call_format(setting: str, template: str) -> CallFormat:
     found = FORMATS[_detect(template) if setting == "auto" else setting]
     return found if re.search(r"\btools\b", template) else replace(found, template_knows_it=False)

@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import uvicorn
+import uvloop
 
 from logitgate.api.app import create_app
 from logitgate.compiling.sandbox.lanes import Sandbox
@@ -45,7 +46,7 @@ def serve(settings: Settings, engine_flags: Sequence[str]) -> None:
         listener = stack.enter_context(_bind(settings))  # early, so that a taken port fails fast
         with _progress(f"Loading {settings.model}"):
             pipeline = _load(settings, engine_flags, stack)
-        asyncio.run(_listen(pipeline, listener))
+        uvloop.run(_listen(pipeline, listener))
 
 
 def _configure_logs(settings: Settings, stack: ExitStack) -> None:

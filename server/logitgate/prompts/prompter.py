@@ -3,11 +3,13 @@
 import inspect
 import re
 import secrets
+import threading
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from os.path import commonprefix
 from typing import Any, Self
 
+from cachetools import LRUCache, cached
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
@@ -16,6 +18,9 @@ from logitgate.prompts.schema_outline import outline
 from logitgate_grammar.tokens.copies import copy_tokenizer
 
 Message = Mapping[str, Any]
+
+_CACHED_TOKENS = 1 << 18
+"""Of system messages, with their schemas and tools, and of a conversation's earlier turns."""
 
 
 def schema_instruction(schema: Any, description: str | None) -> str:
@@ -45,6 +50,15 @@ class Prompter:
         first = "|".join({re.escape(name[0]) for name in self._special}) or "(?!)"
         any_tag = _any_of(token.content for token in added.values() if not token.special)
         self._special_start = re.compile(f"(?={first})(?={any_special}|(?!{any_tag})).", re.DOTALL)
+        # The tokenizer cuts a text before these anyway, so each segment can be encoded by itself.
+        plain = (t for t in added.values() if not (t.lstrip or t.single_word or t.normalized))
+        any_plain = _any_of(token.content for token in plain if token.special)
+        tails = "\0".join(token.content[1:] for token in added.values())
+        seams = "(?!)" if re.search(any_plain, tails) else any_plain  # one might lie within another
+        self._seams = re.compile(f"(?={first})(?={seams})")
+        self._encode_segment = cached(
+            LRUCache(_CACHED_TOKENS, lambda tokens: len(tokens) + 32), lock=threading.Lock()
+        )(lambda text: _encode(self._tokenizer, text) if text else ())
         self._mark = secrets.token_hex(16)
 
     @classmethod
@@ -128,7 +142,7 @@ class Prompter:
         rendered += self._marked(prefill)
         plain, find_special = rendered.replace(self._mark, ""), self._special_token.findall
         if find_special(plain) == find_special(rendered):
-            return _encode(self._tokenizer, plain)
+            return tuple(chain.from_iterable(map(self._encode_segment, self._seams.split(plain))))
         tokens: list[int] = []
         for part in self._special_token.split(rendered):
             if part in self._special:

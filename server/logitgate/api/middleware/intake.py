@@ -8,9 +8,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from logitgate.api.middleware.json_body import parse_body
 from logitgate.errors import BodyTooLargeError, SlowClientError
 from logitgate.flow.admission import Admission
+from logitgate.flow.offloading import by_size
 from logitgate.settings import Limits
 
-_CHECKED_IN_THE_LOOP = 32 << 10
 _CHARS_PER_TOKEN = 32
 """Prose has about four."""
 
@@ -30,10 +30,7 @@ class Intake:
         with self._admission.enter() as ticket:
             if (body := await self._read_in_time(receive)) is None:
                 return None
-            if len(body) <= _CHECKED_IN_THE_LOOP:
-                parsed = parse_body(body, self._max_prompt_chars)
-            else:
-                parsed = await asyncio.to_thread(parse_body, body, self._max_prompt_chars)
+            parsed = await by_size(len(body), parse_body, body, self._max_prompt_chars)
             state = {"ticket": ticket, "body": body, "json": parsed}
             return await self._app({**scope, "state": state}, receive, self._impatient(send))
 

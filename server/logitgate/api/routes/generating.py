@@ -1,6 +1,6 @@
 """The endpoints that generate: chat, completions and Responses."""
 
-import asyncio
+import sys
 from collections.abc import Coroutine
 from typing import Any
 
@@ -18,6 +18,7 @@ from logitgate.api.requests.generation import GenerationRequest
 from logitgate.api.requests.responses import ResponsesRequest
 from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
 from logitgate.api.translation import complete, converse
+from logitgate.flow.offloading import by_size
 from logitgate.pipeline import Pipeline, Run
 
 router = APIRouter(route_class=ParsedRoute)
@@ -26,7 +27,7 @@ router = APIRouter(route_class=ParsedRoute)
 @router.post("/v1/chat/completions", response_model=Reply[ChatChoice])
 async def chat_completion(request: ChatRequest, http: Request, pipeline: PipelineDep) -> Response:
     """Answer a conversation, whole or as server-sent events."""
-    generation = await asyncio.to_thread(converse, request, pipeline, "messages")
+    generation = await by_size(_size(http, request), converse, request, pipeline, "messages")
     run = await pipeline.start([generation], http.state.ticket)
     dialect = ChatDialect(pipeline.engine.model.vocabulary, request.logprobs, request.trace)
     return await _choices(http, pipeline, request, run, dialect)
@@ -35,7 +36,7 @@ async def chat_completion(request: ChatRequest, http: Request, pipeline: Pipelin
 @router.post("/v1/completions", response_model=Reply[CompletionChoice])
 async def completion(request: CompletionRequest, http: Request, pipeline: PipelineDep) -> Response:
     """Continue raw text, whole or as server-sent events."""
-    generations = await asyncio.to_thread(complete, request, pipeline)
+    generations = await by_size(_size(http, request), complete, request, pipeline)
     run = await pipeline.start(generations, http.state.ticket)
     vocabulary = pipeline.engine.model.vocabulary
     dialect = CompletionDialect(vocabulary, request.logprobs is not None, request.trace)
@@ -47,12 +48,17 @@ async def create_response(
     request: ResponsesRequest, http: Request, pipeline: PipelineDep
 ) -> Response:
     """Answer a conversation in the Responses form, whole or as server-sent events."""
-    generation = await asyncio.to_thread(converse, request, pipeline, "input")
+    generation = await by_size(_size(http, request), converse, request, pipeline, "input")
     run = await pipeline.start([generation], http.state.ticket)
     writer = ResponseWriter(run, pipeline.settings.model_name, request.echo())
     if request.stream:
         return EventStream(writer.events(), pipeline.metrics)
     return await _whole_reply(http, writer.whole())
+
+
+def _size(http: Request, request: GenerationRequest) -> int:
+    """Of what goes into the prompt. A named constraint can be of any size."""
+    return sys.maxsize if request.constraint else len(http.state.body)
 
 
 async def _choices(

@@ -17,7 +17,7 @@ from vllm.v1.request import Request
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler, hosted_by
 
 _SURE_JUMP = 0.7
-"""A request that is so likely to jump is left out of a step that is started ahead."""
+"""A request that is so likely to jump is always left out of a step that is started ahead."""
 _ANNOUNCEMENT_SECONDS = 5e-5
 _SECONDS_PER_KEPT_TOKEN, _SECONDS_PER_SENT_TOKEN = 1e-8, 1.4e-7
 """An announcement lists a history's KV blocks. Some workers are also sent all of its tokens."""
@@ -32,7 +32,7 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         self.is_waiting = False
         is_local = self.parallel_config.distributed_executor_backend == "uni"
         self._token_seconds = _SECONDS_PER_KEPT_TOKEN if is_local else _SECONDS_PER_SENT_TOKEN
-        self._step_seconds = 0.005
+        self._step_seconds = self._least_step_seconds = 0.005
         self._host_seconds = 0.0
         """Of the scheduler's own work in a step, which a wait leaves the GPU idle for."""
         self._launch_seconds = math.inf
@@ -53,7 +53,10 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         idle_seconds = self._host_seconds + min(self._launch_seconds, self._step_seconds)
         if sum(chances) * self._step_seconds > len(self.running) * idle_seconds:
             return True
-        sure = [r for r, chance in zip(flying, chances, strict=True) if chance > _SURE_JUMP]
+        # Sitting a step out costs a request its share of reading the weights. A jump after a step
+        # that it did take wastes the rest.
+        enough = min(self._least_step_seconds / self._step_seconds, _SURE_JUMP)
+        sure = [r for r, chance in zip(flying, chances, strict=True) if chance > enough]
         if len(sure) + len(self._late) >= len(self.running):
             return bool(sure or self._late)  # the step would be empty
         for request in sure:
@@ -82,6 +85,7 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         if scheduler_output.total_num_scheduled_tokens and was_running:
             step = min(now - max(self._updated_at, self._busy_since), _LONGEST_STEP)
             self._step_seconds = _average(self._step_seconds, step)
+            self._least_step_seconds = min(self._least_step_seconds, self._step_seconds)
             self._host_seconds = _average(self._host_seconds, self._worked + now - started)
         self._worked, self._updated_at = 0, now
         return batches

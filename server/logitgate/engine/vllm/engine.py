@@ -1,7 +1,7 @@
 """vLLM's AsyncLLM, with our scheduler, behind the `Engine` interface."""
 
+import itertools
 import math
-import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import fields, replace
@@ -50,6 +50,7 @@ class VllmEngine:
         self.model = ModelInfo(vocabulary, context_length, _recommended(config.model_config))
         self._sent: LRUCache[str, bool] = LRUCache(1024)
         self._notes: dict[str, list[Notes]] = {}
+        self._names = itertools.count()  # vLLM adds a random suffix
         self._collect_notes()
 
     @property
@@ -79,7 +80,7 @@ class VllmEngine:
                 yield step
 
     async def _steps(self, job: Job) -> AsyncGenerator[Step, None]:
-        name = uuid.uuid4().hex
+        name = str(next(self._names))
         outputs = self._llm.generate(
             tokens_input(list(job.prompt)), self._sampling_params(job), name
         )
@@ -100,13 +101,14 @@ class VllmEngine:
         processor = self._llm.output_processor
         process = processor.process_outputs
 
-        def process_outputs(outputs: list[Any], *args: Any, **kwargs: Any) -> Any:
+        def process_outputs(outputs: list[Any], now: float, *args: Any, **kwargs: Any) -> Any:
             for output in [each for each in outputs if each.kv_transfer_params]:
                 if state := processor.request_states.get(output.request_id):
-                    self._notes.get(state.external_req_id, []).append(
-                        output.kv_transfer_params[KEY]
-                    )
-            return process(outputs, *args, **kwargs)
+                    notes = output.kv_transfer_params[KEY]
+                    self._notes.get(state.external_req_id, []).append(notes)
+                    if stats := state.stats:  # so that the time between tokens stays a step's
+                        stats.last_token_ts = now - (now - stats.last_token_ts) / notes[2]
+            return process(outputs, now, *args, **kwargs)
 
         processor.process_outputs = process_outputs
 
@@ -139,8 +141,8 @@ def _step(job: Job, output: Any, notes: list[Notes]) -> Step:
     rows = zip(tokens, output.logprobs or (), strict=False)
     logprobs = tuple(_logprob(token, row, job.sampling.logprobs or 0) for token, row in rows)
     outcome = load_outcome(output.stop_reason) if constrained_end else None
-    origins = tuple(origin for origins, _ in notes for origin in origins)
-    spans = tuple(Span(*span) for _, spans in notes for span in spans)
+    origins = tuple(origin for origins, _, _ in notes for origin in origins)
+    spans = tuple(Span(*span) for _, spans, _ in notes for span in spans)
     return Step(tokens, logprobs, end, outcome, origins, spans)
 
 

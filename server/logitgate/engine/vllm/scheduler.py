@@ -4,6 +4,7 @@ A logits processor cannot skip a step, so this overrides private methods of vLLM
 `compatibility.py` checks at start-up that they are the ones this was written for.
 """
 
+import time
 from dataclasses import dataclass
 from itertools import takewhile
 from operator import eq
@@ -26,6 +27,7 @@ from logitgate.engine.slices import Slicer
 from logitgate_grammar import JsonSchema, compile_constraint
 
 _PADDING = -1
+_STATS_SECONDS = 0.1
 
 
 @dataclass
@@ -57,6 +59,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         self._late: dict[str, _Late] = {}
         self._late_outputs: list[tuple[int, EngineCoreOutput]] = []
         self._notes: dict[str, Any] = {}
+        self._stats_due = 0.0
 
     def add_request(self, request: Request) -> None:
         extra_args = request.sampling_params and request.sampling_params.extra_args
@@ -92,6 +95,14 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
     def make_spec_decoding_stats(self, *args: Any, **kwargs: Any) -> Any:
         """vLLM has counters only for drafts of its own."""
         return super().make_spec_decoding_stats(*args, **kwargs) if self.num_spec_tokens else None
+
+    def make_stats(self, *of_this_step: Any, **kwargs: Any) -> Any:
+        """They add up until they are taken, and each sending wakes the front end."""
+        now = time.monotonic()
+        if now < self._stats_due and self.running and not any(of_this_step):
+            return None
+        self._stats_due = now + _STATS_SECONDS
+        return super().make_stats(*of_this_step, **kwargs)
 
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
         if not scheduler_output.has_structured_output_requests:
@@ -141,11 +152,13 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             return [], True
         if gain != new_token_ids:
             self._depart(request, new_token_ids, gain, is_stale)
-        if hosted.has_notes and gain and (notes := hosted.take_notes()):
-            self._notes[request.request_id] = {KEY: notes}
         gain, stopped = super()._update_request_with_output(request, gain, is_stale)
         if stopped:
             request.stop_reason = hosted.report
+        if gain:
+            gain, notes = hosted.hold(gain, may_hold=not stopped)
+            if notes:
+                self._notes[request.request_id] = {KEY: notes}
         return gain, stopped
 
     def _least_jump(self, request: Request) -> int:
@@ -199,7 +212,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         request, hosted = late.request, hosted_by(late.request)
         if (prefill := request.take_prefill_stats()) is not None:
             prefill.finalize(self.kv_cache_manager.estimate_cached_tokens(request))
-        notes = hosted.take_notes() if hosted.has_notes else None
+        gain, notes = hosted.hold(gain, may_hold=False)
         return EngineCoreOutput(
             request.request_id,
             gain,

@@ -2,7 +2,9 @@
 
 import asyncio
 import random
+import threading
 from collections.abc import AsyncGenerator, Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,9 +26,13 @@ class ScriptedEngine:
         self.model = ModelInfo(vocabulary, CONTEXT)
         self._vocabulary = vocabulary
         self._by_bytes = {vocabulary.token_bytes(t): t for t in range(vocabulary.size)}
-        self._slicer = Slicer()
-        self._constraints = Constraints(vocabulary, 256 << 20, self._slicer)
+        self._constraints_of = lru_cache(2)(lambda thread: self._new_constraints())
         self.reset()
+
+    def _new_constraints(self) -> tuple[Constraints, Slicer]:
+        """A slicer belongs to one thread, and each test's server has its own."""
+        slicer = Slicer()
+        return Constraints(self._vocabulary, 256 << 20, slicer), slicer
 
     def reset(self) -> None:
         self.script = ""
@@ -64,9 +70,10 @@ class ScriptedEngine:
         yield Step((), end="length" if len(tokens) >= job.max_tokens else "stop")
 
     def _constrained(self, job: Job) -> Iterator[Step]:
-        building = self._constraints.host(dump_spec(job.spec))
+        constraints, slicer = self._constraints_of(threading.current_thread())
+        building = constraints.host(dump_spec(job.spec))
         while not building.done():
-            self._slicer.next_step(has_others=False)
+            slicer.next_step(has_others=False)
         hosted, rng, answer = (
             building.result(),
             random.Random(job.sampling.seed),
@@ -75,7 +82,7 @@ class ScriptedEngine:
         while not hosted.report:
             gain = hosted.advance([self._pick(hosted, answer, rng)])
             while hosted.late and not hosted.late.is_done:
-                self._slicer.next_step(has_others=False)
+                slicer.next_step(has_others=False)
             gain = hosted.take_late() if hosted.late else gain
             assert not hosted.has_failed
             answer += gain

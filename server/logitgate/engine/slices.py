@@ -57,50 +57,66 @@ class Account:
 class Task:
     """`work` must not raise."""
 
-    def __init__(
-        self, work: Callable[[], object], account: Account, slicer: "Slicer | None"
-    ) -> None:
-        """Without a slicer, it makes its native calls itself, and is safe to cancel and redo."""
+    def __init__(self, work: Callable[[], object], account: Account, slicer: "Slicer") -> None:
+        self.work = work
         self.account = account
         self.seconds = 0.0
-        self._slicer = slicer
-        self._greenlet = greenlet(lambda: hosted(work, self))
-        self._deadline = 0.0
         self.is_done = False
+        self.may_offload = True
+        self._slicer = slicer
+        self._greenlet: greenlet | None = None
+        self._deadline = 0.0
 
     def run(self, seconds: float) -> float:
         """For about that long at most. Returns how long it took."""
         started = perf_counter()
         self._deadline = started + seconds
+        self._greenlet = self._greenlet or self._slicer.idle_greenlet()
         self._greenlet.parent = getcurrent()
-        self._greenlet.switch()
-        self.is_done = self._greenlet.dead
+        self._greenlet.switch(self)
+        if self.is_done:
+            self._slicer.retire(self._greenlet)
         self.seconds += (took := perf_counter() - started)
         self.account.charge(took)
         return took
 
     def cancel(self) -> None:
-        if not self.is_done:
-            self.is_done = True
+        if self._greenlet and not self.is_done:
             self._greenlet.throw()
+        self.is_done = True
 
     def pause(self) -> None:
-        if perf_counter() > self._deadline and self._greenlet.parent is not None:
-            self._greenlet.parent.switch()
+        if perf_counter() > self._deadline:
+            _give_way()
 
     def run_native(self, call: Callable[[], T]) -> T:
         account = self.account
         result: T
-        if account.distrust and self._slicer:
+        if account.distrust and self.may_offload:
             future = self._slicer.submit(_timed, call, is_costly=account.is_costly)
-            while not wait([future], max(self._deadline - perf_counter(), 0)).done:
-                self.pause()
+            while not wait([future], self._slicer.patience(self._deadline)).done:
+                _give_way()
             result, seconds = future.result()
         else:
             result, seconds = _timed(call)
         is_slow = seconds > _SLOW_NATIVE_CALL
         account.distrust = _QUICK_CALLS_TO_TRUST if is_slow else max(account.distrust - 1, 0)
         return result
+
+
+def _run_tasks(task: Task) -> None:
+    """A greenlet is used again and again: each new one has to map memory for its frames."""
+    while True:
+        hosted(task.work, task)
+        task.is_done = True
+        del task
+        task = _give_way()
+
+
+def _give_way() -> Any:
+    parent = getcurrent().parent
+    assert parent is not None
+    return parent.switch()
 
 
 def _timed(call: Callable[[], T]) -> tuple[T, float]:
@@ -117,6 +133,18 @@ class Slicer:
         self._meek_threads = ThreadPoolExecutor(1, "costly-native", os.nice, (_NICENESS,))
         self._slice = self._costly_time = _IDLE_SLICE
         self._step_began = perf_counter()
+        self._has_others = False
+        self._greenlets: deque[greenlet] = deque(maxlen=4)
+
+    def idle_greenlet(self) -> greenlet:
+        return self._greenlets.pop() if self._greenlets else greenlet(_run_tasks)
+
+    def retire(self, idle: greenlet) -> None:
+        self._greenlets.append(idle)
+
+    def patience(self, deadline: float) -> float:
+        """How long to wait for another thread. If others can use the time, not at all."""
+        return 0 if self._has_others else max(deadline - perf_counter(), 0)
 
     def submit(self, *call: Any, is_costly: bool) -> Future[Any]:
         return (self._meek_threads if is_costly else self._threads).submit(*call)
@@ -134,12 +162,14 @@ class Slicer:
     def attempt(self, work: Callable[[], object], account: Account) -> None:
         """For work that can be left out. It is given up where one slice is not enough."""
         if not (account.tasks or account.distrust or account.is_costly):
-            task = Task(work, account, None)
+            task = Task(work, account, self)
+            task.may_offload = False  # a call that outlived it would still hold the matcher
             self._run(task, self._slice)
             task.cancel()
 
     def next_step(self, has_others: bool) -> None:
         """Goes on with what was put aside. `has_others` says whether that holds anyone up."""
+        self._has_others = has_others
         step = min(perf_counter() - self._step_began, _LONGEST_STEP)
         self._slice = max(step / 2, _LEAST_SLICE) if has_others else _IDLE_SLICE
         # A slice that ran over is paid back.

@@ -118,6 +118,11 @@ class _BeforeValue(JsonState):
                 opening + text for text in islice(state.proposals() if state else (), 1, None)
             )
 
+    def alike(self, text: str) -> Iterable[tuple[int, int]]:
+        shapes = cast("tuple[NumberShape, ...]", self.frame.shapes(Kind.NUMBER))
+        is_open = self._gap is EMPTY_TEXT and all(s.takes_any_digits(False) for s in shapes)
+        return [(ord("1"), ord("9"))] if is_open and text.isdigit() else ()
+
     def options(self) -> Iterable[bytes]:
         return [bytes([byte]) for byte in b'0123456789tfn"-[{'] if self._gap.nullable else ()
 

@@ -28,6 +28,7 @@ from logitgate.flow.admission import Ticket
 from logitgate.flow.interruption import Interruption
 from logitgate.flow.merging import merge
 from logitgate.flow.offloading import by_size
+from logitgate.flow.peers import Peers
 from logitgate.generation import Call, Event, Generation
 from logitgate.planning import Plan, plan_choices
 from logitgate.prompts.prompter import Prompter
@@ -53,17 +54,27 @@ class Run:
 
 class Pipeline:
     def __init__(
-        self, settings: Settings, engine: Engine, prompter: Prompter, sandbox: Sandbox | None = None
+        self,
+        settings: Settings,
+        engine: Engine,
+        prompter: Prompter,
+        sandbox: Sandbox | None = None,
+        peers: Peers | None = None,
     ) -> None:
         """Without a sandbox, constraints are trusted: no limit applies to them."""
         self.settings = settings
         self.engine = engine
         self.prompter = prompter
-        self.metrics = Metrics()
+        self.peers = peers or Peers()
+        self.metrics = Metrics(is_shared=self.peers.front_ends > 1)
         self.interruption = Interruption()
         self._accounts = Accounts(self.metrics, settings.max_schema_names)
         room = (settings.constraint_cache_mib << 20) // 2
         self._grammars = GrammarService(engine.model.vocabulary, room, self.metrics, sandbox)
+
+    @property
+    def is_alive(self) -> bool:
+        return self.engine.is_alive and not self.peers["failed"]
 
     @cached_property
     def named_constraints(self) -> dict[str, NamedConstraint]:
@@ -90,7 +101,7 @@ class Pipeline:
 
     async def start(self, generations: Sequence[Generation], ticket: Ticket | None = None) -> Run:
         """Raises RequestError for bad input; after this, only the server can be at fault."""
-        if not self.engine.is_alive:
+        if not self.is_alive:
             raise EngineDownError
         began = time.perf_counter()
         if ticket:
@@ -173,9 +184,10 @@ class Pipeline:
     async def _validate(self, schema: Any, text: str, source_text: str) -> None:
         """Most checks are over in less time than it takes to hand them to a thread."""
         timeout = self.settings.validation_timeout
-        is_quick = safety_net.can_be_quick(source_text, text)
-        fault = safety_net.find_fault(schema, text, min(_QUICK_CHECK, timeout)) if is_quick else ""
-        if fault is not None:
+        fault: str | None = safety_net.TIMED_OUT
+        if safety_net.can_be_quick(source_text, text):
+            fault = safety_net.find_fault(schema, text, min(_QUICK_CHECK, timeout))
+        if fault == safety_net.TIMED_OUT:
             fault = await asyncio.to_thread(safety_net.find_fault, schema, text, timeout)
         if fault is not None:
             self.metrics.safety_net_failures.inc()

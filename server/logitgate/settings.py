@@ -71,6 +71,9 @@ class Settings(Limits, AnswerSettings, BaseSettings):
     served_model_name: str | None = Field(None, description="the model's name in the API")
     host: str = Field("127.0.0.1", description="address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="port to listen on")
+    api_server_count: int | None = Field(
+        None, ge=1, le=64, description="front ends (default: up to 4 on a GPU host)"
+    )
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split)] = Field(
         (), description="keys, separated by commas, of which a request needs one"
     )
@@ -93,6 +96,11 @@ class Settings(Limits, AnswerSettings, BaseSettings):
     @property
     def model_name(self) -> str:
         return self.served_model_name or self.model
+
+    @property
+    def has_peers(self) -> bool:
+        """Whether there are several front ends."""
+        return (self.api_server_count or 1) > 1
 
     @property
     def engine_flags(self) -> list[str]:

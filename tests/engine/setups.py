@@ -30,11 +30,15 @@ ENV = {
 NGRAMS = '{"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 1}'
 
 
+def with_shims(*shims):
+    """Those in the folders of these names."""
+    folders = [str(Path(__file__).with_name(name)) for name in shims]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))}
+
+
 def v2_runner(*shims):
-    """On a CPU, it takes Triton's interpreter, and the shims in the folders of these names."""
-    folders = [str(Path(__file__).with_name(name)) for name in ("triton_on_cpu", *shims)]
-    path = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
-    on_cpu = {"TRITON_INTERPRET": "1", "PYTHONPATH": path} if ON_CPU else {}
+    """On a CPU, it takes Triton's interpreter and shims."""
+    on_cpu = {"TRITON_INTERPRET": "1", **with_shims("triton_on_cpu", *shims)} if ON_CPU else {}
     return {"VLLM_USE_V2_MODEL_RUNNER": "1", **on_cpu}
 
 
@@ -63,7 +67,11 @@ SETUPS = {
     "v2-async": Setup(("--async-scheduling",), v2_runner("async_on_cpu")),
     "v2-sync": Setup(("--no-async-scheduling",), v2_runner(), is_slow=True),
     "v2-ngrams": Setup((f"--speculative-config={NGRAMS}",), v2_runner(), is_slow=True),
-    "data-parallel": Setup(("--data-parallel-size=2",), gpus=2),
+    "v2-late": Setup(
+        ("--async-scheduling",), v2_runner("async_on_cpu", "late_steps"), is_slow=True
+    ),
+    "late": Setup(env=with_shims("late_steps")),
+    "data-parallel": Setup(("--data-parallel-size=2", "--api-server-count=2"), gpus=2),
     "tensor-parallel": Setup(("--tensor-parallel-size=2",), gpus=2, is_slow=True),
     "ray": Setup(("--distributed-executor-backend=ray",), uses_ray=True, is_slow=True),
 }

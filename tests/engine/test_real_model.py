@@ -183,3 +183,8 @@ def test_a_client_that_leaves_frees_its_slot(client):
 
     wait_until(is_idle)
     assert client.metric("vllm:generation_tokens_total") - before < 400
+
+
+def test_a_large_constraint_is_used_again_by_its_digest(client):
+    options = [f"option number {n}" for n in range(400)]
+    assert all(client.text(choice=options) in options for _ in range(2))

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
-from vllm import SamplingParams
+from vllm import AsyncEngineArgs, SamplingParams
+from vllm.usage.usage_lib import UsageContext
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.engine import FinishReason
 from vllm.v1.engine.core import EngineCoreProc
@@ -19,6 +20,7 @@ from logitgate.engine.base import KEY, ProcessorSpec, dump_spec, load_outcome
 from logitgate.engine.vllm import async_scheduler, compatibility
 from logitgate.engine.vllm import scheduler as seam
 from logitgate.engine.vllm.config import build_config
+from logitgate.engine.vllm.histories import keep_histories
 from logitgate.errors import StartupError
 from logitgate.settings import load_settings
 from logitgate_grammar import Processor, Regex, dump_source
@@ -281,10 +283,12 @@ class Gate:
 
 def test_a_slow_compile_stalls_no_other_request(rig, monkeypatch):
     (gate := Gate(monkeypatch, constraints, "compile_constraint")).slice_thinly(rig)
-    rig.add("slow", JUMPY, wait=False)
+    slow = rig.add("slow", JUMPY, wait=False)
     rig.add("free")
     assert list(rig.step("1")) == ["free"]
     gate.open()
+    while not slow.structured_output_request.is_grammar_ready:
+        rig.scheduler._slicer.next_step(has_others=False)
     assert set(rig.step("1")) == {"free", "slow"}
 
 
@@ -391,3 +395,51 @@ def test_a_changed_vllm_is_refused(monkeypatch):
     monkeypatch.setattr("vllm.__version__", "0.33.0")
     with pytest.raises(StartupError, match=r"found 0\.33"):
         compatibility.check_vllm()
+
+
+def test_the_batch_is_that_of_vllm_serve(monkeypatch):
+    contexts, create = [], AsyncEngineArgs.create_engine_config
+    monkeypatch.setattr(
+        AsyncEngineArgs,
+        "create_engine_config",
+        lambda args, context=None: contexts.append(context) or create(args, context),
+    )
+    configure()
+    assert set(contexts) == {UsageContext.OPENAI_API_SERVER}
+
+
+def test_an_announcement_writes_only_what_the_runner_lacks():
+    writes = []
+
+    class States:
+        def __init__(self):
+            self.slots, self.free_indices = {}, [1, 0]
+            self.all_token_ids = SimpleNamespace(stage_write=lambda *write: writes.append(write))
+
+        def remove_request(self, req_id):
+            if (slot := self.slots.pop(req_id, None)) is not None:
+                self.free_indices.append(slot)
+            return slot
+
+        def add_request(self, req_id, all_token_ids, num_computed_tokens):
+            self.slots[req_id] = self.free_indices.pop()
+            self.all_token_ids.stage_write(self.slots[req_id], 0, all_token_ids)
+
+    def announce(tokens, computed):
+        states.remove_request("a")
+        states.add_request(req_id="a", all_token_ids=tokens, num_computed_tokens=computed)
+
+    keep_histories(states := States())
+    announce([5, 6, 7], computed=2)  # from the prefix cache
+    announce([5, 6, 7, 8, 9], computed=3)
+    states.remove_request("a")  # preempted, so that another may have had its slot
+    announce([5, 6, 7, 8, 9], computed=4)
+    assert writes == [(0, 0, [5, 6, 7]), (0, 3, [8, 9]), (0, 0, [5, 6, 7, 8, 9])]
+
+
+def test_an_answer_that_nobody_watches_is_sent_in_batches(rig, vocabulary):
+    rig.add("a", r"[0-9]{4}", is_watched=False)
+    outputs = [rig.step(digit).get("a") for digit in "1234"]
+    assert [output and vocabulary.decode(output.new_token_ids) for output in outputs] == [
+        "1", None, None, "234",
+    ]  # fmt: skip

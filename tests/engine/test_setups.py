@@ -127,6 +127,14 @@ def test_a_seed_repeats_across_jumps(client):
     assert re.fullmatch(JUMPY, first)
 
 
+def test_each_token_keeps_its_logprob(client, model):
+    choice = complete(client, prompt(21), regex=r"[a-z]{2}\d{6}", logprobs=1, max_tokens=12)
+    assert "".join(choice.logprobs.tokens) == choice.text
+    best = [max(top.values()) for top in choice.logprobs.top_logprobs]
+    assert choice.logprobs.token_logprobs == best
+    assert all(logprob < 0 for logprob in best), "no mask left it only one token"
+
+
 def test_drafts_are_verified_under_the_masks_and_the_bias(client, model):
     """The prompt holds the answer's tokens, and the bias makes the model repeat some of them."""
     tokens = [*prompt(20), *model.vocabulary.encode("1111 and then comes 1212")]

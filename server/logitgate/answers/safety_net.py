@@ -18,6 +18,8 @@ from logitgate_grammar import pattern_matches
 Errors = Iterator[ValidationError]
 KeywordCheck = Callable[[Any, Any, Any, Any], Errors]
 
+TIMED_OUT = "TimeoutError: validation took too long"
+
 _SMALL_SCHEMA, _SMALL_ANSWER = 32 << 10, 8 << 10
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -36,6 +38,8 @@ def find_fault(schema: Any, text: str, timeout: float) -> str | None:
             text, object_pairs_hook=_unique_keys, parse_float=_Number, parse_constant=_Number
         )
         error = next(_validator(schema).iter_errors(instance), None)
+    except TimeoutError:
+        return TIMED_OUT
     except Exception as failure:  # an answer that cannot be checked must not pass
         return f"{type(failure).__name__}: {failure}"
     return None if error is None else f"{error.validator} fails at {error.json_path}"
@@ -73,7 +77,7 @@ def _timed(keyword: KeywordCheck) -> KeywordCheck:
 
 def _check_clock() -> None:
     if time.monotonic() > _deadline.get():
-        raise TimeoutError("validation took too long")
+        raise TimeoutError
 
 
 class _Number(float):

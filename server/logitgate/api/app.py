@@ -43,7 +43,7 @@ def _middleware(pipeline: Pipeline, keys: list[str]) -> list[Middleware]:
     layers.append(Middleware(ErrorBoundary, metrics))
     if keys:
         layers.append(Middleware(ApiKeys, keys, settings.public_metrics))
-    admission = Admission(settings.max_open_answers, metrics)
+    admission = Admission(settings.max_open_answers, metrics, pipeline.peers)
     return [*layers, Middleware(Intake, settings, admission, pipeline.engine.model.context_length)]
 
 

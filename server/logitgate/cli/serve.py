@@ -2,6 +2,8 @@
 
 import argparse
 import os
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from logitgate.engine import hardware
@@ -44,13 +46,19 @@ def read_settings(args: argparse.Namespace) -> Settings:
     flags = {name: value for name, value in vars(args).items() if name in _FLAGS}
     profiles = [hardware.device(), *filter(None, [args.config])]
     settings = load_settings(*profiles, flags=flags)
-    return settings.model_copy(update={"engine": hardware.engine_defaults() | settings.engine})
+    engine = hardware.engine_defaults() | settings.engine
+    count = settings.api_server_count or hardware.front_ends()
+    return settings.model_copy(update={"engine": engine, "api_server_count": count})
 
 
 def _run(args: argparse.Namespace) -> None:
     settings = read_settings(args)
-    # vLLM and OpenMP read their variables on import.
-    os.environ.update(hardware.environment(settings.log_level))
-    from logitgate.process.serving import serve
+    with ExitStack() as stack:
+        # vLLM, OpenMP and the Prometheus client read their variables on import.
+        os.environ.update(hardware.environment(settings.log_level))
+        if settings.has_peers:
+            folder = TemporaryDirectory(prefix="logitgate-metrics-")
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(folder)
+        from logitgate.process.serving import serve
 
-    serve(settings, args.engine_flags)
+        serve(settings, args.engine_flags)

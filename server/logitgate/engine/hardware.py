@@ -12,6 +12,8 @@ from logitgate.errors import StartupError
 Device = Literal["cpu", "gpu"]
 
 _CORES_TO_SPARE_ONE = 5
+_CORES_PER_FRONT_END = 8
+_MOST_FRONT_ENDS = 4
 
 
 def device() -> Device:
@@ -50,6 +52,13 @@ def environment(log_level: str = "warning") -> dict[str, str]:
             "OMP_NUM_THREADS": str(model_threads(_cores())),
         }
     return {name: value for name, value in wanted.items() if name not in os.environ}
+
+
+def front_ends() -> int:
+    """On a CPU, the model has a use for every core."""
+    return (
+        1 if device() == "cpu" else min(max(_cores() // _CORES_PER_FRONT_END, 1), _MOST_FRONT_ENDS)
+    )
 
 
 def model_threads(cores: int) -> int:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from logitgate.errors import BusyError, RequestError
+from logitgate.flow.peers import Peers
 from logitgate.telemetry.metrics import Metrics
 
 _LONGEST_RETRY = 60
@@ -25,13 +26,13 @@ class Ticket:
 
 
 class Admission:
-    """Belongs to the event loop's thread."""
+    """Belongs to the event loop's thread. The capacity is that of all front ends together."""
 
-    def __init__(self, capacity: int, metrics: Metrics) -> None:
+    def __init__(self, capacity: int, metrics: Metrics, peers: Peers) -> None:
         self._capacity = capacity
-        self._taken = 0
+        self._peers = peers
+        self._gauge = metrics.open_answers
         self._departures: deque[float] = deque(maxlen=32)
-        metrics.open_answers.set_function(lambda: self._taken)
         metrics.max_open_answers.set(capacity)
 
     @contextmanager
@@ -42,7 +43,8 @@ class Admission:
         try:
             yield ticket
         finally:
-            self._taken -= ticket.places
+            self._peers.add("open_answers", -ticket.places)
+            self._gauge.dec(ticket.places)
             self._departures.append(time.monotonic())
 
     def _resize(self, ticket: Ticket, places: int) -> None:
@@ -50,9 +52,9 @@ class Admission:
         if places > self._capacity:
             message = f"The request asks for {places} answers, above the limit of {limit}."
             raise RequestError(message, param="n", code="limit_exceeded")
-        if self._taken - ticket.places + places > self._capacity:
+        if not self._peers.add("open_answers", places - ticket.places, self._capacity):
             raise BusyError(f"The server is at its limit of {limit}.", self._retry_after())
-        self._taken += places - ticket.places
+        self._gauge.inc(places - ticket.places)
         ticket.places = places
 
     def _retry_after(self) -> int:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 import uvicorn
 
-from logitgate.errors import EngineDownError, ShuttingDownError
+from logitgate.errors import EngineDownError, ShuttingDownError, StartupError
 from logitgate.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
@@ -29,14 +29,15 @@ async def supervise(server: uvicorn.Server, listener: socket.socket, pipeline: P
     finally:
         for watcher in watchers:
             watcher.cancel()
-    if not pipeline.engine.is_alive:
+    if not pipeline.is_alive:
         raise EngineDownError
 
 
 async def _watch_engine(server: uvicorn.Server, pipeline: Pipeline) -> None:
-    while pipeline.engine.is_alive:  # noqa: ASYNC110  # there is no event to wait for
+    while pipeline.is_alive:  # noqa: ASYNC110  # there is no event to wait for
         await asyncio.sleep(_WATCH_SECONDS)
-    logger.error("The engine has stopped, so the server exits")
+    pipeline.peers.add("failed")
+    logger.error("The engine or a front end has stopped, so the server exits")
     pipeline.interruption.trigger(EngineDownError)
     await asyncio.sleep(LAST_WORDS_SECONDS)
     server.config.timeout_graceful_shutdown = LAST_WORDS_SECONDS
@@ -45,10 +46,21 @@ async def _watch_engine(server: uvicorn.Server, pipeline: Pipeline) -> None:
 
 async def _limit_drain(server: uvicorn.Server, pipeline: Pipeline) -> None:
     """uvicorn would cut the remaining requests off, which looks like an end to some clients."""
-    while not server.should_exit:  # noqa: ASYNC110
+    while not (server.should_exit or pipeline.peers["draining"]):  # noqa: ASYNC110
         await asyncio.sleep(_WATCH_SECONDS)
+    pipeline.peers.add("draining")
+    server.should_exit = True
     await asyncio.sleep(pipeline.settings.drain_seconds)
     pipeline.interruption.trigger(ShuttingDownError)
+
+
+async def await_peers(pipeline: Pipeline) -> None:
+    """So that the port opens only once all front ends can serve."""
+    pipeline.peers.add("ready")
+    while pipeline.peers["ready"] < pipeline.peers.front_ends:
+        if not pipeline.is_alive:
+            raise StartupError("another front end failed to start; its log above says why")
+        await asyncio.sleep(_WATCH_SECONDS)
 
 
 def descendants() -> list[psutil.Process]:

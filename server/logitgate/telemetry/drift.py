@@ -59,6 +59,7 @@ class Drift:
 
     def __init__(self, metrics: Metrics, max_names: int) -> None:
         self._max_names = max_names
+        self._can_forget = not metrics.is_shared  # a shared series cannot be removed
         self._known: dict[str, _Known] = {}  # the least recently used first
         self._counters = {
             name: metrics.counter(f"schema_{name}", f"{description}, by schema name", "schema")
@@ -82,7 +83,7 @@ class Drift:
         )
 
     def _admit(self, label: str) -> _Known | None:
-        has_room = len(self._known) < self._max_names or self._forget_idle()
+        has_room = len(self._known) < self._max_names or (self._can_forget and self._forget_idle())
         return _Known() if has_room else None
 
     def _forget_idle(self) -> bool:

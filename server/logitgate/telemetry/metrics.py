@@ -1,6 +1,8 @@
 """Prometheus metrics. Labels take their values from fixed sets; `drift.py` bounds its own."""
 
 from collections.abc import Sequence
+from multiprocessing import current_process, parent_process
+from typing import Literal
 
 from prometheus_client import (
     REGISTRY,
@@ -8,16 +10,20 @@ from prometheus_client import (
     Counter,
     Gauge,
     Histogram,
+    ProcessCollector,
     disable_created_metrics,
     generate_latest,
 )
+from prometheus_client.multiprocess import MultiProcessCollector
 
 _SECONDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 _STEP_SECONDS = (2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1)
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, is_shared: bool = False) -> None:
+        """If shared, values go to the files of the client's multiprocess mode, and are added up."""
+        self.is_shared = is_shared
         disable_created_metrics()  # type: ignore[no-untyped-call]  # they would double the series
         self._registry = CollectorRegistry()
         self._add_requests()
@@ -31,7 +37,7 @@ class Metrics:
         )
         self.errors = self.counter("errors", "Error replies, also within streams", "code")
         self.open_answers = self._gauge("open_answers", "Answers that are running or queued")
-        self.max_open_answers = self._gauge("max_open_answers", "Open answers before a 429")
+        self.max_open_answers = self._gauge("max_open_answers", "Open answers before a 429", "max")
 
     def _add_answers(self) -> None:
         self.answers = self.counter("answers", "Finished answers", "constraint", "finish_reason")
@@ -59,7 +65,7 @@ class Metrics:
         for result in ("hit", "merged", "miss"):  # or a share of none would be no data
             self.constraint_lookups.labels(result)
         self.constraint_cache_bytes = self._gauge(
-            "constraint_cache_bytes", "Estimated size of the cached constraints"
+            "constraint_cache_bytes", "Estimated size of the cached constraints", "max"
         )
         self.open_compiles = self._gauge("open_compiles", "Compiles that are running or queued")
         self.compile_seconds = self._histogram(
@@ -68,13 +74,20 @@ class Metrics:
 
     def render(self) -> bytes:
         """Ours, then the default registry, which has vLLM's and the process's."""
-        return generate_latest(self._registry) + generate_latest(REGISTRY)
+        if not self.is_shared:
+            return generate_latest(self._registry) + generate_latest(REGISTRY)
+        registry, first = CollectorRegistry(), parent_process() or current_process()
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        ProcessCollector(pid=lambda: first.pid or "self", registry=registry)
+        return generate_latest(registry)
 
     def counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(name, description, labels, "logitgate", registry=self._registry)
 
-    def _gauge(self, name: str, description: str) -> Gauge:
-        return Gauge(name, description, namespace="logitgate", registry=self._registry)
+    def _gauge(self, name: str, description: str, total: Literal["sum", "max"] = "sum") -> Gauge:
+        return Gauge(
+            name, description, (), "logitgate", registry=self._registry, multiprocess_mode=total
+        )
 
     def _histogram(
         self, name: str, description: str, *labels: str, buckets: Sequence[float] = _SECONDS

@@ -1,7 +1,11 @@
+import re
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from logitgate.errors import RequestError
-from logitgate.prompts.prompter import Prompter
+from logitgate.prompts.prompter import Prompter, _any_of
 from tests.server.helpers import HELLO
 from tests.server.scripted import MODEL
 
@@ -50,3 +54,15 @@ def test_a_template_without_a_system_role(vocabulary):
 def test_a_model_without_a_template_cannot_chat():
     with pytest.raises(RequestError, match="/v1/completions"):
         chat(Prompter.from_pretrained("openai-community/gpt2"), HELLO)
+
+
+@given(st.lists(st.text("<|>a]", min_size=1, max_size=4)), st.text("<|>a]", max_size=9))
+def test_the_pattern_for_many_names_finds_the_longest(names, text):
+    plain = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
+    assert re.findall(_any_of(names), text) == re.findall(plain, text)
+
+
+@given(st.lists(st.sampled_from(["<|im_start|>", "<|im_end|>", "<|im", " ", "\n", "word", "é"])))
+def test_remembered_segments_give_the_tokenizers_own_tokens(prompter, pieces):
+    text = "".join(pieces)
+    assert prompter.encode(text) == prompter.text(text, add_special_tokens=False)

@@ -44,7 +44,7 @@ async def retrieve_model(name: str, pipeline: PipelineDep) -> Model:
 @router.get("/health")
 async def health(pipeline: PipelineDep) -> dict[str, str]:
     """200 while requests can be served, 503 once the engine has stopped."""
-    if not pipeline.engine.is_alive:
+    if not pipeline.is_alive:
         raise EngineDownError
     return {"status": "ok"}
 

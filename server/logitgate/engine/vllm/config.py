@@ -25,6 +25,7 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
     parser = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser(usage="logitgate serve --help"))
     parsed = parser.parse_args([f"--model={settings.model}", *settings.engine_flags, *flags])
     args = AsyncEngineArgs.from_cli_args(parsed)
+    args._api_process_count = settings.api_server_count or 1
     if args.scheduler_cls is not None:
         raise StartupError("--scheduler-cls is taken: logitgate's scheduler enforces constraints")
     if current_platform.is_cpu() and args.worker_cls == "auto":

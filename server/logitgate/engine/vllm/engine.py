@@ -24,6 +24,7 @@ from logitgate.engine.base import (
     load_outcome,
     vocabulary_loader,
 )
+from logitgate.engine.vllm.sharing import Connection
 from logitgate.errors import EngineDownError, EngineError, StartupError
 from logitgate.generation import Logprob, Sampling
 from logitgate_grammar import Span
@@ -38,11 +39,15 @@ class _SamplingParams(SamplingParams):  # type: ignore[misc]
 
 
 class VllmEngine:
-    def __init__(self, config: Any) -> None:
-        """Blocks until the model is loaded."""
+    def __init__(self, config: Any, connection: Connection | None = None, rank: int = 0) -> None:
+        """Starts an engine of its own, unless it is one of several front ends. Blocks."""
+        config.parallel_config._api_process_rank = rank
+        count = config.parallel_config._api_process_count
         vocabulary = vocabulary_loader(config.model_config)()
         try:
-            self._llm = AsyncLLM.from_vllm_config(config)
+            self._llm = AsyncLLM.from_vllm_config(
+                config, client_addresses=connection, client_count=count, client_index=rank
+            )
         except RuntimeError as error:
             raise StartupError("vLLM failed to start; its log above says why") from error
         # Read only now, since vLLM may have fitted the context to the KV cache.
@@ -50,7 +55,7 @@ class VllmEngine:
         self.model = ModelInfo(vocabulary, context_length, _recommended(config.model_config))
         self._sent: LRUCache[str, bool] = LRUCache(1024)
         self._notes: dict[str, list[Notes]] = {}
-        self._names = itertools.count()  # vLLM adds a random suffix
+        self._names = itertools.count(rank, count)
         self._collect_notes()
 
     @property

@@ -1,0 +1,96 @@
+"""A loaded front end's life: prove the engine, listen, and drain."""
+
+import asyncio
+import gc
+import json
+import math
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+
+import uvicorn
+
+from logitgate.api.app import create_app
+from logitgate.errors import StartupError
+from logitgate.generation import Delta, Generation
+from logitgate.pipeline import Pipeline
+from logitgate.process.supervision import LAST_WORDS_SECONDS, await_peers, supervise
+from logitgate_grammar import Choice
+
+_PROGRESS_SECONDS = 10
+_THREADS = 32
+
+
+async def listen(pipeline: Pipeline, listener: socket.socket, is_first: bool = True) -> None:
+    _keep_the_loop_lively()
+    with progress("Checking the engine") if is_first else nullcontext():
+        await _prove_engine(pipeline)
+        await pipeline.prepare()
+        await await_peers(pipeline)
+    config = uvicorn.Config(
+        create_app(pipeline),
+        log_config=None,
+        access_log=False,  # it quotes the path
+        timeout_graceful_shutdown=math.ceil(pipeline.settings.drain_seconds + LAST_WORDS_SECONDS),
+    )
+    listener.listen(config.backlog)
+    if is_first:
+        print(_welcome(pipeline, listener), flush=True)
+    await supervise(uvicorn.Server(config), listener, pipeline)
+
+
+def _keep_the_loop_lively() -> None:
+    # A few slow validations or long prompts would fill the default pool, which goes by cores.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    # The loop lets go of the GIL at each system call. A busy thread would keep it for 5 ms.
+    sys.setswitchinterval(2e-4)
+    # A full collection would otherwise stop the loop to go over all of torch and vLLM.
+    gc.collect()
+    gc.freeze()
+
+
+async def _prove_engine(pipeline: Pipeline) -> None:
+    """One answer that takes masks and jumps, so that no caller finds a broken seam first."""
+    options = tuple(f"{a} comes before {b}" for a in "12" for b in "34")
+    check = Generation(pipeline.prompter.text("Say:"), source=Choice(options), max_tokens=32)
+    run = await pipeline.start([check])
+    text = "".join([event.text async for event in run.events if isinstance(event, Delta)])
+    if text not in options:
+        raise StartupError(f"the engine did not obey a constraint: it wrote {text!r}")
+
+
+def _welcome(pipeline: Pipeline, listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    question = "Is the sky blue?"
+    path, prompt = (
+        ("chat/completions", {"messages": [{"role": "user", "content": question}]})
+        if pipeline.prompter.can_chat
+        else ("completions", {"prompt": question})
+    )
+    body = json.dumps({**prompt, "choice": ["yes", "no"]})
+    return (
+        f"Serving {pipeline.settings.model_name} at {url}/v1 (API docs: {url}/docs). Try:\n"
+        f"  curl {url}/v1/{path} -H 'Content-Type: application/json' -d '{body}'"
+    )
+
+
+@contextmanager
+def progress(label: str) -> Iterator[None]:
+    done, started = threading.Event(), time.monotonic()
+
+    def tick() -> None:
+        while not done.wait(_PROGRESS_SECONDS):
+            print(f"{label} ... {time.monotonic() - started:.0f} s", file=sys.stderr)
+
+    print(f"{label} ...", file=sys.stderr)
+    threading.Thread(target=tick, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -7,6 +7,7 @@ READY := .venv/.ready-$(DEVICE)
 LOADTESTS := accuracy scaling soak stalls validity
 
 .PHONY: setup serve test lint format check bench bench-library bench-scheduler gpu-check wheel
+.PHONY: bench-bystanders bench-gpu bench-steps
 .PHONY: $(LOADTESTS)
 
 setup: $(READY)
@@ -33,7 +34,13 @@ check:
 bench: setup
 	$(BIN)/python -m loadtests.speed $(ARGS)
 
-bench-library bench-scheduler: bench-%: setup
+bench-gpu: setup
+	$(BIN)/python -m loadtests.simulated_gpu.race $(ARGS)
+
+bench-bystanders: setup
+	$(BIN)/python -m loadtests.simulated_gpu.bystanders $(ARGS)
+
+bench-library bench-scheduler bench-steps: bench-%: setup
 	$(BIN)/python -m loadtests.$* $(ARGS)
 
 $(LOADTESTS): setup

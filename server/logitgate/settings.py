@@ -84,7 +84,7 @@ class Settings(Limits, AnswerSettings, BaseSettings):
     )
     drain_seconds: float = Field(30, ge=0, description="time for open requests after SIGTERM")
     max_schema_names: int = Field(200, ge=0, description="schema names with metrics of their own")
-    constraint_cache_mib: int = Field(256, ge=1, description="room for compiled constraints")
+    constraint_cache_mib: int = Field(256, ge=1, description="room for all that constraints hold")
     validation_timeout: float = Field(5, gt=0, description="seconds to validate a JSON answer")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "warning", description="debug, info, warning or error; info shows vLLM's log"

@@ -1,0 +1,1 @@
+"""The whole server beside stock vLLM, over a timed stand-in for a GPU's model."""

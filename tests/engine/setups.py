@@ -31,8 +31,8 @@ NGRAMS = '{"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 
 
 
 def with_shims(*shims):
-    """Those in the folders of these names."""
-    folders = [str(Path(__file__).with_name(name)) for name in shims]
+    """Those in `loadtests/shims/` of these names."""
+    folders = [str(Path(__file__).parents[2] / "loadtests/shims" / name) for name in shims]
     return {"PYTHONPATH": os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))}
 
 

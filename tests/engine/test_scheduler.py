@@ -343,8 +343,9 @@ def test_a_constraint_that_the_engine_has_needs_only_its_digest(rig):
 
 
 @pytest.mark.parametrize("method", ["start", "mask", "advance"])
-def test_a_faulty_processor_ends_only_its_request(rig, monkeypatch, method):
-    monkeypatch.setattr(Processor, method, mock.Mock(side_effect=ZeroDivisionError))
+@pytest.mark.parametrize("fault", [ZeroDivisionError, BaseException], ids=["error", "panic"])
+def test_a_faulty_processor_ends_only_its_request(rig, monkeypatch, method, fault):
+    monkeypatch.setattr(Processor, method, mock.Mock(side_effect=fault))
     rig.add("bad", JUMPY)
     rig.add("free")
     outputs = rig.step("1")

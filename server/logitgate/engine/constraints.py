@@ -87,11 +87,11 @@ class Constraints:
         try:
             constraint = entry.compiled.result(0)
             hosted.set_result(HostedProcessor(spec, constraint, entry.account, self._slicer))
-        except Exception as error:
+        except BaseException as error:  # as in a compile
             _failed(hosted, error)
 
 
-def _failed(hosted: Future[HostedProcessor], error: Exception) -> Future[HostedProcessor]:
+def _failed(hosted: Future[HostedProcessor], error: BaseException) -> Future[HostedProcessor]:
     logger.error("A processor could not be built", exc_info=error)
-    hosted.set_exception(error)
+    hosted.set_exception(EngineError("the processor could not be built"))
     return hosted

@@ -3,6 +3,7 @@
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice
 from unittest import mock
 
 import numpy as np
@@ -26,7 +27,7 @@ from logitgate_grammar import (
 from logitgate_grammar.decoding import plain
 from logitgate_grammar.decoding.graph import StepGraph
 from logitgate_grammar.masks.cache import MaskCache
-from logitgate_grammar.masks.rows import allowed_tokens
+from logitgate_grammar.masks.rows import allowed_tokens, allows, as_row
 from tests.grammar import strategies
 from tests.grammar.models import allowed, hostile, wanting
 
@@ -202,3 +203,29 @@ def test_words_that_no_answer_has_used_take_no_work(vocabulary, source, options)
 
     assert worked_out('["one two three", "four five six", "seven eight nine"]')
     assert worked_out('["one quite different sentence", "four naïve words", "seven"]') == []
+
+
+BOUNDED = st.fixed_dictionaries(
+    {"type": st.just("string"), "maxLength": st.integers(250, 330)},
+    optional={
+        "pattern": st.sampled_from(["^[a-z]+( [a-z]+)*$", "^[^0-9]*$", "z$", "^(\\S+\\s*)+$"]),
+        "minLength": st.sampled_from([2, 40]),
+    },
+)
+PHRASES = st.lists(
+    st.sampled_from([" ", "ab", " information", "z", "é", "\\n"]), min_size=1, max_size=4
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(BOUNDED, min_size=1, max_size=2), st.lists(PHRASES, min_size=2, max_size=3))
+def test_a_distant_limit_is_not_forgotten(vocabulary, strings, answers):
+    """The graph leaves the count out of its keys while the limit is far away."""
+    constraint = compiled(JsonSchema({"anyOf": strings}), vocabulary)
+    for phrase in answers:
+        fast, slow = (constraint.processor(900, jump=False) for _ in range(2))
+        words = [token for word in ["ab", *phrase] for token in vocabulary.encode(word)]
+        for token in [*vocabulary.encode('"'), *islice(cycle(words), 340)]:
+            assert fast.mask() == plain.mask(slow._progress)
+            if allows(as_row(fast.mask()), token):
+                assert fast.advance(token) == plain.advance(slow._progress, token)

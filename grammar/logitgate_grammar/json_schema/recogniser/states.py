@@ -243,9 +243,12 @@ class _InString(JsonState):
         return self._length if shape.max_length < math.inf else min(self._length, shape.min_length)
 
     def _is_far(self, shape: StringShape, term: Term) -> bool:
-        """Whether it could end here, and no token could reach its greatest length."""
-        could_end = term.nullable and self._length >= shape.min_length
-        return could_end and shape.max_length - self._length >= _LONGEST_TOKEN
+        """Whether its length has no say until a token could reach the greatest.
+
+        Under a pattern it could have one again sooner, as the ending grows.
+        """
+        is_free = term is ANY_TEXT and self._length >= shape.min_length
+        return is_free and shape.max_length - self._length >= _LONGEST_TOKEN
 
     @property
     def slack(self) -> float:

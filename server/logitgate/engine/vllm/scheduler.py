@@ -5,7 +5,9 @@ A logits processor cannot skip a step, so this overrides private methods of vLLM
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -37,7 +39,8 @@ class _Late:
     request: Request
     sampled: list[int]
     """Empty if the model runner has gone on from there."""
-    logprobs: Any = None
+    logprobs: Callable[[int], Any] | None = None
+    """Those of so many of the sampled tokens, if the request wants them."""
 
 
 class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
@@ -129,7 +132,8 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         for name in self._late.keys() - known:
             late = self._late[name]
             if late.request.sampling_params.num_logprobs is not None:
-                late.logprobs = sampled.logprobs.slice_request(sampled.req_id_to_index[name], 1)
+                index = sampled.req_id_to_index[name]
+                late.logprobs = partial(sampled.logprobs.slice_request, index)
         if self._notes:
             for output in (output for batch in batches.values() for output in batch.outputs):
                 # The one free-form field that reaches the front end with every step.
@@ -216,7 +220,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         return EngineCoreOutput(
             request.request_id,
             gain,
-            new_logprobs=late.logprobs,
+            new_logprobs=late.logprobs and late.logprobs(len(gain)),
             events=request.take_events(),
             prefill_stats=prefill,
             kv_transfer_params=notes and {KEY: notes},

@@ -80,7 +80,8 @@ class ScriptedEngine:
             [*job.spec.opening],
         )
         while not hosted.report:
-            gain = hosted.advance([self._pick(hosted, answer, rng)])
+            sampled = [self._pick(hosted, answer, rng)]
+            gain = sampled if hosted.advance(sampled) else hosted.release(sampled)
             while hosted.late and not hosted.late.is_done:
                 slicer.next_step(has_others=False)
             gain = hosted.take_late() if hosted.late else gain

@@ -32,7 +32,7 @@ class Processor:
         return self._shortcuts.start()
 
     def mask(self) -> bytes:
-        """What `fill_mask` writes, as little-endian words. A batch can join these in one call."""
+        """What `fill_mask` writes, as little-endian words. Equal ones are mostly one object."""
         return self._shortcuts.mask()
 
     def fill_mask(self, row: Row) -> None:

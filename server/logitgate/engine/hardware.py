@@ -40,6 +40,8 @@ def environment(log_level: str = "warning") -> dict[str, str]:
         "VLLM_LOGGING_LEVEL": "ERROR" if log_level == "warning" else log_level.upper(),
         "VLLM_NO_USAGE_STATS": "1",
         "DO_NOT_TRACK": "1",
+        # Prompts are encoded one at a time, so a pool of threads would only add a hand-over.
+        "TOKENIZERS_PARALLELISM": "false",
         # A forked engine would inherit our listening socket and our threads' locks.
         "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
     }

@@ -49,7 +49,8 @@ class HostedProcessor:
         self._next_mask = b"" if self._processor.finished else self._processor.mask()
         self.mask = only(self._owed[:1], self._vocabulary) if self._owed else self._next_mask
         self._drafter: Drafter | None = None
-        self._drafted_masks: list[bytes] = []
+        self._drafted: tuple[int, list[bytes]] = -1, []
+        """The masks along a draft, after the step that it was made at."""
         self._has_departed = False
         self._noted_origins, self._noted_spans = len(spec.opening), 0
         self._unsent: list[int] = []
@@ -63,17 +64,13 @@ class HostedProcessor:
             return float(len(self._owed) > 1 and self._processor.finished)
         return self._processor.jump_chance() if self.jumps else 0
 
-    def advance(self, sampled: list[int], least_jump: int = 1) -> list[int]:
-        """The tokens that the answer gains in this step.
-
-        Fewer forced tokens than `least_jump` are not worth a jump. Masks dictate them instead.
-        """
+    def advance(self, sampled: list[int]) -> bool:
+        """True if the answer plainly gains what was sampled. If not, ask `release`."""
         started, processor = perf_counter(), self._processor
         self._steps += 1
         self.account.steps += 1
-        self._drafted_masks = []
         if self.late or self.has_failed:
-            return []
+            return False
         if self._owed:
             self._dictated += 1
         elif len(sampled) == 1 and (gain := processor.known_step(sampled[0])) is not None:
@@ -81,14 +78,27 @@ class HostedProcessor:
             if mask is not None and gain == sampled:
                 self.mask, self._has_departed = mask, False
                 self._seconds += perf_counter() - started
-                return gain
+                return True
             self._owed, self._next_mask = gain, mask or b""
             if mask is None and not processor.finished:
                 self._work_out([])
         else:
             self._work_out(sampled)
         self._seconds += perf_counter() - started
-        return [] if self.late or self.has_failed else self._release(sampled, least_jump)
+        return False
+
+    def release(self, sampled: list[int], least_jump: int = 1) -> list[int]:
+        """The tokens that the answer gains in this step.
+
+        Fewer forced tokens than `least_jump` are not worth a jump. Masks dictate them instead.
+        """
+        if self.late or self.has_failed:
+            return []
+        owed, count = self._owed, len(sampled)
+        is_short = owed[:count] == sampled and len(owed) - count < least_jump
+        gain = self._hand_over(count if is_short and not self._processor.finished else len(owed))
+        self._has_departed = gain != sampled
+        return gain
 
     def take_late(self) -> list[int]:
         """What the late step gained. An end token is kept back, since only a step can end it."""
@@ -142,13 +152,6 @@ class HostedProcessor:
             logger.exception("A processor failed")
             self.has_failed = True
 
-    def _release(self, sampled: list[int], least_jump: int) -> list[int]:
-        owed, count = self._owed, len(sampled)
-        is_short = owed[:count] == sampled and len(owed) - count < least_jump
-        gain = self._hand_over(count if is_short and not self._processor.finished else len(owed))
-        self._has_departed = gain != sampled
-        return gain
-
     def _hand_over(self, count: int) -> list[int]:
         gain, self._owed = self._owed[:count], self._owed[count:]
         self.mask = (
@@ -166,7 +169,8 @@ class HostedProcessor:
 
         vLLM may have shortened the draft, or padded it with tokens that it never accepts.
         """
-        masks = [self.mask, *self._drafted_masks[:drafted]]
+        step, known = self._drafted
+        masks = [self.mask, *(known[:drafted] if step == self._steps else ())]
         return masks + [b"\xff" * len(self.mask)] * (drafted + 1 - len(masks))
 
     def draft(self, history: Sequence[int], least_chance: float) -> list[int]:
@@ -206,5 +210,5 @@ class HostedProcessor:
             started = perf_counter()
             self._slicer.attempt(lambda: self._guarded(work), self.account)
             self._seconds += perf_counter() - started
-        self._drafted_masks = masks
+        self._drafted = self._steps, masks
         return draft

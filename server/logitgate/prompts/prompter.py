@@ -141,7 +141,7 @@ class Prompter:
         """`prefill` is the caller's beginning of the answer."""
         rendered += self._marked(prefill)
         plain, find_special = rendered.replace(self._mark, ""), self._special_token.findall
-        if find_special(plain) == find_special(rendered):
+        if len(plain) == len(rendered) or find_special(plain) == find_special(rendered):
             return tuple(chain.from_iterable(map(self._encode_segment, self._seams.split(plain))))
         tokens: list[int] = []
         for part in self._special_token.split(rendered):

@@ -14,14 +14,16 @@ from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.engine.core import EngineCoreProc
 from vllm.v1.request import Request
 
+from logitgate.engine.hosting import HostedProcessor
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler, hosted_by
 
 _SURE_JUMP = 0.7
 """A request that is so likely to jump is always left out of a step that is started ahead."""
+_RARE_JUMP = 0.03
 _ANNOUNCEMENT_SECONDS = 5e-5
 _SECONDS_PER_KEPT_TOKEN, _SECONDS_PER_SENT_TOKEN = 1e-8, 1.4e-7
 """An announcement lists a history's KV blocks. Some workers are also sent all of its tokens."""
-_MEMORY = 0.9
+_MEMORY, _DRIFT = 0.9, 1.0005
 _LONGEST_STEP = 1.0
 
 
@@ -30,15 +32,24 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         super().__init__(*args, **kwargs)
         EngineCoreProc._process_engine_step = _engine_step
         self.is_waiting = False
+        self._jumpy: dict[str, Request] = {}
+        """The requests that are worth a look at each step. Most of a long string is not."""
+        self._may_admit = False
+        """Whether the queued requests are worth a step, or have been found to be stuck."""
         is_local = self.parallel_config.distributed_executor_backend == "uni"
         self._token_seconds = _SECONDS_PER_KEPT_TOKEN if is_local else _SECONDS_PER_SENT_TOKEN
-        self._step_seconds = self._least_step_seconds = 0.005
+        self._step_seconds = 0.005
+        self._least_step_seconds = self._step_seconds
+        """About what it takes to read the weights, however few tokens a step has."""
         self._host_seconds = 0.0
         """Of the scheduler's own work in a step, which a wait leaves the GPU idle for."""
         self._launch_seconds = math.inf
         """The same for the model runner's."""
         self._worked = self._scheduled_at = self._updated_at = self._busy_since = 0.0
         self._jump_seconds = self._step_seconds
+        # vLLM looks for a newly full block after each token, and once more when it is scheduled.
+        cache, size = self.kv_cache_manager.cache_blocks, self.block_size
+        self.kv_cache_manager.cache_blocks = lambda request, n: n % size or cache(request, n)
 
     def has_requests(self) -> bool:
         return not self.is_waiting and super().has_requests()
@@ -46,18 +57,20 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
     def should_wait(self) -> bool:
         """Whether to read the step in flight before the next is started.
 
-        Each jump then gains a step, and every request loses the time that the host needs.
+        Each jump then saves its request the fixed cost of a step, and every request loses the time
+        that the host needs.
         """
-        flying = [r for r in self.running if r.num_output_placeholders]
-        chances = [hosted_by(r).jump_chance() if r.structured_output_request else 0 for r in flying]
+        flying = [r for r in self._jumpy.values() if r.num_output_placeholders]
+        chances = [hosted_by(request).jump_chance() for request in flying]
         idle_seconds = self._host_seconds + min(self._launch_seconds, self._step_seconds)
-        if sum(chances) * self._step_seconds > len(self.running) * idle_seconds:
+        if sum(chances) * self._least_step_seconds > len(self.running) * idle_seconds:
             return True
         # Sitting a step out costs a request its share of reading the weights. A jump after a step
         # that it did take wastes the rest.
         enough = min(self._least_step_seconds / self._step_seconds, _SURE_JUMP)
         sure = [r for r, chance in zip(flying, chances, strict=True) if chance > enough]
-        if len(sure) + len(self._late) >= len(self.running):
+        has_newcomers = self.waiting and self._may_admit
+        if len(sure) + len(self._late) >= len(self.running) and not has_newcomers:
             return bool(sure or self._late)  # the step would be empty
         for request in sure:
             request.next_decode_eligible_step = self.current_step + 2
@@ -66,6 +79,7 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
         started = perf_counter()
         output = super().schedule(*args, **kwargs)
+        self._may_admit &= output.total_num_scheduled_tokens > 0
         self._scheduled_at = perf_counter()
         self._worked += self._scheduled_at - started
         return output
@@ -85,7 +99,7 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         if scheduler_output.total_num_scheduled_tokens and was_running:
             step = min(now - max(self._updated_at, self._busy_since), _LONGEST_STEP)
             self._step_seconds = _average(self._step_seconds, step)
-            self._least_step_seconds = min(self._least_step_seconds, self._step_seconds)
+            self._least_step_seconds = min(self._least_step_seconds * _DRIFT, self._step_seconds)
             self._host_seconds = _average(self._host_seconds, self._worked + now - started)
         self._worked, self._updated_at = 0, now
         return batches
@@ -93,7 +107,20 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
     def add_request(self, request: Request) -> None:
         if not self.requests:
             self._busy_since = perf_counter()
+        self._may_admit = len(self.running) < self.max_num_running_reqs
         super().add_request(request)
+        if request.structured_output_request:
+            self._jumpy[request.request_id] = request
+
+    def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+        self._jumpy.pop(request.request_id, None)
+        return super()._free_request(request, *args, **kwargs)
+
+    def _note_next_step(self, request: Request, hosted: HostedProcessor) -> None:
+        if hosted.jump_chance() > _RARE_JUMP:
+            self._jumpy[request.request_id] = request
+        else:
+            self._jumpy.pop(request.request_id, None)
 
     def _least_jump(self, request: Request) -> int:
         """The steps that a jump saves must outweigh its announcement, and a step that it drops."""

@@ -20,6 +20,7 @@ _OVERRIDDEN = {
     (Scheduler, "make_spec_decoding_stats"): [],
     (Scheduler, "make_stats"): ["spec_decoding_stats"],
     (Scheduler, "update_from_output"): ["scheduler_output", "model_runner_output"],
+    (Scheduler, "_free_request"): ["request"],
     (Scheduler, "_make_cached_request_data"): ["running_reqs", "resumed_reqs"],
     (Scheduler, "_update_request_with_output"): ["request", "new_token_ids", "is_stale"],
     (EngineCoreProc, "_process_engine_step"): [],

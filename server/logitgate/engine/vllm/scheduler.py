@@ -12,7 +12,6 @@ from itertools import takewhile
 from operator import eq
 from typing import Any
 
-import numpy as np
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
 from vllm.v1.core.sched.scheduler import Scheduler
@@ -21,6 +20,7 @@ from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output.request import StructuredOutputRequest
 
 from logitgate.engine.base import KEY, vocabulary_loader
+from logitgate.engine.batch_masks import BatchMasks
 from logitgate.engine.constraints import Constraints
 from logitgate.engine.drafts import least_chance
 from logitgate.engine.hosting import HostedProcessor
@@ -49,7 +49,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         self.vocabulary = vocabulary = vocabulary_loader(self.vllm_config.model_config)()
         compile_constraint(JsonSchema(True), vocabulary)  # so that no request builds its tables
         options = self.vllm_config.additional_config[KEY]
-        self._slicer = Slicer()
+        self._slicer, self._masks = Slicer(), BatchMasks()
         self._constraints = Constraints(vocabulary, options["constraint_cache_bytes"], self._slicer)
         self._runner_verifies_drafts = options["drafts"]
         end_with_parent()
@@ -110,21 +110,21 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
         if not scheduler_output.has_structured_output_requests:
             return None
-        scheduled = map(self.requests.get, scheduler_output.num_scheduled_tokens)
-        due = [r for r in scheduled if r and r.structured_output_request and not r.is_prefill_chunk]
-        if not due:
+        names, masks = [], []
+        for name in scheduler_output.num_scheduled_tokens:
+            request = self.requests.get(name)
+            if request and request.structured_output_request and not request.is_prefill_chunk:
+                names.append(name)
+                masks.append(hosted_by(request).mask)
+        if not names:
             return None
-        names = [request.request_id for request in due]
+        lengths = [0] * len(names)
         if by_name := scheduler_output.scheduled_spec_decode_tokens:
             drafts = [by_name.get(name, []) for name in names]
-            pairs = zip(due, drafts, strict=True)
+            pairs = zip(map(self.requests.get, names), drafts, strict=True)
             masks = [mask for r, draft in pairs for mask in hosted_by(r).masks(len(draft))]
             lengths = [len(draft) - draft.count(_PADDING) for draft in drafts]
-        else:
-            masks, lengths = [hosted_by(request).mask for request in due], [0] * len(due)
-        # A new array each step: a worker may still be copying the last one.
-        words = np.frombuffer(bytearray().join(masks), np.int32)
-        return GrammarOutput(names, words.reshape(len(masks), -1), lengths)
+        return GrammarOutput(names, self._masks.gather(masks), lengths)
 
     def update_from_output(self, scheduler_output: SchedulerOutput, sampled: Any) -> Any:
         known = set(self._late)
@@ -149,13 +149,15 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
     ) -> tuple[list[int], bool]:
         if request.structured_output_request is None:
             return super()._update_request_with_output(request, new_token_ids, is_stale)  # type: ignore[no-any-return]
-        hosted = hosted_by(request)
-        gain = hosted.advance(new_token_ids, self._least_jump(request))
-        if hosted.has_failed and not hosted.late:
-            request.status = RequestStatus.FINISHED_ERROR
-            return [], True
-        if gain != new_token_ids:
-            self._depart(request, new_token_ids, gain, is_stale)
+        hosted, gain = hosted_by(request), new_token_ids
+        if not hosted.advance(new_token_ids):
+            if hosted.has_failed and not hosted.late:
+                request.status = RequestStatus.FINISHED_ERROR
+                return [], True
+            gain = hosted.release(new_token_ids, self._least_jump(request))
+            if gain != new_token_ids:
+                self._depart(request, new_token_ids, gain, is_stale)
+        self._note_next_step(request, hosted)
         gain, stopped = super()._update_request_with_output(request, gain, is_stale)
         if stopped:
             request.stop_reason = hosted.report
@@ -164,6 +166,9 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             if notes:
                 self._notes[request.request_id] = {KEY: notes}
         return gain, stopped
+
+    def _note_next_step(self, request: Request, hosted: HostedProcessor) -> None:
+        """Only a scheduler that starts steps ahead has to foresee jumps."""
 
     def _least_jump(self, request: Request) -> int:
         """Each forced token would take a step of its own, which outweighs an announcement."""

@@ -182,8 +182,9 @@ SPELLED_OUT_FORMATS = frozenset(
 def conforming(name: str) -> StringShape:
     if name in _BUILT:
         build, _, max_length = _BUILT[name]
-        return StringShape(build(), 0, max_length)
-    return StringShape(parse_pattern(_FORMATS[name].pattern), 0, _FORMATS[name].max_length)
+        return StringShape(build(), 0, max_length, "format")
+    known = _FORMATS[name]
+    return StringShape(parse_pattern(known.pattern), 0, known.max_length, "format")
 
 
 @cache

@@ -98,7 +98,7 @@ def _size(keyword: str, make: Callable[[int, float], Shape], schema: Subschema) 
 
 def pattern(schema: Subschema) -> Node:
     read = partial(schema.pattern, "pattern", schema.contents["pattern"])
-    matching = StringShape(read())
+    matching = StringShape(read(), keyword="pattern")
     return restriction(Kind.STRING, lambda: [matching], lambda: [StringShape(negate(read(False)))])
 
 

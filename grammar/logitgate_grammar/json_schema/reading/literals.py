@@ -50,7 +50,7 @@ def _scalars(values: list[Any], schema: Subschema) -> Node:
         return _union(
             ConstantShape.of(constants),
             NumberShape.listing([text for n in numbers for text in NumberShape.spell(n)]),
-            StringShape(words(spellable)) if spellable else None,
+            StringShape(words(spellable), keyword="enum") if spellable else None,
         )
 
     def different() -> Shapes:

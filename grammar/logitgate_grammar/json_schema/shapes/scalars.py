@@ -55,18 +55,20 @@ class StringShape(Shape):
     term: Term = ANY_TEXT
     min_length: int = 0
     max_length: float = math.inf
+    keyword: str | None = None
+    """What made `term`: "pattern", "format" or "enum". It has no effect on the meaning."""
 
     def meet(self, other: "StringShape") -> "StringShape | None":
         for listed, rest in ((self, other), (other, self)):
             if isinstance(listed.term, Words):
                 kept = [text for text in listed.term.words if listed.admits(text)]
                 kept = [text for text in kept if rest.admits(text)]
-                return StringShape(words(kept)) if kept else None
+                return StringShape(words(kept), keyword=listed.keyword) if kept else None
         term = intersect(self.term, other.term)
         least = max(self.min_length, other.min_length)
         most = min(self.max_length, other.max_length)
         possible = term is not NOTHING and max(least, term.least) <= min(most, term.most)
-        return StringShape(term, least, most) if possible else None
+        return StringShape(term, least, most, self.keyword or other.keyword) if possible else None
 
     def admits(self, value: str) -> bool:
         fits = self.min_length <= len(value) <= self.max_length
@@ -84,13 +86,21 @@ class StringShape(Shape):
     def unite(cls, shapes: Sequence["StringShape"]) -> Sequence["StringShape"]:
         if len(shapes) < 2:
             return shapes
-        groups: dict[tuple[int, float], list[Term]] = {}
+        groups: dict[tuple[int, float], list[StringShape]] = {}
         for shape in shapes:
-            groups.setdefault((shape.min_length, shape.max_length), []).append(shape.term)
-        return [StringShape(_united(terms), *lengths) for lengths, terms in groups.items()]
+            groups.setdefault((shape.min_length, shape.max_length), []).append(shape)
+        return [_as_one(group) for group in groups.values()]
 
     def as_term(self) -> Term:
         return intersect(self.term, repeat(ANY_CHAR, self.min_length, self.max_length))
+
+
+def _as_one(shapes: list[StringShape]) -> StringShape:
+    """The union of shapes that have the same lengths. It is an enum only if each of them is."""
+    term = _united([shape.term for shape in shapes])
+    namers = [shape for shape in shapes if not isinstance(shape.term, Words)] or shapes
+    keyword = None if term is ANY_TEXT else next((s.keyword for s in namers if s.keyword), None)
+    return StringShape(term, shapes[0].min_length, shapes[0].max_length, keyword)
 
 
 def _united(terms: list[Term]) -> Term:

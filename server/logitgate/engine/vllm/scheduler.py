@@ -4,6 +4,7 @@ A logits processor cannot skip a step, so this overrides private methods of vLLM
 `compatibility.py` checks at start-up that they are the ones this was written for.
 """
 
+import gc
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ from logitgate_grammar import JsonSchema, compile_constraint
 
 _PADDING = -1
 _STATS_SECONDS = 0.1
+_NEW_OBJECTS_PER_COLLECTION = 50_000
+"""At Python's 700, the collector goes over a one-off constraint many times during its answer."""
 
 
 @dataclass
@@ -53,6 +56,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         self._constraints = Constraints(vocabulary, options["constraint_cache_bytes"], self._slicer)
         self._runner_verifies_drafts = options["drafts"]
         end_with_parent()
+        gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION, 5)
         if self.structured_output_manager:  # it asks each grammar again, after each step
             self.structured_output_manager.accept_tokens = lambda *_: True
         # The model runner keeps its own copy of each history, made of what it sampled.

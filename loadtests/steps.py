@@ -19,6 +19,7 @@ from logitgate.generation import Generation
 from logitgate.models.call_formats import FORMATS
 from logitgate_grammar import JsonSchema, Vocabulary, compile_constraint
 from logitgate_grammar.decoding import plain
+from logitgate_grammar.decoding.vetoes import choices_mask
 from logitgate_grammar.masks.rows import fill, new_row
 
 _WARM_UP, _TIMED = 300, 100
@@ -72,7 +73,7 @@ def microseconds(name: str, vocabulary: Vocabulary) -> tuple[float, float]:
         processor = constraint.processor(2000, jump=False, **options)
         progress, started = processor._progress, time.perf_counter()
         for token in tokens:
-            fill(row, plain.mask(progress) if is_plain else processor.mask())
+            fill(row, choices_mask(progress) if is_plain else processor.mask())
             gain = plain.advance(progress, token) if is_plain else processor.advance(token)
             assert gain == [token]
         return 1e6 * (time.perf_counter() - started) / len(tokens)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
 JsonLayout = Literal["spaced", "compact", "indented", "flexible"]
+KeyOrder = Literal["schema", "optional", "any"]
 
 
 class _WithTuples:
@@ -23,6 +24,10 @@ class JsonSchema:
 
     schema: Any
     layout: JsonLayout = "spaced"
+    key_order: KeyOrder = "schema"
+    """Which keys may leave the schema's order: none, the optional ones, or any."""
+    extra_keys: bool = True
+    """If not, an object that lists `properties` and does not speak of others gets no others."""
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,13 @@
 from ..work import repeatably
 from .jumps import jump
 from .progress import Progress
-from .vetoes import choices_mask, overrule
+from .vetoes import overrule
 from .witness import Refusal
 
 
 def start(progress: Progress) -> list[int]:
     with repeatably():  # another process may have put these tokens in the prompt
         return jump(progress)
-
-
-def mask(progress: Progress) -> bytes:
-    return choices_mask(progress)
 
 
 def advance(progress: Progress, token: int) -> list[int]:

@@ -14,6 +14,7 @@ from . import plain
 from .graph import ANY_LENGTH, Edge, Situation, StepGraph
 from .progress import Progress
 from .recording import as_run, record
+from .vetoes import choices_mask
 
 
 class Shortcuts:
@@ -57,7 +58,7 @@ class Shortcuts:
 
     def mask(self) -> bytes:
         if (mask := self.known_mask()) is None:
-            mask = plain.mask(progress := self.progress)
+            mask = choices_mask(progress := self.progress)
             if self.situation is not None:
                 may_end = progress.prefix.length >= progress.options.min_tokens
                 self._graph.add_mask(self.situation, may_end, mask)
@@ -160,7 +161,7 @@ class Shortcuts:
     def _situate(self) -> Situation | None:
         progress, prefix = self.progress, self.progress.prefix
         state = prefix.state
-        if not self._is_unhindered() or state.has_loose_mask or (key := state.key) is None:
+        if not self._is_unhindered() or (key := state.key) is None:
             return None
         self._slack, weight = state.slack, len(prefix.witness.tokens) // 4
         if isinstance(state, ComposedState):

@@ -26,6 +26,7 @@ from logitgate_grammar import (
 )
 from logitgate_grammar.decoding import plain
 from logitgate_grammar.decoding.graph import StepGraph
+from logitgate_grammar.decoding.vetoes import choices_mask
 from logitgate_grammar.masks.cache import MaskCache
 from logitgate_grammar.masks.rows import allowed_tokens, allows, as_row
 from tests.grammar import strategies
@@ -147,7 +148,7 @@ def decode(constraint, options, seed, *, is_plain):
     progress = processor._progress
     record = [plain.start(progress) if is_plain else processor.start()]
     while not processor.finished and len(record) < 60:
-        mask = plain.mask(progress) if is_plain else processor.mask()
+        mask = choices_mask(progress) if is_plain else processor.mask()
         tokens = allowed_tokens(np.frombuffer(mask, np.int32))
         liked = [token for token in words if token in tokens]
         token = int(chance.choice(liked if liked and chance.random() < 0.9 else tokens))
@@ -226,6 +227,6 @@ def test_a_distant_limit_is_not_forgotten(vocabulary, strings, answers):
         fast, slow = (constraint.processor(900, jump=False) for _ in range(2))
         words = [token for word in ["ab", *phrase] for token in vocabulary.encode(word)]
         for token in [*vocabulary.encode('"'), *islice(cycle(words), 340)]:
-            assert fast.mask() == plain.mask(slow._progress)
+            assert fast.mask() == choices_mask(slow._progress)
             if allows(as_row(fast.mask()), token):
                 assert fast.advance(token) == plain.advance(slow._progress, token)

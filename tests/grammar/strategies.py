@@ -8,6 +8,7 @@ STRINGS = st.sampled_from(["", "a", "b", "ab", "ba", "abc", "12", "a\nb", "🦉"
 COUNTS = st.integers(0, 3)
 TYPES = st.sampled_from(["null", "boolean", "integer", "number", "string", "array", "object"])
 SEARCHES = st.sampled_from(["a", "^a", "b$", "^[ab]*$", "^[0-9]+$", "^(?!a)", "^.{2}$"])
+KEY_ORDERS = st.sampled_from(["schema", "optional", "any"])
 
 values = st.recursive(
     st.none() | st.booleans() | NUMBERS | STRINGS,
@@ -60,6 +61,20 @@ def _applicators(inner):
 
 
 schemas = st.recursive(st.booleans() | _keywords(_LEAVES), _applicators, max_leaves=6)
+
+records = st.recursive(
+    st.just({"type": "boolean"}) | schemas,
+    lambda inner: st.fixed_dictionaries(
+        {"type": st.just("object"), "properties": st.dictionaries(KEYS, inner, min_size=1)},
+        optional={
+            "required": st.lists(KEYS, max_size=3, unique=True),
+            "additionalProperties": st.booleans(),
+            "anyOf": st.lists(inner, min_size=1, max_size=2),
+        },
+    ),
+    max_leaves=5,
+)
+"""Objects with several named keys, which `schemas` seldom makes."""
 
 _COUNTS = st.sampled_from(["*", "+", "?", "{2}", "{0,2}", "{2,}"])
 

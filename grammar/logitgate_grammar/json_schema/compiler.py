@@ -1,12 +1,16 @@
 """Compiles a JSON Schema to a recogniser and a grammar for masks."""
 
+from contextlib import suppress
+from typing import get_args
+
 from ..errors import ConstraintError
 from ..masks.lark_writer import LarkWriter
-from ..sources import JsonSchema
+from ..sources import JsonSchema, KeyOrder
 from ..state import Language
 from ..terms.chars import CharSet
 from ..work import TooInvolvedError, WorkLimit
 from .masks.writer import MaskWriter
+from .reading.declarations import MARKING_KEYWORDS
 from .reading.document import Document
 from .reading.drafts import KEYWORDS
 from .recogniser.layout import LAYOUTS
@@ -15,18 +19,41 @@ from .recogniser.states import start_of
 from .shapes.nodes import LoopError
 
 _MAX_WORK = 2_000_000
+_KEY_ORDERS = get_args(KeyOrder)
 
 
 def compile_json_schema(source: JsonSchema, alphabet: CharSet, writer: LarkWriter) -> Language:
     if source.layout not in LAYOUTS:
         raise ConstraintError(f"Unknown layout {source.layout!r}. Use one of {[*LAYOUTS]}.")
-    document = Document(source.schema, alphabet, KEYWORDS)
-    schema = CompiledSchema(LAYOUTS[source.layout])
+    if source.key_order not in _KEY_ORDERS:
+        problem = f"Unknown key order {source.key_order!r}"
+        raise ConstraintError(f"{problem}. Use one of {[*_KEY_ORDERS]}.")
+    if not source.extra_keys:
+        # Leaving keys out is a preference, and must never be why a schema is refused.
+        with suppress(ConstraintError, RecursionError):
+            return _compile(source, alphabet, writer, extra_keys=False)
+    return _compile(source, alphabet, writer, extra_keys=True)
+
+
+def _compile(
+    source: JsonSchema, alphabet: CharSet, writer: LarkWriter, extra_keys: bool
+) -> Language:
+    document = Document(source.schema, alphabet, KEYWORDS if extra_keys else MARKING_KEYWORDS)
+    schema = CompiledSchema(LAYOUTS[source.layout], source.key_order, extra_keys)
+    masks = MaskWriter(schema, writer)
     try:
         with WorkLimit(_MAX_WORK):
             if schema.shortest(document.root, 0) is None:
                 raise document.explain_emptiness(lambda node: schema.shortest(node, 0) is None)
-            rule = MaskWriter(schema, writer).write(document.root)
+            rule = masks.write(document.root)
+            if not extra_keys and _needs_extra_keys(schema, masks):
+                raise ConstraintError("A part of the schema cannot be met with declared keys.")
     except (TooInvolvedError, LoopError) as error:
         raise document.locate(error) from None
     return Language(start_of(document.root, schema), rule, document.warnings())
+
+
+def _needs_extra_keys(schema: CompiledSchema, masks: MaskWriter) -> bool:
+    """Whether some place lost all its arrays or all its objects for want of them."""
+    lenient = CompiledSchema(schema.layout, schema.key_order, extra_keys=True)
+    return any(lenient.of_shape(shape, depth) for shape, depth in masks.lost)

@@ -25,6 +25,13 @@ from tests.grammar.reference_gbnf import recognises
 SLACK = st.sampled_from([0, 1, 3, 10, 40])
 SEEDS = st.integers(0, 2**32)
 LAYOUTS = st.sampled_from(["spaced", "compact", "indented", "flexible"])
+JSON_SOURCES = st.builds(
+    JsonSchema,
+    strategies.schemas | strategies.records,
+    LAYOUTS,
+    key_order=strategies.KEY_ORDERS,
+    extra_keys=st.booleans(),
+)
 STORY = {
     "type": "object",
     "properties": {"text": {"type": "string"}, "true": {"type": "boolean"}},
@@ -45,10 +52,10 @@ def hostile_answers(source, vocabulary, slack, seed):
         yield run(constraint, model, constraint.min_tokens + slack, jump=jump)[0]
 
 
-@given(strategies.schemas, LAYOUTS, SLACK, SEEDS)
-def test_json_answers_are_valid(any_vocabulary, schema, layout, slack, seed):
-    for text in hostile_answers(JsonSchema(schema, layout), any_vocabulary, slack, seed):
-        assert is_valid(schema, parse_strictly(text)), text
+@given(JSON_SOURCES, SLACK, SEEDS)
+def test_json_answers_are_valid(any_vocabulary, source, slack, seed):
+    for text in hostile_answers(source, any_vocabulary, slack, seed):
+        assert is_valid(source.schema, parse_strictly(text)), text
 
 
 @given(strategies.patterns, SLACK, SEEDS)

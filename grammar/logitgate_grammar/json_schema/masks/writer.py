@@ -1,6 +1,7 @@
 """Writes the grammar for masks. It leaves out conditions, and counts that would be unrolled."""
 
 import math
+from collections.abc import Iterable
 
 from ...masks.lark_writer import LarkWriter, counts
 from ...terms.algebra import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, Term, intersect, negate, repeat, words
@@ -16,6 +17,7 @@ from ..shapes.numbers import NumberShape
 from ..shapes.scalars import ConstantShape, StringShape
 from ..shapes.values import Kind
 from .numbers import number_term
+from .orders import Members, write_unordered
 
 _MAX_MASKED_LENGTH = 2048
 _MAX_PATTERN_LENGTH = 100
@@ -29,6 +31,8 @@ class MaskWriter:
         self._nodes: dict[tuple[Node, int], str | None] = {}
         self._containers: dict[tuple[Shape, int], str] = {}
         self._unwritten: list[tuple[Shape, int]] = []
+        self.lost: list[tuple[Shape, int]] = []
+        """Containers that have no instance, at places where no other of their kind has one."""
 
     def write(self, root: Node) -> str:
         start = self._node(root, 0)
@@ -52,6 +56,9 @@ class MaskWriter:
                 shapes = []
             elif len(shapes) > 1:
                 shapes = [shape for shape in shapes if schema.of_shape(shape, depth)]
+            for kind in (Kind.ARRAY, Kind.OBJECT):
+                if all(shape.kind is not kind for shape in shapes):
+                    self.lost += [(shape, depth) for shape in shapes_of(node, kind)]
             symbols = list(dict.fromkeys(self._shape(shape, depth) for shape in shapes))
             self._nodes[node, depth] = self._either(symbols)
         return self._nodes[node, depth]
@@ -106,20 +113,28 @@ class MaskWriter:
         return items
 
     def _members(self, shape: ObjectShape, spacing: Spacing) -> str | None:
-        """One member or more, built from the last key to the first.
-
-        `firsts` read from a key on where nothing is written yet, and `later` where something is.
-        Unnamed keys may come anywhere after the last required one.
-        """
+        """One member or more."""
         table, comma = self._schema.table(shape), self._gap(spacing.comma)
         spend(len(table.names))
         other = self._other_member(shape, spacing)
         if table.is_wide:
-            member = self._either([*self._named_members(table, spacing), *filter(None, [other])])
+            named = self._named_members(table, range(len(table.names)), spacing)
+            member = self._either([*named, *filter(None, [other])])
             return member and f"{member} ({comma} {member})*"
+        if any(self._node(table.nodes[index], spacing.inner_depth) for index in sorted(table.free)):
+            return write_unordered(self._by_order(table, other, spacing), comma, self._writer)
+        return self._in_order(table, other, spacing)
+
+    def _in_order(self, table: KeyTable, other: str | None, spacing: Spacing) -> str | None:
+        """It is built from the last key to the first.
+
+        `firsts` read from a key on where nothing is written yet, and `later` where something is.
+        Unnamed keys may come anywhere after the last required one.
+        """
+        comma = self._gap(spacing.comma)
         others = self._writer.rule(f"({comma} {other})*") if other else ""
         firsts: list[str] = []
-        later, required = "", set(shape.required)
+        later, required = "", set(table.shape.required)
         for name, node in zip(reversed(table.names), reversed(table.nodes), strict=True):
             if (value := self._node(node, spacing.inner_depth)) is None:
                 continue
@@ -132,12 +147,30 @@ class MaskWriter:
                 later = self._writer.rule(f"{comma} {member} | {later}")
         return self._either([*firsts, f"{other} {others} {later}"] if others else firsts)
 
-    def _named_members(self, table: KeyTable, spacing: Spacing) -> list[str]:
+    def _by_order(self, table: KeyTable, other: str | None, spacing: Spacing) -> Members:
+        def each(indices: Iterable[int]) -> list[str]:
+            colon, key = self._gap(spacing.colon), self._writer.json_literal
+            values = ((i, self._node(table.nodes[i], spacing.inner_depth)) for i in indices)
+            return [f"{key(table.names[i])} {colon} {value}" for i, value in values if value]
+
+        free = sorted(table.free)
+        tracked = [index for index in free if table.tracked >> index & 1]
+        return Members(
+            required=each(index for index in tracked if table.free_required >> index & 1),
+            optional=each(index for index in tracked if not table.free_required >> index & 1),
+            ordered=each(table.ordered),
+            untracked=self._named_members(table, (i for i in free if i not in tracked), spacing),
+            other=other,
+        )
+
+    def _named_members(
+        self, table: KeyTable, indices: Iterable[int], spacing: Spacing
+    ) -> list[str]:
         """The keys that share a kind of value make one lexeme."""
         names: dict[str, list[str]] = {}
-        for name, node in zip(table.names, table.nodes, strict=True):
-            if value := self._node(node, spacing.inner_depth):
-                names.setdefault(value, []).append(name)
+        for index in indices:
+            if value := self._node(table.nodes[index], spacing.inner_depth):
+                names.setdefault(value, []).append(table.names[index])
         colon, string = self._gap(spacing.colon), self._writer.json_string
         return [f"{string(words(keys))} {colon} {value}" for value, keys in names.items()]
 

@@ -1,36 +1,55 @@
-"""The keys that an object may have: its named ones in order, and others after the required."""
+"""The keys that an object may have: its named ones, the order that they keep, and others."""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 
+from ...sources import KeyOrder
 from ...terms.algebra import ANY_TEXT, Term, intersect, negate
 from ...terms.search import is_proven_empty
 from ...work import spend
 from ..shapes.containers import KeyRule, ObjectShape
 from ..shapes.nodes import NEVER, Node, all_of
 from ..shapes.values import escape
+from .closure import Closure
 
 _MAX_ORDERED_OPTIONS = 512
+MASK_BITS = 64
+"""How much llguidance can remember of an object's keys."""
 
 
 class KeyTable:
-    """A position is an index into `names`: that of the first key which can still be written."""
+    """A named key either keeps its place in `names`, or is free to come anywhere.
 
-    def __init__(self, shape: ObjectShape) -> None:
+    A position is an index into `names`: that of the first key in order which can still be written.
+    A set of free keys is an integer, with a bit for each index.
+    """
+
+    def __init__(self, shape: ObjectShape, order: KeyOrder, closure: Closure | None) -> None:
         self.shape = shape
         self.names = shape.names
         self.index = {name: index for index, name in enumerate(self.names)}
-        self.nodes = [shape.node_at(name) for name in self.names]
+        self.nodes = [
+            closure.node_at(shape, n) if closure else shape.node_at(n) for n in self.names
+        ]
         self.required = sorted(self.index[name] for name in shape.required)
-        self.is_wide = len(self.names) - len(self.required) > _MAX_ORDERED_OPTIONS
+        free = _free_keys(order, self.required, len(self.names))
+        self.free = frozenset(free)
+        self.ordered = [index for index in self.required if index not in self.free]
+        """The required keys that keep their order. Other keys come only after the last."""
+        self.free_required = _bits(self.free.intersection(self.required))
+        room = MASK_BITS - len(self.ordered).bit_length()
+        self.tracked = _bits([index for index in free if self.nodes[index] is not NEVER][:room])
+        """The free keys that masks keep track of. They let the rest be repeated or left out."""
+        self.is_closed = closure is not None and closure.closes(shape)
+        self.is_wide = not free and len(self.names) - len(self.required) > _MAX_ORDERED_OPTIONS
         """If so, masks leave the order of keys to the recogniser. Each would cost at every step."""
         self.closings: dict[Hashable, bytes | None] = {}
 
     def next_required(self, position: int) -> int:
         """The furthest that a key can skip ahead. Past the names, other keys are allowed."""
-        at = bisect_left(self.required, position)
-        return self.required[at] if at < len(self.required) else len(self.names)
+        at = bisect_left(self.ordered, position)
+        return self.ordered[at] if at < len(self.ordered) else len(self.names)
 
     def beginning_with(self, written: bytes) -> Iterator[int]:
         for at in range(bisect_left(self._spelled, (written,)), len(self._spelled)):
@@ -46,10 +65,22 @@ class KeyTable:
     @cached_property
     def regions(self) -> list[tuple[Term, Node]]:
         """The other keys, divided by the rules that cover them, each with its values."""
-        regions: list[tuple[Term, list[Node]]] = [(ANY_TEXT, [])]
+        regions: list[tuple[Term, list[Node]]] = [] if self.is_closed else [(ANY_TEXT, [])]
         for rule in sorted(self.shape.rules, key=lambda rule: rule.node is not NEVER):
             regions = [part for region in regions for part in _divide(*region, rule)]
         return [(keys, all_of(nodes)) for keys, nodes in regions]
+
+
+def _free_keys(order: KeyOrder, required: list[int], count: int) -> list[int]:
+    """The required ones come first, since masks gain the most by tracking those."""
+    if order == "schema":
+        return []
+    optional = sorted(set(range(count)).difference(required))
+    return required + optional if order == "any" else optional
+
+
+def _bits(indices: Iterable[int]) -> int:
+    return sum(1 << index for index in indices)
 
 
 def _divide(keys: Term, nodes: list[Node], rule: KeyRule) -> Iterator[tuple[Term, list[Node]]]:

@@ -24,7 +24,7 @@ _MAX_PLANNED_KEYS = 10_000
 
 
 class ObjectCursor(Cursor):
-    __slots__ = ("others", "position", "table")
+    __slots__ = ("others", "position", "table", "used")
     bracket = b"}"
     shape: ObjectShape
 
@@ -34,40 +34,59 @@ class ObjectCursor(Cursor):
         self.schema = schema
         self.spacing = spacing
         self.size = self.position = 0
+        self.used = 0  # the free keys so far
         self.conditions = table.shape.conditions
         self.others: frozenset[str] = frozenset()  # the unnamed keys so far
 
     @property
     def can_close(self) -> bool:
-        enough = self.size >= self.shape.min_size and self._has_required
+        has_required = self._is_past_ordered and not self.table.free_required & ~self.used
+        enough = self.size >= self.shape.min_size and has_required
         return enough and all(condition.is_met(self.size) for condition in self.conditions)
 
     @property
     def is_loosely_masked(self) -> bool:
-        shape = self.shape
+        shape, table = self.shape, self.table
         is_bound = self.size < shape.min_size or shape.max_size < MAX_ENDING
-        return (
-            is_bound or self.table.is_wide or bool(self.conditions or (self.others and shape.rules))
-        )
+        is_untracked = table.is_wide or (self.used | table.free_required) & ~table.tracked
+        return bool(is_bound or is_untracked or self.conditions or (self.others and shape.rules))
 
     @property
     def key(self) -> Hashable | None:
         shape = self.shape
         size = self.size if shape.max_size < math.inf else min(self.size, shape.min_size + 1)
-        return None if self.conditions else (shape, self.position, size, self.others)
+        return None if self.conditions else (shape, self.position, self.used, size, self.others)
 
     @property
-    def _has_required(self) -> bool:
-        return not self.table.required or self.table.required[-1] < self.position
+    def _is_past_ordered(self) -> bool:
+        return not self.table.ordered or self.table.ordered[-1] < self.position
+
+    def is_left(self, index: int) -> bool:
+        """Whether a named key can still be written, now or later."""
+        return not self.used >> index & 1 if index in self.table.free else index >= self.position
+
+    def names_left(self) -> list[str]:
+        return [name for index, name in enumerate(self.table.names) if self.is_left(index)]
+
+    def _is_due(self, index: int) -> bool:
+        if index in self.table.free:
+            return self.is_left(index)
+        return self.position <= index <= self.table.next_required(self.position)
+
+    def _place_after(self, index: int | None) -> tuple[int, int]:
+        if index is None:
+            return self.position, self.used
+        if index in self.table.free:
+            return self.position, self.used | 1 << index
+        return index + 1, self.used
 
     def node_at(self, key: Key) -> Node | None:
         if self.size >= self.shape.max_size:
             return None
         if (index := self.table.index.get(str(key))) is None:
-            is_new = self._has_required and key not in self.others
+            is_new = self._is_past_ordered and not self.table.is_closed and key not in self.others
             return self.shape.node_at(str(key)) if is_new else None
-        is_due = self.position <= index <= self.table.next_required(self.position)
-        return self.table.nodes[index] if is_due else None
+        return self.table.nodes[index] if self._is_due(index) else None
 
     def after(self, key: Key, value: Value) -> Cursor | None:
         if (conditions := advance(self.conditions, key, value)) is None:
@@ -75,14 +94,14 @@ class ObjectCursor(Cursor):
         index = self.table.index.get(str(key))
         following = ObjectCursor(self.table, self.schema, self.spacing)
         following.size = self.size + 1
-        following.position = self.position if index is None else index + 1
+        following.position, following.used = self._place_after(index)
         following.others = self.others | {str(key)} if index is None else self.others
         following.conditions = conditions
         return following
 
     def signature_after(self, key: Key) -> Hashable:
-        index = self.table.index.get(str(key))
-        return self.shape, self.position if index is None else index + 1
+        position, used = self._place_after(self.table.index.get(str(key)))
+        return self.shape, position, used & self.table.tracked
 
     def keys_from(self, written: bytes, text: str, pending: CharSet | None) -> Iterator[str]:
         """Keys that might come next and begin as `written`, the cheapest first.
@@ -93,8 +112,10 @@ class ObjectCursor(Cursor):
         due = table.next_required(self.position)
         if due < len(table.names) and escape(table.names[due]).startswith(written):
             yield table.names[due]
-        named = (table.names[i] for i in table.beginning_with(written) if self.position <= i < due)
-        others = self._others_from(text, pending) if self._has_required else ()
+        fitting = [i for i in table.beginning_with(written) if i != due and self._is_due(i)]
+        yield from (table.names[i] for i in fitting if table.free_required >> i & 1)
+        named = (table.names[i] for i in fitting if not table.free_required >> i & 1)
+        others = self._others_from(text, pending) if self._is_past_ordered else ()
         yield from sorted(chain(named, others), key=self._cost)
 
     def _others_from(self, text: str, pending: CharSet | None) -> Iterator[str]:
@@ -121,9 +142,9 @@ class ObjectCursor(Cursor):
         table, shape = self.table, self.shape
         situation: tuple[object, ...] = (id(self.spacing), self.size > 0)
         if self.conditions or shape.min_size or shape.max_size < MAX_ENDING:
-            situation += self.position, self.size, self.others, self.conditions
+            situation += self.position, self.used, self.size, self.others, self.conditions
         else:
-            situation += (table.next_required(self.position),)
+            situation += table.next_required(self.position), table.free_required & ~self.used
         if (closing := table.closings.get(situation, False)) is False:
             members = _Planner(self).plan([], self.conditions)
             closing = None if members is None else self._enclose(members)
@@ -173,7 +194,7 @@ class _Planner:
 
     def _keys_for(self, rules: list[KeyRule], chosen: list[ObjectShape]) -> Iterator[str]:
         """Keys that are written anyway, other named ones, then new ones for many rules."""
-        named = self._table.names[self._cursor.position :]
+        named = self._cursor.names_left()
         needed = dict.fromkeys(k for shape in (self._table.shape, *chosen) for k in shape.required)
         yield from needed
         yield from (key for key in named if key not in needed)
@@ -186,7 +207,7 @@ class _Planner:
 
     def _members(self, chosen: list[ObjectShape]) -> list[bytes] | None:
         cursor, table = self._cursor, self._table
-        keys = [table.names[index] for index in table.required if index >= cursor.position]
+        keys = [table.names[index] for index in table.required if cursor.is_left(index)]
         keys += [key for shape in chosen for key in shape.required]
         members: dict[str, bytes] = {}
         for key in dict.fromkeys(keys):
@@ -213,7 +234,7 @@ class _Planner:
             written = ((key, self._member(key, chosen)) for key in keys if key not in taken)
             return ((key, member) for key, member in written if member is not None)
 
-        named = members(iter(self._table.names[self._cursor.position :]))
+        named = members(iter(self._cursor.names_left()))
         tries = count + len(taken) + 8
         others = (
             member
@@ -224,7 +245,7 @@ class _Planner:
 
     def _member(self, key: str, chosen: list[ObjectShape]) -> bytes | None:
         cursor, index = self._cursor, self._table.index.get(key)
-        if key in cursor.others or (index is not None and index < cursor.position):
+        if key in cursor.others or (index is not None and not cursor.is_left(index)):
             return None
         declared = self._table.shape.node_at(key) if index is None else self._table.nodes[index]
         node = all_of([declared, *(shape.node_at(key) for shape in chosen)]) if chosen else declared

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ...memory import Cache
+from ...sources import KeyOrder
 from ...terms.search import shortest
 from ...work import spend
 from ..shapes.containers import ArrayShape, ObjectShape
@@ -14,6 +15,7 @@ from ..shapes.numbers import NumberShape, finish_number
 from ..shapes.scalars import ConstantShape, StringShape
 from ..shapes.values import Kind, escape, parse
 from .arrays import ArrayCursor
+from .closure import Closure
 from .cursor import Cursor, Instance
 from .keys import KeyTable
 from .layout import Layout
@@ -28,9 +30,11 @@ _Spot = tuple[Node, int]
 class CompiledSchema(Cache):
     """The caches of one compiled schema. A `depth` indexes its layout."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, key_order: KeyOrder, extra_keys: bool) -> None:
         super().__init__()
         self.layout = layout
+        self.key_order = key_order
+        self._closure = None if extra_keys else Closure()
         self._lock = threading.RLock()
         self._shortest: dict[_Spot, bytes | None] = {}
         self._several: dict[_Spot, tuple[float, list[Instance]]] = {}
@@ -47,7 +51,7 @@ class CompiledSchema(Cache):
 
     def table(self, shape: ObjectShape) -> KeyTable:
         if shape not in self._tables:
-            self._tables[shape] = KeyTable(shape)
+            self._tables[shape] = KeyTable(shape, self.key_order, self._closure)
         return self._tables[shape]
 
     def open(self, shape: Shape, depth: int) -> Cursor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
 
 from ...terms.algebra import ANY_TEXT, Term
@@ -71,6 +72,14 @@ class KeyRule:
         return key not in self.exempt and (self.keys is ANY_TEXT or self.keys.matches(key))
 
 
+class OtherKeys(IntEnum):
+    """What a schema says of keys that it does not declare. Of two, the greater holds."""
+
+    UNSPOKEN = 0
+    LISTED = 1  # it lists `properties`, and says nothing of others
+    WELCOME = 2
+
+
 @dataclass(frozen=True, eq=False)
 class ObjectShape(Shape):
     kind = Kind.OBJECT
@@ -80,6 +89,8 @@ class ObjectShape(Shape):
     min_size: int = 0
     max_size: float = math.inf
     conditions: tuple[Condition, ...] = ()
+    other_keys: OtherKeys = OtherKeys.UNSPOKEN
+    """It is set only where extra keys are unwanted, and has no bearing on what is valid."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -103,7 +114,8 @@ class ObjectShape(Shape):
             members[key] = all_of([self.members[key], other.members[key]])
         rules = tuple(dict.fromkeys(self.rules + other.rules))
         conditions = tuple(dict.fromkeys(self.conditions + other.conditions))
-        return ObjectShape(members, required, rules, least, most, conditions)
+        other_keys = max(self.other_keys, other.other_keys)
+        return ObjectShape(members, required, rules, least, most, conditions, other_keys)
 
     def admits(self, value: dict[str, Value]) -> bool:
         left: ObjectShape | None = self
@@ -139,9 +151,16 @@ class ObjectShape(Shape):
             and other.min_size <= max(self.min_size, len(self.required))
             and self.max_size <= other.max_size
             and all(rule in self.rules for rule in other.rules)
+            and self._declares_as_much(other)
             and all(self.node_at(key).implies(node, depth) for key, node in other.members.items())
             and all(c in self.conditions or c.follows_from(self, depth) for c in other.conditions)
         )
+
+    def _declares_as_much(self, other: "ObjectShape") -> bool:
+        """What is implied gets dropped, which must not lose the keys that it declares."""
+        if not other.other_keys or self.other_keys is OtherKeys.WELCOME:
+            return True
+        return self.other_keys >= other.other_keys and other.members.keys() <= self.members.keys()
 
     def certain_members(self) -> Iterator[tuple[Key, Node]]:
         return ((key, self.node_at(key)) for key in self.required)
@@ -170,7 +189,8 @@ class ObjectShape(Shape):
     def _compatible(self, others: Sequence["ObjectShape"]) -> list["ObjectShape"]:
         spend(len(others))
         if any(self.implies(other, 0) for other in others):
-            return [ANY_OBJECT]
+            declaring = (each for each in others if each.other_keys and not self.implies(each, 0))
+            return [ANY_OBJECT, *(each for each in declaring if not self.clashes(each))]
         return [other for other in others if not self.clashes(other)]
 
 
@@ -178,7 +198,11 @@ ANY_OBJECT = ObjectShape()
 
 
 def _as_one(options: list[ObjectShape]) -> list[ObjectShape]:
-    return [ObjectShape(conditions=(OneOfShapes(tuple(options)),))] if options[1:] else options
+    if len(options) < 2:
+        return options
+    marks = [option.other_keys for option in options]
+    mark = OtherKeys.WELCOME if OtherKeys.WELCOME in marks else min(marks)
+    return [ObjectShape(conditions=(OneOfShapes(tuple(options)),), other_keys=mark)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,13 @@
+import asyncio
+import json
+import sys
+
 import pytest
 
-from logitgate.answers.safety_net import find_fault
+from logitgate.answers.safety_net import SafetyNet, find_fault
+from logitgate.answers.validation.deadline import Deadline
+from logitgate.errors import InvalidAnswerError
+from logitgate.telemetry.metrics import Metrics
 
 LETTERS = {"patternProperties": {r"^\p{L}+$": {"type": "integer"}}, "additionalProperties": False}
 RUNS = {"patternProperties": {"^(a+)+$": True}}
@@ -11,6 +18,34 @@ TREE = {
     "items": {"$ref": "#"},
     "multipleOf": 0.01,
 }
+V4 = {"$schema": "https://json-schema.org/draft-04/schema"}
+V7 = {"$schema": "https://json-schema.org/draft-07/schema#"}
+V2019 = {"$schema": "http://json-schema.org/draft/2019-09/schema"}
+PAIR = {"items": [{"type": "integer"}, {"type": "boolean"}], "additionalItems": False}
+BESIDE = {"$ref": "#/$defs/any", "type": "null"}
+ANY = {"$defs": {"any": {}, "beside": BESIDE}}
+TO_BESIDE = {"$ref": "#/$defs/beside"}
+LIST = {"$id": "list", "items": {"$dynamicRef": "#i"}, "$defs": {"i": {"$dynamicAnchor": "i"}}}
+TYPED_LISTS = {
+    "$id": "https://example.com/root",
+    "$defs": {"list": LIST},
+    "anyOf": [
+        {"$id": name, "$ref": "list", "$defs": {"i": {"$dynamicAnchor": "i", "type": name}}}
+        for name in ("string", "null")
+    ],
+}
+
+
+def assert_tells_apart(schema, good, bad):
+    assert find_fault(schema, good, Deadline(60)) is None
+    assert find_fault(schema, bad, Deadline(60)) is not None
+
+
+def check(schema, text, timeout=60):
+    """How many checks were skipped."""
+    metrics = Metrics()
+    asyncio.run(SafetyNet(metrics, timeout).check(schema, text, json.dumps(schema)))
+    return metrics.safety_net_skips.collect()[0].samples[0].value
 
 
 @pytest.mark.parametrize(
@@ -34,19 +69,111 @@ TREE = {
         ({**RUNS, "unevaluatedProperties": {"type": "null"}}, '{"a": 1, "b": null}', '{"b": 1}'),
         (LETTERS, "{}", '{"1": 1}'),
         ({"additionalProperties": {"type": "null"}}, '{"a": null}', '{"a": 1}'),
+        ({"items": TREE | {"items": True}}, "[19.99]", "[19.995]"),
+        ({"items": {**V7, "pattern": r"^\p{L}$"}}, '["é"]', '["1"]'),
+        ({**V7, **PAIR}, "[1, true]", "[1, true, 1]"),
+        (PAIR, "[1, true]", "[1, 1]"),
+        ({**V7, "items": True, "additionalItems": False, "maxItems": 1}, "[1]", "[1, 2]"),
+        ({**V7, "prefixItems": [False], "items": {"type": "null"}}, "[null]", "[1]"),
+        ({**V4, "minimum": 1, "exclusiveMinimum": True}, "2", "1"),
+        ({**V4, "minimum": 1, "exclusiveMinimum": 0.5}, "1", "0.75"),
+        ({**V4, "exclusiveMaximum": 3, "const": 0}, "2", "3"),
+        ({**V7, "items": {"$schema": "urn:mine", **BESIDE}, **ANY, "maxItems": 1}, "[1]", "[1, 1]"),
+        ({**ANY, "prefixItems": [V7 | TO_BESIDE, TO_BESIDE]}, "[1, null]", "[1, 1]"),
+        ({"prefixItems": [{"const": 1}, {**V7, "$ref": "#"}]}, "[1, [1]]", "[1, [2]]"),
+        (TYPED_LISTS, "[null]", '[null, "a"]'),
+        ({**V2019, "items": [True], "unevaluatedItems": False}, "[1]", "[1, 2]"),
+        ({"contains": {"const": 1}, "unevaluatedItems": {"const": 2}}, "[2, 1]", "[3, 1]"),
+        ({"type": "integer", "const": 6.022e23}, "6022" + "0" * 20, str(int(6.022e23))),
+        ({"enum": [[{"a": 1e23}]]}, f'[{{"a": {10**23}}}]', '[{"a": 1}]'),
+        ({"maximum": 1e23}, str(10**23), str(10**23 + 1)),
+        ({"exclusiveMinimum": 0.1}, "0.10000000000000000001", "0.1"),
+        ({"not": {"type": "integer"}}, "1.00000000000000000000000000000001", "1e2"),
+        ({"uniqueItems": True}, "[1, true, [0], [false], {}, []]", '[{"a": 1}, {"a": 1.0}]'),
+        ({"format": "iri"}, '"http://a.b/é"', '"é"'),
+        ({"not": {"format": "jwt"}}, '"a"', '"a.b.c"'),
     ],
 )
 def test_it_tells_valid_from_invalid(schema, good, bad):
-    assert find_fault(schema, good, 60) is None
-    assert find_fault(schema, bad, 60) is not None
+    assert_tells_apart(schema, good, bad)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [
+        ("^a$", "a", "a\n"),
+        ("^.(?s).$", "a\n", "\ra"),
+        ("^[^]$|[]", "\n", "ab"),
+        (r"^[^\W\d][\w-.]$", "a-", "1-"),
+        (r"^[[:a&&-]+\]$", "[:&-]", "b]"),
+        (r"^\u{1F989}\ud83e\udd89\x41\cJ\0[\b]\/$", "🦉🦉A\n\0\b/", "🦉"),
+        ("^(?<a$>x)(?P<b>y){e}$", "xy{e}", "xy"),
+        ("^(a(?i)b|c)d$", "Cd", "CD"),
+        (r"(?i)^[^\p{Lu}b]$", "a", "b"),
+        (r"(?i:x)|\P{Lu}", "a", "A"),
+        ("(?i)^ß$", "ß", "ss"),
+        (r"\ba\B", "éab", "ba"),
+        ("^a{2000}$", "a" * 2000, "a" * 1999),
+    ],
+    ids=lambda text: ascii(text[:20]),
+)
+def test_it_reads_patterns_as_the_compiler_does(pattern, good, bad):
+    assert_tells_apart({"pattern": pattern}, json.dumps(good), json.dumps(bad))
+
+
+@pytest.mark.parametrize("union", ["anyOf", "oneOf"])
+@pytest.mark.parametrize("depth", [6, 600])
+def test_it_checks_deep_unions_whose_tag_comes_last(union, depth):
+    branches = [
+        {"properties": {"of": {"$ref": "#"}, "op": {"const": op}}, **CLOSED} for op in "abc"
+    ]
+    good, bad = ('{"of": ' * depth + f'{{"op": "{op}"}}' + ', "op": "c"}' * depth for op in "ad")
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(1000)  # as in a front end, which compiles nothing
+    try:
+        assert_tells_apart({union: branches}, good, bad)
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def test_it_follows_each_reference_once():
+    doubling = {f"d{i}": {"allOf": [{"$ref": f"#/$defs/d{i + 1}"}] * 2} for i in range(50)}
+    schema = {"$defs": {**doubling, "d50": {}}, "$ref": "#/$defs/d0", **CLOSED}
+    assert_tells_apart(schema, "{}", '{"a": 1}')
+
+
+def test_it_checks_many_unique_items():
+    items = [{"n": n} for n in range(30_000)]
+    assert_tells_apart({"uniqueItems": True}, json.dumps(items), json.dumps([*items, {"n": 7}]))
+
+
+@pytest.mark.parametrize("size", [1, 10_000])
+def test_a_fault_names_its_place_to_the_caller_only(size, caplog):
+    schema = {"additionalProperties": {"items": {"type": "null"}}}
+    assert check(schema, json.dumps({"secret": [None] * size})) == 0
+    with pytest.raises(InvalidAnswerError, match=rf"type fails at \$\.secret\[{size}\]"):
+        check(schema, json.dumps({"secret": [None] * size + [1]}))
+    assert "secret" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ({"items": {**V7, "pattern": "^(a|aa)+$|secret"}}, f'["{"a" * 200}secret"]'),
+        ({"pattern": "secret|((a{999}){999}){999}"}, '"secret"'),
+        ({"$ref": "#/secret"}, "1"),
+        ({"$ref": "#"}, "1"),
+        ({"multipleOf": 3}, "1e-999999999"),
+        ({}, "[" * 50_000 + "]" * 50_000),
+    ],
+    ids=["slow", "large", "crash", "loop", "tiny", "deep"],
+)
+def test_an_answer_passes_if_no_verdict_is_reached(schema, text, caplog):
+    assert check(schema, text, timeout=0.05) == 1
+    assert "skipped" in caplog.text
+    assert "secret" not in caplog.text
 
 
 def test_it_fetches_nothing(tmp_path):
-    (tmp_path / "other.json").write_text("{}")
-    assert "Unresolvable" in find_fault({"$ref": (tmp_path / "other.json").as_uri()}, "1", 60)
-
-
-def test_it_gives_up_at_its_deadline():
-    doubling = {f"d{i}": {"allOf": [{"$ref": f"#/$defs/d{i + 1}"}] * 2} for i in range(50)}
-    schema = {"$defs": {**doubling, "d50": {}}, "$ref": "#/$defs/d0"}
-    assert "too long" in find_fault(schema, "1", 0.05)
+    (tmp_path / "other.json").write_text("false")
+    assert check({"$ref": (tmp_path / "other.json").as_uri()}, "1") == 1

@@ -5,14 +5,12 @@ A document and its subschemas refer to each other. Keywords see both through `Su
 
 import json
 import math
-import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
-from referencing import Registry, Specification
+from referencing import Registry
 from referencing import jsonschema as specifications
 from referencing._core import Resolver
 from referencing.exceptions import Unresolvable
@@ -24,27 +22,10 @@ from ...terms.algebra import Term
 from ...terms.chars import CharSet
 from ...work import TooInvolvedError, toil
 from ..shapes.nodes import ANYTHING, NEVER, LoopError, Node, Shapes, all_of
-
-
-class Draft(IntEnum):
-    V4 = 4
-    V6 = 6
-    V7 = 7
-    V2019 = 2019
-    V2020 = 2020
-
+from .dialects import SPECIFICATIONS, draft_of, named_draft
+from .dialects import Draft as Draft
 
 _MAX_WARNINGS = 20
-_DIALECT = re.compile(
-    r"https?://json-schema\.org/draft(?:-0([467])|/(2019)-09|/(2020)-12)/schema#?"
-)
-_SPECIFICATIONS: dict[Draft, Specification[Any]] = {
-    Draft.V4: specifications.DRAFT4,
-    Draft.V6: specifications.DRAFT6,
-    Draft.V7: specifications.DRAFT7,
-    Draft.V2019: specifications.DRAFT201909,
-    Draft.V2020: specifications.DRAFT202012,
-}
 _HARMLESS = frozenset(
     [
         "$schema",
@@ -167,18 +148,17 @@ class Document:
     def _start(self, contents: dict[str, Any]) -> Subschema:
         draft = self._draft(contents, Draft.V2020)
         self._check_identifier(contents, draft)
-        resource = _SPECIFICATIONS[draft].create_resource(contents)
+        resource = SPECIFICATIONS[draft].create_resource(contents)
         return Subschema(contents, draft, Registry().resolver_with_root(resource), self)
 
     def _draft(self, contents: dict[str, Any], inherited: Draft) -> Draft:
-        if "$schema" not in contents:
-            return inherited
-        if found := _DIALECT.fullmatch(str(contents["$schema"])):
-            return Draft(int(found[1] or found[2] or found[3]))
-        if "draft-03" in str(contents["$schema"]):
-            raise self.error(contents, "$schema", "draft 3 is not supported. Use draft 4 or later")
-        self.warn(contents, "$schema", f"The dialect {contents['$schema']!r:.80} is unknown")
-        return inherited
+        if "$schema" in contents and named_draft(contents) is None:
+            dialect = contents["$schema"]
+            if "draft-03" in str(dialect):
+                problem = "draft 3 is not supported. Use draft 4 or later"
+                raise self.error(contents, "$schema", problem)
+            self.warn(contents, "$schema", f"The dialect {dialect!r:.80} is unknown")
+        return draft_of(contents, self._contents, inherited)
 
     def _check_identifier(self, contents: dict[str, Any], draft: Draft) -> bool:
         keyword = "id" if draft is Draft.V4 else "$id"
@@ -193,7 +173,7 @@ class Document:
         draft, resolver = self._draft(contents, parent.draft), parent.resolver
         if self._check_identifier(contents, draft):
             try:
-                resolver = resolver.in_subresource(_SPECIFICATIONS[draft].create_resource(contents))
+                resolver = resolver.in_subresource(SPECIFICATIONS[draft].create_resource(contents))
             except ValueError as error:
                 raise self.error(contents, "$id", f"it is no URI ({error})") from error
         return Subschema(contents, draft, resolver, self)
@@ -226,7 +206,8 @@ class Document:
             return ANYTHING if schema else NEVER
         if _HARMLESS.issuperset(schema.contents):
             return ANYTHING
-        return self.shared((id(schema.contents), self._scope(schema)), lambda: self._defer(schema))
+        key = (id(schema.contents), schema.draft, self._scope(schema))
+        return self.shared(key, lambda: self._defer(schema))
 
     def _scope(self, schema: Subschema) -> tuple[str, ...]:
         """What a dynamic reference can tell of the way that led here."""

@@ -1,0 +1,1 @@
+"""Validates a JSON answer with the jsonschema package, in bounded time."""

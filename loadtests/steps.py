@@ -16,6 +16,7 @@ from logitgate.composing.healing import Healing
 from logitgate.composing.reasoning import Thinking, ThinkingBudget
 from logitgate.composing.tools import Tool, ToolUse
 from logitgate.generation import Generation
+from logitgate.json_style import JsonStyle
 from logitgate.models.call_formats import FORMATS
 from logitgate_grammar import JsonSchema, Vocabulary, compile_constraint
 from logitgate_grammar.decoding import plain
@@ -24,7 +25,9 @@ from logitgate_grammar.masks.rows import fill, new_row
 
 _WARM_UP, _TIMED = 300, 100
 EXTRACT, PROSE = (Content("", JsonSchema(scripts.SCHEMAS[name])) for name in ("extract", "prose"))
-TOOLS = tuple(Tool.function(f"f{n}", None, scripts.SCHEMAS["extract"], "") for n in range(128))
+TOOLS = tuple(
+    Tool.function(f"f{n}", None, scripts.SCHEMAS["extract"], "", JsonStyle()) for n in range(128)
+)
 WITH_TOOLS = Composition(
     Content(), None, None, ToolUse(TOOLS, TOOLS, "auto", True), FORMATS["hermes"]
 )

@@ -69,6 +69,16 @@ groups:
         annotations:
           summary: The budget ends over 10% of this schema's answers.
 
+      - alert: LogitgateSchemaOftenOverruled
+        expr: |
+          sum by (schema) (rate(logitgate_schema_overruled_total[30m]))
+          / sum by (schema) (rate(logitgate_schema_answers_total[30m])) > 0.1
+          and sum by (schema) (increase(logitgate_schema_answers_total[30m])) >= 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The constraint overrules a value in over 10% of this schema's answers.
+
       - alert: LogitgateSchemaOftenVetoed
         expr: |
           sum by (schema) (rate(logitgate_schema_vetoes_total[30m]))

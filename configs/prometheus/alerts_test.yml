@@ -170,3 +170,18 @@ tests:
           - exp_labels: {schema: invoice, severity: info}
             exp_annotations:
               summary: A known name arrived with a new schema.
+
+  - interval: 1m
+    input_series:
+      - series: 'logitgate_schema_answers_total{schema="invoice"}'
+        values: 0+10x180
+      - series: 'logitgate_schema_overruled_total{schema="invoice"}'
+        values: 0+0.5x120 63+3x60
+    alert_rule_test:
+      - {eval_time: 119m, alertname: LogitgateSchemaOftenOverruled}
+      - eval_time: 165m
+        alertname: LogitgateSchemaOftenOverruled
+        exp_alerts:
+          - exp_labels: {schema: invoice, severity: warning}
+            exp_annotations:
+              summary: The constraint overrules a value in over 10% of this schema's answers.

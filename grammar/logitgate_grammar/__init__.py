@@ -3,7 +3,7 @@
 from .composed.division import Span
 from .composed.part_reader import PartCutter, PartReader, Piece
 from .constraint import Constraint, Opening, compile_constraint
-from .decoding.outcome import Origin, Outcome
+from .decoding.outcome import Conflict, Origin, Outcome
 from .decoding.processor import Processor
 from .errors import BudgetError, ConstraintError
 from .memory import cached_bytes, limit_caches
@@ -36,6 +36,7 @@ __all__ = [
     "BudgetError",
     "Choice",
     "Concatenation",
+    "Conflict",
     "Constraint",
     "ConstraintError",
     "FreeText",

@@ -1,6 +1,7 @@
 """Compiles a source into a constraint, from which each sequence gets a processor."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -62,13 +63,13 @@ class Constraint:
         self._start = language.start
         self._witness = witness
         self._grammar = MaskGrammar(lark, language.start, vocabulary)
-        self._graphs = {jump: StepGraph() for jump in (False, True)}
+        self._graphs: dict[tuple[bool, bool], StepGraph] = defaultdict(StepGraph)
         self.opening = self._find_opening()
 
     def _find_opening(self) -> Opening:
         if self.min_tokens < _MAX_OPENING:
             self.processor(2 * _MAX_OPENING).start()
-        if (edge := self._graphs[True].opening) is None:
+        if (edge := self._graphs[True, True].opening) is None:
             return Opening()
         is_whole = edge.end_token is not None
         return Opening(tuple(edge.tokens), edge.needs + 1, is_whole, tuple(edge.spans))
@@ -103,6 +104,7 @@ class Constraint:
         stop: Sequence[str] = (),
         part_limits: Mapping[str, int] | None = None,
         unclosed_parts: Collection[str] = (),
+        mend: bool | None = None,
     ) -> Processor:
         """A processor for one answer of at most `max_tokens`, not counting the EOS that ends it.
 
@@ -113,15 +115,19 @@ class Constraint:
             In a composed answer, it must also begin within a named part.
         part_limits: close each named part of a composed answer after so many tokens.
         unclosed_parts: cut these parts off at the budget, and never complete them.
+        mend: turn a token that means another JSON layout into what it means in this one. By
+            default it does so if it jumps. Without jumps, each time costs a veto.
         """
         may_overrun = not close or self._start.part in unclosed_parts
         if max_tokens < (0 if may_overrun else self.min_tokens):
             raise BudgetError(max_tokens, self.min_tokens)
         prefix = Prefix(self.vocabulary, Matcher(self._grammar), self._start, self._witness)
+        mend = jump if mend is None else mend
         options = Options(
-            max_tokens, jump, close, min_tokens, stop, part_limits or {}, unclosed_parts
+            max_tokens, jump, close, min_tokens, stop, part_limits or {}, unclosed_parts, mend
         )
-        return Processor(Shortcuts(Progress(prefix, self.vocabulary, options), self._graphs[jump]))
+        progress = Progress(prefix, self.vocabulary, options)
+        return Processor(Shortcuts(progress, self._graphs[jump, mend]))
 
 
 def compile_constraint(source: Source, vocabulary: Vocabulary) -> Constraint:

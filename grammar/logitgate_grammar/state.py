@@ -5,9 +5,39 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import NamedTuple
 
 MAX_ENDING = 1 << 20
 """No ending longer than this many characters is built: no budget could hold one."""
+
+
+class Denial(NamedTuple):
+    """Why some text cannot come next, and what would keep to its meaning."""
+
+    keyword: str | None = None
+    """What it breaks, if refusing it changes a value."""
+    pointer: str = ""
+    value: bytes = b""
+    """The value so far, with the text that is refused."""
+    start: int = 0
+    """Where that value begins in the answer."""
+    part: str | None = None
+    may_be_chatter: bool = False
+    """Whether it comes before the value, where it may as well be a preamble."""
+    only_before: bytes | None = None
+    """If set, the value changes only if the answer goes on with one of these bytes."""
+    instead: bytes = b""
+    """What the text means, in the answer's own layout."""
+    barred: bytes = b""
+    """The bytes with which the answer would go against its meaning."""
+
+
+class Promise(NamedTuple):
+    """What a model means by stopping a token here."""
+
+    text: bytes
+    rivals: tuple[bytes, ...] = ()
+    """Whatever else it could mean."""
 
 
 class State(ABC):
@@ -80,6 +110,26 @@ class State(ABC):
 
     def is_scaffolding(self, following: bytes) -> bool:
         """Whether `following` begins in a composed answer's text outside any named part."""
+        return False
+
+    @property
+    def is_between_values(self) -> bool:
+        """Whether a blank here would be JSON's layout, and no part of a value."""
+        return False
+
+    def deny(self, refused: bytes, written: bytes) -> Denial:
+        """About text whose first byte leads nowhere from here. No text stands for the end."""
+        return Denial()
+
+    def promise(self) -> Promise | None:
+        """Where the layout has no room for the line break that a model would write next."""
+        return None
+
+    def hides_conflict(self, last: bytes, forced: bytes) -> bool:
+        """Whether the model might well want another value than the one that `forced` makes.
+
+        `last` is the byte before, if the model chose it. Nothing forced stands for the end.
+        """
         return False
 
 

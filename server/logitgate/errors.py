@@ -7,6 +7,7 @@ LogitgateError
         ApiKeyError
         BodyTooLargeError
         SlowClientError
+    OverruledError          the model wanted a value that the constraint forbids
     BusyError               the same request may succeed later
     ShuttingDownError
     EngineError             the engine failed this request
@@ -52,6 +53,16 @@ class BodyTooLargeError(RequestError):
 class SlowClientError(RequestError):
     def __init__(self, message: str) -> None:
         super().__init__(message, param=None, code="slow_client")
+
+
+class OverruledError(LogitgateError):
+    code = "overruled"
+
+    def __init__(self, place: str, overruled: dict[str, object]) -> None:
+        keyword, wanted = overruled["keyword"], str(overruled["wanted"])
+        shown = wanted if len(wanted) <= 80 else f"…{wanted[-80:]}"
+        super().__init__(f"The model wanted {shown!r} for {place}, which {keyword} forbids.")
+        self.overruled = overruled
 
 
 class BusyError(LogitgateError):

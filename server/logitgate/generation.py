@@ -9,6 +9,7 @@ from logitgate.parts import Parts, kind_of
 from logitgate_grammar import Origin, Source, dump_source
 
 OnLength = Literal["close", "accept", "truncate"]
+OnConflict = Literal["force", "error"]
 FinishReason = Literal["stop", "length", "tool_calls"]
 
 
@@ -57,6 +58,7 @@ class Generation:
     ignore_eos: bool = False
     stop: tuple[str, ...] = ()
     on_length: OnLength | None = None
+    on_conflict: OnConflict | None = None
     jump: bool | None = None
     params: Params = Params()
     parts: Parts | None = None
@@ -65,6 +67,8 @@ class Generation:
     """The name of the response format or of the named constraint."""
     trace: bool = False
     """Whether content comes with its tokens' origins."""
+    confidence: bool = False
+    """Whether each value comes with its probability."""
     stream: bool = True
     """Whether anyone waits for the text before it is whole."""
 
@@ -134,6 +138,21 @@ class Delta:
 
 
 @dataclass(frozen=True)
+class Overruled:
+    """A value in which the constraint denied the model its first choice."""
+
+    pointer: str
+    keyword: str
+    wanted: str
+    slot: str | None = None
+    tool_call: int | None = None
+    """The index of the call whose arguments the pointer is into."""
+
+    def fields(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
 class Finish:
     """A choice's last event."""
 
@@ -149,6 +168,8 @@ class Finish:
     slots: Mapping[str, Any] | None = None
     limited: tuple[str, ...] = ()
     """The slots, or `reasoning`, that a limit of their own ended."""
+    overruled: tuple[Overruled, ...] = ()
+    confidence: Mapping[str, float] | None = None
 
 
 Event = Delta | Finish

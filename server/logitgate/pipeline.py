@@ -1,45 +1,33 @@
 """The way from generations to one stream of events, shared by every endpoint."""
 
-import asyncio
-import logging
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from logitgate.answers import safety_net
 from logitgate.answers.answer import Answer
+from logitgate.answers.overruling import as_error
+from logitgate.answers.safety_net import SafetyNet
 from logitgate.compiling.grammar_service import GrammarService
 from logitgate.compiling.limits import LimitError
 from logitgate.compiling.named_constraints import NamedConstraint, load_named_constraints
 from logitgate.compiling.sandbox.lanes import Sandbox
 from logitgate.compiling.summary import Summary
-from logitgate.engine.base import Engine, Job, Step
-from logitgate.errors import (
-    EngineDownError,
-    EngineError,
-    InvalidAnswerError,
-    RequestError,
-    StartupError,
-)
+from logitgate.engine.base import Engine, Job, Notes, Step
+from logitgate.errors import EngineDownError, EngineError, RequestError, StartupError
 from logitgate.flow.admission import Ticket
 from logitgate.flow.interruption import Interruption
 from logitgate.flow.merging import merge
 from logitgate.flow.offloading import by_size
 from logitgate.flow.peers import Peers
-from logitgate.generation import Call, Event, Generation
+from logitgate.generation import Event, Generation
 from logitgate.planning import Plan, plan_choices
 from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings, configs_folder
 from logitgate.telemetry.accounting import Accounts, sightings
 from logitgate.telemetry.metrics import Metrics
 from logitgate_grammar import ConstraintError, Origin, dump_source
-
-logger = logging.getLogger(__name__)
-
-_QUICK_CHECK = 0.003
 
 
 @dataclass(frozen=True)
@@ -69,6 +57,7 @@ class Pipeline:
         self.metrics = Metrics(is_shared=self.peers.front_ends > 1)
         self.interruption = Interruption()
         self._accounts = Accounts(self.metrics, settings.max_schema_names)
+        self._safety_net = SafetyNet(self.metrics, settings.validation_timeout)
         room = (settings.constraint_cache_mib << 20) // 2
         self._grammars = GrammarService(engine.model.vocabulary, room, self.metrics, sandbox)
 
@@ -79,7 +68,7 @@ class Pipeline:
     @cached_property
     def named_constraints(self) -> dict[str, NamedConstraint]:
         folders = [configs_folder() / "constraints", *filter(None, [self.settings.constraints])]
-        return load_named_constraints(folders, self.settings.json_layout)
+        return load_named_constraints(folders, self.settings.json_style)
 
     async def prepare(self) -> None:
         """Loads and compiles the named constraints. Raises StartupError."""
@@ -144,35 +133,37 @@ class Pipeline:
         return summary.min_tokens if summary else 0
 
     async def _choice(self, index: int, plan: Plan, began: float) -> AsyncGenerator[Event, None]:
-        answer, tools = Answer(index, plan, self.engine.model.vocabulary), set[str]()
+        asked, answer = plan.generation, Answer(index, plan, self.engine.model.vocabulary)
+        is_strict = (asked.on_conflict or self.settings.on_conflict) == "error"
         async with aclosing(self._steps(plan, began)) as steps:
             async for step in steps:
-                for delta in answer.add(step):
-                    if isinstance(delta.channel, Call):
-                        tools.add(delta.channel.name)
+                deltas = answer.add(step)
+                if is_strict and answer.overruled:  # before its text, so no call is ever whole
+                    self._accounts.add_refusal(sightings(asked, [], answer.tools, answer.overruled))
+                    raise as_error(answer.overruled[0])
+                for delta in deltas:
                     yield delta
                 if answer.finish:
                     break
         if answer.finish is None:
             raise EngineError("The engine ended the answer early.")
         for schema, text in answer.documents:
-            await self._validate(schema, text, plan.generation.source_text)
+            await self._safety_net.check(schema, text, asked.source_text)
         if answer.outcome is not None:
-            is_named = tools or plan.generation.schema_name is not None
-            arguments = (plan.generation, answer.documents, tools)
-            size = len(plan.generation.source_text) + 4 * answer.finish.tokens
-            seen = await by_size(size, sightings, *arguments) if is_named else []
+            size = len(asked.source_text) + 4 * answer.finish.tokens
+            written = (asked, answer.documents, answer.tools, answer.overruled)
+            seen = await by_size(size, sightings, *written)
             self._accounts.add_outcome(answer.outcome, answer.finish, seen)
-        self._accounts.add_answer(plan.generation.kind, answer.finish, time.perf_counter() - began)
+        self._accounts.add_answer(asked.kind, answer.finish, time.perf_counter() - began)
         yield answer.finish
 
     async def _steps(self, plan: Plan, began: float) -> AsyncGenerator[Step, None]:
         jump: Origin = "jump"
         origins = (jump,) * len(plan.opening)
         if not isinstance(plan.work, Job):
-            yield Step(plan.opening, (), "stop", plan.work, origins, plan.spans)
+            yield Step(plan.opening, (), "stop", plan.work, Notes(origins, plan.spans))
             return
-        yield Step(plan.opening, origins=origins)
+        yield Step(plan.opening, notes=Notes(origins))
         async with aclosing(self.engine.generate(plan.work)) as steps:
             is_first = True
             async for step in steps:
@@ -180,17 +171,3 @@ class Pipeline:
                     self.metrics.first_token_seconds.observe(time.perf_counter() - began)
                 is_first = False
                 yield step
-
-    async def _validate(self, schema: Any, text: str, source_text: str) -> None:
-        """Most checks are over in less time than it takes to hand them to a thread."""
-        timeout = self.settings.validation_timeout
-        fault: str | None = safety_net.TIMED_OUT
-        if safety_net.can_be_quick(source_text, text):
-            fault = safety_net.find_fault(schema, text, min(_QUICK_CHECK, timeout))
-        if fault == safety_net.TIMED_OUT:
-            fault = await asyncio.to_thread(safety_net.find_fault, schema, text, timeout)
-        if fault is not None:
-            self.metrics.safety_net_failures.inc()
-            # The rest of the fault quotes the answer's keys, and goes only to the caller.
-            logger.error("An answer failed its final validation: %s", fault.split()[0].rstrip(":"))
-            raise InvalidAnswerError(f"The answer failed its final validation: {fault}")

@@ -4,6 +4,7 @@ Whatever is wrong with a request shows here, before any stream starts.
 """
 
 import random
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,8 @@ from logitgate.errors import RequestError
 from logitgate.generation import Generation, OnLength, Sampling
 from logitgate.settings import Settings
 from logitgate_grammar import Opening, Outcome, Span
+
+_STRUCTURE = re.compile(rb'[][{}",:]|null')
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,9 @@ class _Planner:
     def plan(self, summary: Summary | None, needed: int) -> Plan:
         if self._room < 1:
             raise self._context_error(1)
+        if self._generation.confidence and self._generation.kind == "none":
+            message = "confidence needs a constraint or tools. For free text, use logprobs."
+            raise RequestError(message, param="confidence")
         return self._free() if summary is None else self._constrained(summary, needed)
 
     def _free(self) -> Plan:
@@ -104,10 +110,18 @@ class _Planner:
             # Some clients run any call that parses, so only the request can have one closed.
             unclosed_parts=parts.of_calls if parts and asked.on_length is None else (),
             trace=asked.trace,
+            is_weighed=asked.confidence,
+            mend=self._may_mend(),
+            spare_tokens=self._room - self._budget,
             # vLLM takes an output's logprobs from its last step alone.
             is_watched=asked.is_watched or asked.sampling.logprobs is not None,
             is_costly=summary.is_costly,
         )
+
+    def _may_mend(self) -> bool:
+        """A bias on JSON's structure, on a blank or on the end is the caller's say in those."""
+        pieces = map(self._model.vocabulary.token_bytes, self._generation.sampling.logit_bias)
+        return all(piece.strip() and not _STRUCTURE.search(piece) for piece in pieces)
 
     def _budget_error(self, needed: int) -> RequestError:
         if needed > self._room:

@@ -11,9 +11,10 @@ from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationErr
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from logitgate.errors import StartupError
-from logitgate.generation import OnLength
+from logitgate.generation import OnConflict, OnLength
+from logitgate.json_style import JsonStyle
 from logitgate.telemetry.logs import LogFormat
-from logitgate_grammar import JsonLayout
+from logitgate_grammar import JsonLayout, KeyOrder
 
 _PREFIX = "LOGITGATE_"
 
@@ -50,8 +51,13 @@ class AnswerSettings(BaseModel):
     chat_template: Path | None = Field(None, description="Jinja file to use as the chat template")
     default_max_tokens: int = Field(1024, ge=1, description="budget of a request that gives none")
     on_length: OnLength = Field("close", description="at the budget: close, accept or truncate")
+    on_conflict: OnConflict = Field("force", description="at an overruled value: force or error")
     json_layout: JsonLayout = Field("spaced", description="spaced, compact, indented or flexible")
-    show_schema: bool = Field(True, description="put a chat's JSON Schema in its prompt")
+    key_order: KeyOrder = Field(
+        "optional", description="keys that may move: schema, optional or any"
+    )
+    extra_keys: bool = Field(False, description="write undeclared keys where a schema is silent")
+    show_schema: bool = Field(True, description="put a chat's schema or choice in its prompt")
     jump_forward: bool = Field(True, description="emit forced tokens without a decode step")
     token_healing: bool = Field(True, description="regenerate a prompt's last, partial token")
     tool_format: Literal["auto", "hermes", "llama3", "mistral", "mistral-args", "generic"] = Field(
@@ -62,6 +68,10 @@ class AnswerSettings(BaseModel):
     )
     constraints: Path | None = Field(None, description="folder of your own named constraints")
     strict_model_name: bool = Field(False, description="refuse requests that name another model")
+
+    @property
+    def json_style(self) -> JsonStyle:
+        return JsonStyle(self.json_layout, self.key_order, self.extra_keys)
 
 
 class Settings(Limits, AnswerSettings, BaseSettings):

@@ -144,3 +144,24 @@ def test_drafts_are_verified_under_the_masks_and_the_bias(client, model):
     )
     if "vllm:spec_decode" in client.http.get("/metrics").text:
         assert client.metric("vllm:spec_decode_num_accepted_tokens_total") > 0
+
+
+def test_first_choices_and_probabilities_are_those_before_the_mask(client, model):
+    """In one batch with requests that ask for no probabilities, and with drafts where there are."""
+    pattern, bias = r"\d{3} and then comes \d{3}", {model.vocabulary.encode("1")[0]: 9}
+    fields = {"max_tokens": 20, "logit_bias": bias}
+    prompts = [[*prompt(seed), *model.vocabulary.encode("111 and")] for seed in range(30, 34)]
+
+    def ask(index):
+        return complete(client, prompts[index], regex=pattern, confidence=index % 2, **fields)
+
+    with ThreadPoolExecutor(len(prompts)) as pool:
+        choices = list(pool.map(ask, range(len(prompts))))
+    expected = [model.decode(each, Regex(pattern), **fields) for each in prompts]
+    assert [choice.overruled for choice in choices] == [
+        [{"pointer": "", "keyword": "regex", "wanted": each.conflicts[0].wanted}]
+        for each in expected
+    ]
+    assert not any(hasattr(choice, "confidence") for choice in choices[::2])
+    for choice, decoded in zip(choices[1::2], expected[1::2], strict=True):
+        assert choice.confidence == {"": pytest.approx(decoded.probability, rel=0.02, abs=0)}

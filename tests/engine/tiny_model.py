@@ -1,9 +1,11 @@
 """A Llama small enough for Triton's interpreter, and its answers as computed without vLLM."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,10 +13,17 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from logitgate_grammar import Source, Vocabulary, compile_constraint
+from logitgate_grammar import Conflict, Source, Vocabulary, compile_constraint
 from tests.server.scripted import MODEL
 
 SIZE = 1024
+
+
+class Decoded(NamedTuple):
+    text: str
+    conflicts: list[Conflict]
+    probability: float
+    """Of the sampled tokens together, before the mask."""
 
 
 class TinyModel:
@@ -39,7 +48,10 @@ class TinyModel:
         self.folder = folder
         self.vocabulary = Vocabulary.from_pretrained(str(folder))
 
-    def answer(
+    def answer(self, prompt: Sequence[int], source: Source, max_tokens: int, **fields) -> str:
+        return self.decode(prompt, source, max_tokens, **fields).text
+
+    def decode(
         self,
         prompt: Sequence[int],
         source: Source,
@@ -47,12 +59,14 @@ class TinyModel:
         jump_forward: bool = True,
         logit_bias: Mapping[int, float] | None = None,
         frequency_penalty: float = 0,
-    ) -> str:
+    ) -> Decoded:
         """Greedy, with no KV cache: every step reads the whole history."""
-        processor = compile_constraint(source, self.vocabulary).processor(max_tokens, jump_forward)
+        constraint, chances = compile_constraint(source, self.vocabulary), []
+        processor = constraint.processor(max_tokens, jump_forward, mend=True)
         tokens = list(processor.start()) if jump_forward else []
         while not processor.finished:
-            scores = self._logits([*prompt, *tokens])
+            logits = self._logits([*prompt, *tokens])
+            scores = logits.copy()
             for token, bias in (logit_bias or {}).items():
                 scores[token] += bias
             for token, count in Counter(tokens).items():
@@ -60,8 +74,10 @@ class TinyModel:
             row = np.zeros(SIZE // 32, np.int32)
             processor.fill_mask(row)
             allowed = np.unpackbits(row.view(np.uint8), bitorder="little")
-            tokens += processor.advance(int(np.where(allowed, scores, -np.inf).argmax()))
-        return self.vocabulary.decode(tokens[:-1])
+            sampled = int(np.where(allowed, scores, -np.inf).argmax())
+            tokens += (gain := processor.advance(sampled, int(logits.argmax())))
+            chances += [torch.from_numpy(logits).softmax(0)[sampled].item()] * bool(gain)
+        return Decoded(self.vocabulary.decode(tokens[:-1]), processor.conflicts, math.prod(chances))
 
     def continuation(self, prompt: Sequence[int], length: int) -> str:
         """Greedy and free of any constraint."""

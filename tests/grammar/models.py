@@ -91,3 +91,38 @@ def parse_strictly(text):
         return float(literal)
 
     return json.loads(text, object_pairs_hook=unique, parse_float=finite, parse_constant=finite)
+
+
+def insist(constraint, text, *, fallback="", budget=200, **options):
+    """Decodes with a model that tells its first choices. Gives the answer and the processor.
+
+    It writes `text` in its usual tokens, and keeps its place by the characters other than blanks.
+    Where it is denied, it tries those in `fallback`, then the text without its blanks.
+    """
+    vocabulary = constraint.vocabulary
+    processor = constraint.processor(budget, **options)
+    tokens, spare = processor.start(), [vocabulary.encode(char)[0] for char in fallback]
+    while not processor.finished:
+        wanted, *others = _wishes(vocabulary, text, vocabulary.decode(tokens))
+        permitted = allowed(processor, vocabulary)
+        ranked = [wanted, *spare * (wanted is not None), *others, processor._progress.way_out()]
+        token = next((each for each in ranked if each in permitted), int(permitted[0]))
+        tokens += processor.advance(token, wanted)
+    return vocabulary.decode(tokens), processor
+
+
+def _wishes(vocabulary, text, written):
+    """The first is None once the answer has left the text."""
+    solid = "".join(written.split())
+    if not "".join(text.split()).startswith(solid):
+        return [None]
+    at = next(n for n in range(len(text) + 1) if "".join(text[:n].split()) == solid)
+    if written[-1:].isspace():
+        at = len(written) if text.startswith(written) else len(text) - len(text[at:].lstrip())
+    if not text[at:].strip():
+        return [vocabulary.eos_token]
+    tokens = vocabulary.encode(text)
+    usual = {len(vocabulary.decode(tokens[:n])): token for n, token in enumerate(tokens)}
+    rest = text[at:].lstrip()
+    others = (vocabulary.encode(each)[0] for each in (rest, rest[0], f" {rest}"))
+    return [usual.get(at) or vocabulary.encode(text[at:])[0], *others]

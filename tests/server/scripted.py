@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from logitgate.engine.base import Job, ModelInfo, Step, dump_spec, load_outcome
+from logitgate.engine.base import NO_NOTES, Job, ModelInfo, Step, dump_spec, load_outcome
 from logitgate.engine.constraints import Constraints
 from logitgate.engine.hosting import HostedProcessor
 from logitgate.engine.slices import Slicer
@@ -36,6 +36,10 @@ class ScriptedEngine:
 
     def reset(self) -> None:
         self.script = ""
+        self.history = ""
+        """The last constrained answer, as the model saw it."""
+        self.shows_wishes = False
+        """Whether the processor hears what the script's next token would have been."""
         self.is_alive = True
         self.jobs: list[Job] = []
         self.running = 0
@@ -81,30 +85,36 @@ class ScriptedEngine:
         )
         while not hosted.report:
             sampled = [self._pick(hosted, answer, rng)]
-            gain = sampled if hosted.advance(sampled) else hosted.release(sampled)
+            wanted = self._wishes(answer)[:1] if self.shows_wishes else []
+            odds = [dict.fromkeys(sampled, 0.5)] if job.spec.is_weighed else []
+            gain = sampled if hosted.advance(sampled, wanted, odds) else hosted.release(sampled)
             while hosted.late and not hosted.late.is_done:
                 slicer.next_step(has_others=False)
             gain = hosted.take_late() if hosted.late else gain
             assert not hosted.has_failed
             answer += gain
-            assert len(answer) - len(job.spec.opening) <= job.max_tokens
+            self.history = self._vocabulary.decode(answer)
+            assert len(answer) - len(job.spec.opening) <= job.max_tokens + job.spec.spare_tokens
             gain, notes = hosted.hold(gain) if gain else ([], None)
             if gain:
-                origins, spans = map(tuple, notes[:2] if notes else ((), ()))
                 outcome = hosted.report and load_outcome(hosted.report)
                 tokens, end = (gain[:-1], "stop") if outcome else (gain, None)
-                yield Step(tuple(tokens), _logprobs(job, tokens), end, outcome, origins, spans)
+                yield Step(tuple(tokens), _logprobs(job, tokens), end, outcome, notes or NO_NOTES)
 
     def _pick(self, hosted: HostedProcessor, answer: list[int], rng: random.Random) -> int:
         row = np.frombuffer(hosted.mask, np.int32)
         allowed = np.unpackbits(row.view(np.uint8), bitorder="little")
+        for token in [*self._wishes(answer), self._vocabulary.eos_token]:
+            if allowed[token]:
+                return token
+        return int(rng.choice(np.flatnonzero(allowed)))
+
+    def _wishes(self, answer: list[int]) -> list[int]:
+        """The tokens that go on with the script, the longest first."""
         written, script = b"".join(map(self._vocabulary.token_bytes, answer)), self.script.encode()
         rest = script[len(written) :][:24] if script.startswith(written) else b""
         wishes = [self._by_bytes.get(rest[:size]) for size in range(len(rest), 0, -1)]
-        for token in [*wishes, self._vocabulary.eos_token]:
-            if token is not None and allowed[token]:
-                return token
-        return int(rng.choice(np.flatnonzero(allowed)))
+        return [token for token in wishes if token is not None]
 
 
 def _logprobs(job: Job, tokens: list[int]) -> tuple[Logprob, ...]:

@@ -11,12 +11,16 @@ from ..masks.lexemes import Embedded, write_grammar
 from ..notations.reader import read_notation
 from ..sources import (
     Alternatives,
+    Choice,
     Composite,
     Concatenation,
+    Gbnf,
     JsonSchema,
     JsonText,
+    LarkGrammar,
     Named,
     Notation,
+    Regex,
     Repetition,
     Source,
     Text,
@@ -31,6 +35,7 @@ from ..work import toil
 from .state import ComposedState, Leaf
 
 _MAX_LEAVES = 10_000
+_KEYWORDS = {Regex: "regex", Choice: "choice", Gbnf: "grammar", LarkGrammar: "grammar"}
 _JSON_OPENINGS = '{["-0123456789tfn'
 _JSON_LEXEMES = re.compile(r'"(?:[^"\\]|\\.)*"|[,:] ?|.', re.DOTALL)
 
@@ -73,7 +78,7 @@ class _Composer:
             return self._json_text(source.text)
         if not isinstance(source, JsonSchema):
             term = read_notation(source, self._vocabulary, self.warnings)
-            return TextState(term), term
+            return TextState(term, keyword=_KEYWORDS.get(type(source))), term
         language = compile_json_schema(source, self._vocabulary.alphabet, self._writer)
         self.warnings += language.warnings
         opening = CharSet.of(c for c in _JSON_OPENINGS if language.start.feed(c.encode()))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ..state import State, best_first
+from ..state import Denial, Promise, State, best_first
 from ..terms.chars import UNICODE, CharSet
 from ..work import toil
 
@@ -54,11 +54,12 @@ class _Thread(NamedTuple):
 class ComposedState(State):
     """Every reading of the text so far, ranked: by staying in a leaf, then by earlier options."""
 
-    __slots__ = ("_complete", "_threads", "offset")
+    __slots__ = ("_complete", "_ended", "_threads", "offset")
 
     def __init__(self, threads: list[_Thread], offset: int) -> None:
         self.offset = offset
         self._complete: Trail = None  # the first reading by which the answer is whole
+        self._ended: _Thread | None = None  # one whose leaf has just come to its very end
         live: dict[tuple[Leaf, State], _Thread] = {}
         for thread in threads:
             leaf, state, trail, _ = thread
@@ -66,6 +67,8 @@ class ComposedState(State):
                 continue
             if not state.is_final:
                 live[leaf, state] = thread
+            elif self._ended is None and not thread.is_fresh:
+                self._ended = thread
             for follower, opens in leaf.followers if state.accepting else ():
                 onward = (follower.name, offset, trail) if opens else trail
                 if follower.is_last:
@@ -139,7 +142,7 @@ class ComposedState(State):
         if None in keys.values():
             return None
         parts = (each for t in self._threads for each in (t.leaf, keys[t.state], t.is_fresh))
-        return self.accepting, *parts
+        return self.accepting, self._ended and self._ended.leaf, *parts
 
     @property
     def slack(self) -> float:
@@ -165,6 +168,34 @@ class ComposedState(State):
         while trail is not None and trail[1] > self.offset:
             trail = trail[2]
         return trail is not None and trail[0] is None
+
+    @property
+    def is_between_values(self) -> bool:
+        return bool(self._threads) and self._threads[0].state.is_between_values
+
+    def deny(self, refused: bytes, written: bytes) -> Denial:
+        denials = (_denial(thread, refused, written) for thread in self._values())
+        return next((denial for denial in denials if denial != Denial()), Denial())
+
+    def promise(self) -> Promise | None:
+        return self._threads[0].state.promise() if len(self._threads) == 1 else None
+
+    def hides_conflict(self, last: bytes, forced: bytes) -> bool:
+        begun = (thread.state for thread in self._values() if not thread.is_fresh)
+        return any(state.hides_conflict(last, forced) for state in begun)
+
+    def _values(self) -> list[_Thread]:
+        return [self._ended, *self._threads] if self._ended else self._threads
+
+
+def _denial(thread: _Thread, refused: bytes, written: bytes) -> Denial:
+    name, start, earlier = thread.trail or (None, 0, None)
+    denial = thread.state.deny(refused, written[start:])
+    if denial.keyword is None:
+        return denial
+    # After a template's text the model is in mid-sentence, with no occasion for a preamble.
+    may_be_chatter = denial.may_be_chatter and (earlier is None or earlier[0] is None)
+    return denial._replace(start=start + denial.start, part=name, may_be_chatter=may_be_chatter)
 
 
 def _endings_of(thread: _Thread) -> Iterator[bytes]:

@@ -7,11 +7,13 @@ from ..composed.division import Span
 from ..memory import Cache
 from .outcome import Origin
 from .part_limits import Charge
+from .verdicts import Verdict
 from .witness import Witness
 
 ANY_LENGTH = 0
 
 _SITUATION_BYTES, _KEY_ITEM_BYTES, _EDGE_BYTES, _TOKEN_BYTES = 1600, 40, 600, 60
+_VERDICT_BYTES = 300
 
 
 @dataclass(slots=True, eq=False)
@@ -45,6 +47,8 @@ class Situation:
     edges: dict[int, Edge] = field(default_factory=dict)
     runs: dict[int, Edge] = field(default_factory=dict)
     """By length: one edge for all the tokens that differ only in plain text, as within a string."""
+    verdicts: dict[int, Verdict] = field(default_factory=dict)
+    """On first choices that were not sampled, and that make no conflict."""
     steps: float = 2
     jumps: float = 0.4
     """How many of those steps added more than one token. Both begin with a guess."""
@@ -66,7 +70,7 @@ class StepGraph(Cache):
     def _forget(self) -> None:
         situations, self._situations, self._masks, self.first = self._situations, {}, {}, None
         for situation in list(situations.values()):  # or its circles would wait for the collector
-            situation.edges, situation.runs, situation.masks = {}, {}, {}
+            situation.edges, situation.runs, situation.masks, situation.verdicts = {}, {}, {}, {}
         if self.opening:
             self.opening.target = None
 
@@ -80,6 +84,10 @@ class StepGraph(Cache):
         shared = self._masks.setdefault(mask, mask)
         situation.masks[may_end] = shared
         self.grow(len(mask) if shared is mask else 0)
+
+    def add_verdict(self, situation: Situation, token: int, verdict: Verdict) -> None:
+        situation.verdicts[token] = verdict
+        self.grow(_VERDICT_BYTES)
 
     def add_edge(self, situation: Situation, token: int, edge: Edge) -> None:
         situation.edges[token] = edge

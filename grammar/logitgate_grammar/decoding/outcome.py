@@ -2,10 +2,26 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-Origin = Literal["model", "jump", "budget"]
-"""Who put a token in the answer. A jumped token was forced by the constraint."""
+Origin = Literal["model", "jump", "budget", "conflict"]
+"""Who put a token in the answer. A jumped token was forced by the constraint.
+
+The last two also mark a token that the model picked from what was left to it.
+"""
+
+
+class Conflict(NamedTuple):
+    """A value in which the constraint denied the model its first choice."""
+
+    pointer: str
+    """Outside JSON, it is empty."""
+    keyword: str
+    wanted: str
+    """The value as far as the model had got, with the token that it was denied."""
+    part: str | None
+    offset: int
+    """Where the value begins, in bytes of `Vocabulary.pieces`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +55,4 @@ class Options:
     stop: Sequence[str]
     part_limits: Mapping[str, int]
     unclosed_parts: Collection[str]
+    mend: bool

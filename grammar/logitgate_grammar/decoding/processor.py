@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..composed.division import Span
 from ..masks.rows import Row, fill
-from .outcome import Origin, Outcome
+from .outcome import Conflict, Origin, Outcome
 from .shortcuts import Shortcuts
 
 
@@ -39,9 +39,12 @@ class Processor:
         """Sets the bits of the allowed tokens in a contiguous row. There is always one."""
         fill(row, self._shortcuts.mask())
 
-    def advance(self, token: int) -> list[int]:
-        """The tokens that the answer gains. None at all is a veto: fill the mask and resample."""
-        return self._shortcuts.advance(token)
+    def advance(self, token: int, wanted: int | None = None) -> list[int]:
+        """The tokens that the answer gains. None at all is a veto: fill the mask and resample.
+
+        `wanted` is the model's first choice before the mask. With it, `conflicts` are noticed.
+        """
+        return self._shortcuts.advance(token, wanted)
 
     @contextmanager
     def lookahead(self) -> Iterator["Processor"]:
@@ -68,6 +71,11 @@ class Processor:
     def origins(self) -> list[Origin]:
         """One for each token of the answer."""
         return self._progress.origins
+
+    @property
+    def conflicts(self) -> list[Conflict]:
+        """The first in each value, in the order in which they arose."""
+        return list(self._progress.conflicts.values())
 
     @property
     def spans(self) -> list[Span]:

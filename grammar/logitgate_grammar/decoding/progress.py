@@ -10,7 +10,7 @@ from ..composed.state import ComposedState
 from ..state import State
 from ..tokens.speller import Tokens
 from ..tokens.vocabulary import CONTINUATION_BYTES, Vocabulary
-from .outcome import Options, Origin, Outcome
+from .outcome import Conflict, Options, Origin, Outcome
 from .part_limits import Charge, PartLimits, charge
 from .stops import Stop, StopWatcher
 from .witness import Prefix, Refusal, Transition
@@ -25,6 +25,8 @@ class Progress:
         self.limits = PartLimits(options.part_limits)
         self.vetoed: tuple[int, ...] = ()
         self.choices: list[int] | None = None  # when set, all that the next mask allows
+        self.chooser: Origin = "model"  # or whatever has narrowed its choice of the next token
+        self.conflicts: dict[tuple[int, str], Conflict] = {}
         self.outcome = Outcome()
         self.jumped = 0  # it changes too often to be kept in `outcome`
         self.origins: list[Origin] = []
@@ -37,6 +39,7 @@ class Progress:
         twin = copy(self)
         twin.prefix, twin.stops = copy(self.prefix), copy(self.stops)
         twin.origins, twin.spans, twin.proposals = [], [], []
+        twin.conflicts = {}
         return twin
 
     @property
@@ -59,6 +62,12 @@ class Progress:
         """Who chose a token that the model had no say in."""
         closing = self.outcome.closed_at is not None or self.limits.spent_part(self.prefix.state)
         return "budget" if closing else "jump"
+
+    @property
+    def listens(self) -> bool:
+        """Whether the model's wishes still count. A reply says by other means that they do not."""
+        is_cut = self.outcome.stop_offset is not None or self.outcome.truncated or self.left == 0
+        return not (is_cut or self.choices or self.dictator == "budget")
 
     def way_out(self) -> int:
         """The next token on the known way to the end."""
@@ -121,7 +130,7 @@ class Progress:
         before, state, count = self.prefix.state, transition.state, len(transition.tokens)
         self.prefix.take(transition)
         self.origins += [origin] * count
-        self.choices, self.vetoed = None, ()
+        self.choices, self.vetoed, self.chooser = None, (), "model"
         if self.options.part_limits:
             self._count_in_part(charge(before, state, count))
         stop = self.stops.watch(before, transition.data) if self.stops else None

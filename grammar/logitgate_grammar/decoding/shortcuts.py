@@ -14,7 +14,9 @@ from . import plain
 from .graph import ANY_LENGTH, Edge, Situation, StepGraph
 from .progress import Progress
 from .recording import as_run, record
+from .verdicts import NO_OBJECTION, Verdict, judge
 from .vetoes import choices_mask
+from .wishes import heed, is_in_keeping
 
 
 class Shortcuts:
@@ -64,28 +66,63 @@ class Shortcuts:
                 self._graph.add_mask(self.situation, may_end, mask)
         return mask
 
-    def known_step(self, token: int) -> list[int] | None:
+    def known_step(self, token: int, wanted: int | None = None) -> list[int] | None:
         """Advances if that takes no work, and else does nothing."""
         if (situation := self.situation) is None:
             return None
+        if wanted != token and wanted is not None:
+            verdict = self._known_verdict(situation, wanted)
+            if verdict is None or not is_in_keeping(verdict, token, self._pieces[token]):
+                return None
         if (edge := situation.edges.get(token)) is not None:
             if edge.target is None and edge.end_token is None:
                 return None
             return self._take(edge, edge.tokens, edge.data, edge.spans)
-        letters = self._letters[token]
-        edge = situation.runs.get(ANY_LENGTH) or situation.runs.get(len(letters))
-        if edge is None or letters.translate(None, edge.letters):
+        if (edge := self._run_of(situation, token)) is None:
             return None
         data = self._pieces[token]
         spans = edge.spans and [Span(edge.spans[0].name, len(data), False)]
         return self._take(edge, [token], data, spans)
 
-    def advance(self, token: int) -> list[int]:
-        if (emitted := self.known_step(token)) is None:
-            tally = self.situation or self._graph.elsewhere
-            emitted = self._work_out(token, lambda: plain.advance(self.progress, token))
-            tally.steps += 1
-            tally.jumps += len(emitted) > 1
+    def _run_of(self, situation: Situation, token: int) -> Edge | None:
+        letters = self._letters[token]
+        edge = situation.runs.get(ANY_LENGTH) or situation.runs.get(len(letters))
+        return None if edge is None or letters.translate(None, edge.letters) else edge
+
+    def _known_verdict(self, situation: Situation, wanted: int) -> Verdict | None:
+        if len(self._pieces[wanted]) > self._slack:
+            return None
+        is_taken = wanted in situation.edges or self._run_of(situation, wanted)
+        return NO_OBJECTION if is_taken else situation.verdicts.get(wanted)
+
+    def advance(self, token: int, wanted: int | None = None) -> list[int]:
+        if (emitted := self.known_step(token, wanted)) is not None:
+            return emitted
+        if wanted is None or wanted == token or not self.progress.listens:
+            return self._step(token, is_wanted=wanted == token)
+        heard = heed(self.progress, token, self._verdict(wanted))
+        if not self._is_unhindered():
+            self.situation = None
+        return [] if heard is None else self.known_step(heard) or self._step(heard)
+
+    def _verdict(self, wanted: int) -> Verdict:
+        progress, situation = self.progress, self.situation
+        if situation and (verdict := self._known_verdict(situation, wanted)) is not None:
+            return verdict
+        verdict = judge(progress.prefix, wanted, progress.vocabulary)
+        if (
+            situation
+            and verdict.denial.keyword is None
+            and len(self._pieces[wanted]) <= self._slack
+        ):
+            self._graph.add_verdict(situation, wanted, verdict)
+        return verdict
+
+    def _step(self, token: int, is_wanted: bool = False) -> list[int]:
+        tally = self.situation or self._graph.elsewhere
+        emitted = self._work_out(token, lambda: plain.step(self.progress, token, is_wanted))
+        tally.steps += 1
+        tally.jumps += len(emitted) > 1
         return emitted
 
     def jump_chance(self) -> float:
@@ -151,7 +188,8 @@ class Shortcuts:
     def _is_unhindered(self) -> bool:
         progress = self.progress
         outcome, prefix = progress.outcome, progress.prefix
-        if progress.finished or progress.vetoed or progress.left <= len(prefix.witness.tokens):
+        is_narrowed = progress.vetoed or progress.chooser != "model"
+        if progress.finished or is_narrowed or progress.left <= len(prefix.witness.tokens):
             return False
         if outcome.closed_at is not None or outcome.stop_offset is not None or outcome.truncated:
             return False

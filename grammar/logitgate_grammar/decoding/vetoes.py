@@ -30,14 +30,33 @@ def overrule(progress: Progress, token: int, refusal: Refusal) -> list[int]:
     if token == progress.way_out():
         return progress.force(token)
     progress.vetoed += (token,)
+    progress.choices = [each for each in progress.choices or () if each != token] or None
     if refusal is Refusal.OVER_BUDGET and not progress.is_respelling(token):
         progress.note_closing()
+        progress.chooser = "budget"
     if refusal is Refusal.OVER_BUDGET or len(progress.vetoed) >= _MAX_VETOES:
         progress.choices = progress.dictated() or _fitting(progress)
     if progress.options.jump and progress.choices and len(progress.choices) == 1:
         return progress.force(progress.choices[0])
-    progress.outcome = replace(progress.outcome, vetoes=progress.outcome.vetoes + 1)
+    _count_veto(progress)
     return []
+
+
+def narrow(progress: Progress, token: int, choices: list[int]) -> int | None:
+    """The token to take for a valid one, or None if the model must pick among `choices`."""
+    choices = [each for each in choices if each not in progress.vetoed]
+    if not choices or choices == [token]:
+        return token
+    if progress.options.jump and len(choices) == 1:
+        return choices[0]
+    progress.vetoed += (token,)
+    progress.choices = choices
+    _count_veto(progress)
+    return None
+
+
+def _count_veto(progress: Progress) -> None:
+    progress.outcome = replace(progress.outcome, vetoes=progress.outcome.vetoes + 1)
 
 
 def _grammar_mask(progress: Progress) -> bytearray:

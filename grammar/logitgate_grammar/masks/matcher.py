@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 
 from llguidance import LLMatcher, LLParserLimits
 
@@ -13,6 +15,8 @@ from ..tokens.speller import Tokens
 from ..tokens.vocabulary import Vocabulary
 from ..work import native, toil
 from .cache import MaskCache
+from .rows import allow
+from .splits import other_splits
 from .walker import TrieWalker, by_first_byte
 
 _PARSER_ITEMS_BEFORE_WALKING = 8000
@@ -96,11 +100,19 @@ class Matcher:
         """One bit per token."""
         signature = state.signature
         # How forced text is split into tokens depends on the tokens before it.
-        if signature is None or self._native.compute_ff_bytes():
+        if forced := self._native.compute_ff_bytes():
+            return self._with_other_splits(self._compute_mask(state), forced, state)
+        if signature is None:
             return self._compute_mask(state)
         if (mask := self._grammar.masks.get(signature)) is None:
             self._grammar.masks.put(signature, mask := self._compute_mask(state))
         return mask
+
+    def _with_other_splits(self, mask: bytes, forced: bytes, state: State) -> bytes:
+        if not (splits := other_splits(forced, state, self._grammar.vocabulary)):
+            return mask
+        allow(widened := bytearray(mask), (split[0] for split in splits))
+        return bytes(widened)
 
     def _compute_mask(self, state: State) -> bytes:
         matcher, grammar = self._native, self._grammar
@@ -120,7 +132,13 @@ class Matcher:
 
     def forced_tokens(self, state: State) -> Tokens:
         """The forced text, less any last tokens that the model might merge with what follows."""
-        if not (matcher := self._native).is_error():
-            return tuple(matcher.compute_ff_tokens())
-        tokenizer = self._grammar.vocabulary.for_llguidance
-        return tuple(tokenizer.tokenize_partial(self.forced_bytes(state))[0])
+        if not (forced := self.forced_bytes(state)):
+            return ()
+        vocabulary, matcher = self._grammar.vocabulary, self._native
+        if matcher.is_error():
+            tokens = vocabulary.for_llguidance.tokenize_partial(forced)[0]
+        else:
+            tokens = matcher.compute_ff_tokens()
+        for split in other_splits(forced, state, vocabulary) if tokens else ():
+            del tokens[sum(takewhile(bool, map(eq, tokens, split))) :]
+        return tuple(tokens)

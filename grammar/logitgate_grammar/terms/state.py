@@ -8,7 +8,7 @@ from operator import or_
 import numpy as np
 from numpy.typing import NDArray
 
-from ..state import State
+from ..state import Denial, State
 from .algebra import EMPTY_TEXT, NOTHING, Term
 from .chars import SPECIAL, CharSet, lead_bytes, utf8_continuations
 from .search import alternatives, shortest_from
@@ -27,11 +27,12 @@ def _can_begin(term: Term, started: bytes) -> bool:
 
 
 class TextState(State):
-    __slots__ = ("_pending", "_term")
+    __slots__ = ("_keyword", "_pending", "_term")
 
-    def __init__(self, term: Term, pending: bytes = b"") -> None:
+    def __init__(self, term: Term, pending: bytes = b"", keyword: str | None = None) -> None:
         self._term = term
         self._pending = pending  # the first bytes of a character
+        self._keyword = keyword  # its notation, unless it is fixed or free text
 
     def feed(self, data: bytes) -> "TextState | None":
         data = self._pending + data
@@ -42,7 +43,7 @@ class TextState(State):
         term = self._term.after(text)
         if term is NOTHING or (used < len(data) and not _can_begin(term, data[used:])):
             return None
-        return TextState(term, data[used:])
+        return TextState(term, data[used:], self._keyword)
 
     def endings(self) -> Iterator[bytes]:
         if not self._pending:
@@ -69,6 +70,25 @@ class TextState(State):
     def alike(self, text: str) -> Iterable[tuple[int, int]]:
         return () if self._pending else self._term.alike(text).ranges()
 
+    def deny(self, refused: bytes, written: bytes) -> Denial:
+        if self._keyword is None or refused.isspace():
+            return Denial()
+        denial = Denial(self._keyword, "", written + refused)
+        if not written:
+            is_number = refused.lstrip()[:1].isdigit() and self.first_bytes()[0x30:0x3A].any()
+            return denial._replace(may_be_chatter=not is_number)
+        if not self.accepting or (written[-1:] + refused[:1]).isalnum():
+            return denial
+        # What follows a whole value is most often a full stop or a remark.
+        return denial._replace(only_before=bytes(np.flatnonzero(self.first_bytes()).tolist()))
+
+    def hides_conflict(self, last: bytes, forced: bytes) -> bool:
+        if self._keyword is None or not last.isalnum():
+            return False
+        if forced and not self.is_final:
+            return forced[:1].isalnum() or (self._keyword == "choice" and forced[:1] == b" ")
+        return last.isdigit() or self._keyword == "regex"
+
     def first_bytes(self) -> NDArray[np.bool_]:
         """For each byte, whether it may come next, as far as a quick look can tell."""
         bits = -1 << 128 if self._pending else reduce(or_, map(lead_bytes, self._term.heads), 0)
@@ -88,7 +108,8 @@ class TextState(State):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TextState):
             return NotImplemented
-        return self._term is other._term and self._pending == other._pending
+        is_same_place = self._term is other._term and self._pending == other._pending
+        return is_same_place and self._keyword == other._keyword
 
     def __hash__(self) -> int:
         return self._term.serial

@@ -6,11 +6,13 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from logitgate.answers.confidence import Confidence, Stretch
+from logitgate.answers.overruling import Overrulings
 from logitgate.answers.splitting import Sorted, Splitter
 from logitgate.answers.text import AnswerText
 from logitgate.answers.tracing import Tracer
 from logitgate.engine.base import Step
-from logitgate.generation import Call, Delta, Finish, FinishReason, Logprob
+from logitgate.generation import Call, Delta, Finish, FinishReason, Logprob, Overruled
 from logitgate.parts import as_json
 from logitgate.planning import Plan
 from logitgate_grammar import Origin, Outcome, Vocabulary
@@ -26,6 +28,8 @@ class Answer:
         # Thinking is counted in tokens too.
         self._tracer = Tracer() if generation.trace or generation.thinks else None
         self._splitter = Splitter(generation.parts) if generation.parts else None
+        self._overrulings = Overrulings(generation.parts)
+        self._confidence = Confidence() if generation.confidence else None
         self._origins: deque[Origin] = deque()
         self._markers: deque[tuple[int, bytes]] = deque()  # special tokens, after their offsets
         self._added_bytes = self._read_bytes = 0
@@ -50,6 +54,15 @@ class Answer:
         source = as_json(self._generation.source)
         is_cut_off = self.outcome and self.outcome.truncated
         return [(source.schema, self.text)] if source and not is_cut_off else []
+
+    @property
+    def overruled(self) -> tuple[Overruled, ...]:
+        return tuple(self._overrulings.found)
+
+    @property
+    def tools(self) -> list[str]:
+        """The name in each call so far."""
+        return self._overrulings.tools
 
     def add(self, step: Step) -> list[Delta]:
         if self._generation.source is None:
@@ -87,9 +100,13 @@ class Answer:
 
     def _add_constrained(self, step: Step) -> list[Delta]:
         logprobs = self._past_healing(step.logprobs)
-        self._origins += step.origins
+        self._origins += step.notes.origins
+        self._overrulings.add(step.notes)
+        if self._confidence:
+            spelled = map(self._vocabulary.token_bytes, step.tokens)
+            self._confidence.add(spelled, step.notes.chances)
         if self._splitter:
-            self._splitter.expect(step.spans)
+            self._splitter.expect(step.notes.spans)
         self._stream.add(self._note(step.tokens))
         self.outcome = outcome = step.outcome
         if outcome is None:
@@ -98,7 +115,9 @@ class Answer:
         if self._splitter:
             pieces += self._splitter.finish(outcome.truncated, _met_budget(outcome))
         deltas = self._deltas(pieces, logprobs)
-        self.finish = self._finish(outcome)
+        self.finish = replace(
+            self._finish(outcome), overruled=self.overruled, confidence=self._weigh(outcome)
+        )
         return deltas
 
     def _note(self, tokens: Sequence[int]) -> bytes:
@@ -165,6 +184,14 @@ class Answer:
         reason: FinishReason = "length" if closed or outcome.truncated else "stop"
         finish = Finish(self._index, reason, self._tokens, outcome.closed_at)
         return self._with_parts(finish, outcome, self._splitter) if self._splitter else finish
+
+    def _weigh(self, outcome: Outcome) -> dict[str, float] | None:
+        if self._confidence is None:
+            return None
+        if self._splitter:
+            return self._confidence.of(self._splitter.stretches) or None
+        whole = Stretch("", 0, self.text, as_json(self._generation.source) is not None)
+        return None if outcome.truncated else self._confidence.of([whole])
 
     def _with_parts(self, finish: Finish, outcome: Outcome, splitter: Splitter) -> Finish:
         assert self._generation.parts is not None

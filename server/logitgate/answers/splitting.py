@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from logitgate.answers.confidence import Stretch
 from logitgate.generation import Call, Channel
 from logitgate.parts import Part, Parts
 from logitgate_grammar import PartCutter, Piece, Span
+from logitgate_grammar.pointers import json_pointer
 
 _WHOLE_ESCAPES = re.compile(r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4})*')
 
@@ -84,6 +86,24 @@ class Splitter:
             if (part := written.part) and part.role == "content" and part.label:
                 values[part.label] = json.loads(written.text) if part.json else written.text
         return values if self._parts.kind == "template" else None
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        """Pointers go into `slots`, or with several calls into the list of their arguments."""
+        stretches, start, calls = [], 0, 0
+        for written in self._ended:
+            part, text = written.part, written.text
+            if part and part.role == "arguments":
+                pointer, calls = json_pointer(calls) * (self.complete_calls > 1), calls + 1
+                stretches.append(Stretch(pointer, start, text, part.json is not None))
+            elif part and part.role == "content" and self._is_value(part):
+                pointer = json_pointer(part.label) if part.label else ""
+                stretches.append(Stretch(pointer, start, text, part.json is not None))
+            start += len(text.encode())
+        return stretches
+
+    def _is_value(self, content: Part) -> bool:
+        return bool(content.label) if self._parts.kind == "template" else not content.is_free
 
     def content_offset(self, offset: int) -> int:
         """How much content there is in the answer's first `offset` characters."""

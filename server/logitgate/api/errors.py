@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -17,6 +17,7 @@ from logitgate.errors import (
     BusyError,
     EngineDownError,
     LogitgateError,
+    OverruledError,
     RequestError,
     ShuttingDownError,
     SlowClientError,
@@ -33,6 +34,7 @@ _STATUS = {
     SlowClientError: 408,
     BodyTooLargeError: 413,
     RequestError: 400,
+    OverruledError: 422,
     BusyError: 429,
     EngineDownError: 503,
     ShuttingDownError: 503,
@@ -45,6 +47,7 @@ class ErrorDetail(BaseModel):
     type: str
     param: str | None
     code: str | None
+    overruled: list[dict[str, Any]] | None = Field(None, exclude_if=lambda value: value is None)
 
 
 class ErrorReply(BaseModel):
@@ -117,7 +120,9 @@ def report(error: Exception, metrics: Metrics) -> tuple[int, ErrorReply]:
     metrics.errors.labels(code).inc()
     logs.note(error=code)
     kind = _TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
-    return status, ErrorReply(error=ErrorDetail(message=message, type=kind, param=param, code=code))
+    overruled = [error.overruled] if isinstance(error, OverruledError) else None
+    detail = ErrorDetail(message=message, type=kind, param=param, code=code, overruled=overruled)
+    return status, ErrorReply(error=detail)
 
 
 def _request_error(error: RequestValidationError) -> RequestError:

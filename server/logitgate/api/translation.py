@@ -20,12 +20,13 @@ def converse(request: ConversationRequest, pipeline: Pipeline, param: str) -> Ge
     """Raises RequestError. Blocks."""
     settings, vocabulary = pipeline.settings, pipeline.engine.model.vocabulary
     turns = request.turns()
-    content = request.content(settings.json_layout, pipeline.named_constraints)
+    content = request.content(settings.json_style, pipeline.named_constraints)
+    style = request.style(settings.json_style)._replace(layout="spaced")  # as models write calls
     continues = request.continues(turns, content)
     conversation = Conversation(
         turns=turns[:-1] if continues else turns,
         content=content,
-        tools=tool_use(request.tools, request.tool_choice, request.parallel_tool_calls),
+        tools=tool_use(request.tools, request.tool_choice, request.parallel_tool_calls, style),
         thinking=request.thinking_budget(),
         prefill=turns[-1].content if continues else None,
         variables=request.chat_template_kwargs,
@@ -45,7 +46,7 @@ def complete(request: CompletionRequest, pipeline: Pipeline) -> list[Generation]
     """Raises RequestError. Blocks."""
     if len(request.prompt) * request.n > MAX_CHOICES:
         raise RequestError(f"The number of prompts times n is above {MAX_CHOICES}.", param="prompt")
-    content = request.content(pipeline.settings.json_layout, pipeline.named_constraints)
+    content = request.content(pipeline.settings.json_style, pipeline.named_constraints)
     generations = []
     for prompt in request.prompt:
         tokens = pipeline.prompter.text(prompt) if isinstance(prompt, str) else tuple(prompt)
@@ -83,6 +84,8 @@ def _free(
         ignore_eos=request.ignore_eos,
         stop=tuple(request.stop),
         on_length=request.on_length,
+        on_conflict=request.on_conflict,
+        confidence=request.confidence,
         jump=request.jump_forward,
         params=Params(prompt=param, max_tokens=budget_param),
         trace=request.trace,

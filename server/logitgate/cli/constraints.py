@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from logitgate.compiling.constraint_files import KINDS, read_constraint
 from logitgate.errors import LogitgateError
+from logitgate.json_style import JsonStyle
 from logitgate.settings import load_settings
 from logitgate_grammar import Constraint, JsonLayout, Vocabulary, compile_constraint, sample
 
@@ -36,7 +37,7 @@ def _add_file_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _compile(args: argparse.Namespace) -> Constraint:
-    source = read_constraint(args.file, args.kind, args.json_layout)
+    source = read_constraint(args.file, args.kind, JsonStyle(args.json_layout))
     model = args.model or load_settings("cpu", flags={}).model
     try:
         vocabulary = Vocabulary.from_pretrained(model)

@@ -10,7 +10,8 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from logitgate.errors import LogitgateError
-from logitgate_grammar import Choice, Gbnf, JsonLayout, JsonSchema, LarkGrammar, Regex, Source
+from logitgate.json_style import JsonStyle
+from logitgate_grammar import Choice, Gbnf, LarkGrammar, Regex, Source
 
 KINDS = {
     ".json": "schema",
@@ -21,11 +22,14 @@ KINDS = {
     ".regex": "regex",
     ".choice": "choice",
 }
+_DEFAULT_STYLE = JsonStyle()
 _NUMERIC = (":int", ":float", ":timestamp")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
-def read_constraint(path: Path, kind: str | None = None, layout: JsonLayout = "spaced") -> Source:
+def read_constraint(
+    path: Path, kind: str | None = None, style: JsonStyle = _DEFAULT_STYLE
+) -> Source:
     """The suffix gives the kind, unless one is named."""
     kind = kind or KINDS.get(path.suffix.lower())
     if kind is None:
@@ -33,7 +37,7 @@ def read_constraint(path: Path, kind: str | None = None, layout: JsonLayout = "s
     try:
         text = path.read_text(json.detect_encoding(path.read_bytes()))
         if kind == "schema":
-            return JsonSchema(_parse_schema(text, path), layout)
+            return style.source(_parse_schema(text, path))
     except UnicodeDecodeError as error:
         raise LogitgateError(f"{path}: {error}. Save the file as UTF-8") from error
     except (OSError, ValueError, TypeError, YAMLError) as error:

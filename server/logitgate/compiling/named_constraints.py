@@ -7,7 +7,8 @@ from typing import Any
 
 from logitgate.compiling.constraint_files import KINDS, read_constraint
 from logitgate.errors import LogitgateError, StartupError
-from logitgate_grammar import Gbnf, JsonLayout, JsonSchema, LarkGrammar, Source
+from logitgate.json_style import JsonStyle
+from logitgate_grammar import Gbnf, JsonSchema, LarkGrammar, Source
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,11 @@ class NamedConstraint:
         return found if isinstance(found, str) else None
 
 
-def load_named_constraints(
-    folders: Sequence[Path], layout: JsonLayout
-) -> dict[str, NamedConstraint]:
+def load_named_constraints(folders: Sequence[Path], style: JsonStyle) -> dict[str, NamedConstraint]:
     """A file's stem is its name. Later folders override earlier ones. Raises StartupError."""
     try:
         return {
-            name: NamedConstraint(path, read_constraint(path, layout=layout))
+            name: NamedConstraint(path, read_constraint(path, style=style))
             for folder in folders
             for name, path in _files(folder).items()
         }

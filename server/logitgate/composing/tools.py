@@ -1,9 +1,9 @@
 """The tools of a request, and the constraint that their calls meet."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from logitgate.json_style import JsonStyle
 from logitgate.models.call_formats import CallFormat
 from logitgate.parts import Part, PartsBuilder, as_json
 from logitgate_grammar import (
@@ -17,9 +17,8 @@ from logitgate_grammar import (
 )
 
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
-_PLAIN_KEYWORDS = {
-    "$defs", "$schema", "definitions", "description", "properties", "required", "title", "type",
-}  # fmt: skip
+_OF_NO_ARGUMENTS = {"$schema", "description", "properties", "required", "title", "type"}
+"""With only these, an empty list of properties means a function that takes nothing."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,16 @@ class Tool:
     is_custom: bool = False
 
     @staticmethod
-    def function(name: str, description: str | None, parameters: Any, param: str) -> "Tool":
+    def function(
+        name: str, description: str | None, parameters: Any, param: str, style: JsonStyle
+    ) -> "Tool":
         schema = parameters or _NO_ARGUMENTS
         # Up to draft 7, a keyword beside `$ref` is ignored.
         if "type" not in schema and not {"$ref", "$schema"} <= schema.keys():
             schema = {"type": "object", **schema}
-        return Tool(name, description, JsonSchema(_without_invented_arguments(schema)), param)
+        if schema.get("properties") == {} and schema.keys() <= _OF_NO_ARGUMENTS:
+            schema = {**schema, "additionalProperties": bool(schema.get("required"))}
+        return Tool(name, description, style.source(schema), param)
 
     @staticmethod
     def custom(
@@ -67,16 +70,6 @@ class ToolUse:
     allowed: tuple[Tool, ...]
     mode: Literal["auto", "required"]
     parallel: bool
-
-
-def _without_invented_arguments(schema: dict[str, Any]) -> dict[str, Any]:
-    """Many clients only list a function's parameters, and then fail on any other."""
-    listed, required = schema.get("properties"), schema.get("required", [])
-    if not (isinstance(listed, dict) and isinstance(required, list)):
-        return schema
-    is_plain = schema.keys() <= _PLAIN_KEYWORDS and '"#"' not in json.dumps(schema)
-    is_complete = all(isinstance(name, str) and name in listed for name in required)
-    return {**schema, "additionalProperties": False} if is_plain and is_complete else schema
 
 
 def calls_source(

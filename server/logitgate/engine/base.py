@@ -4,16 +4,41 @@ import json
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from itertools import chain, starmap
+from typing import Any, NamedTuple, Protocol
 
 from logitgate.generation import FinishReason, Logprob, Sampling
-from logitgate_grammar import Constraint, Origin, Outcome, Processor, Span, Vocabulary
+from logitgate_grammar import Conflict, Constraint, Origin, Outcome, Processor, Span, Vocabulary
 
 KEY = "logitgate"
 """Our entry in vLLM's `extra_args` and `additional_config`."""
 
-Notes = tuple[Sequence[Origin], Sequence[Span], int]
-"""What comes with a sequence's tokens: their origins, new spans, and the steps that they took."""
+
+class Notes(NamedTuple):
+    """What comes with a sequence's tokens. They may come before the tokens that they are about."""
+
+    origins: Sequence[Origin] = ()
+    """One for each token, if the spec asks for a trace."""
+    spans: Sequence[Span] = ()
+    """How a composed answer divides. These may also come after their text."""
+    conflicts: Sequence[Conflict] = ()
+    chances: Sequence[tuple[int, float]] = ()
+    """If the spec asks: the place in the answer of each sampled token, with its probability."""
+    steps: int = 1
+    """How many the tokens took."""
+
+    @staticmethod
+    def joined(sent: Sequence[Sequence[Any]]) -> "Notes":
+        """Of several, as the lists that they become on their way between processes."""
+        if not sent:
+            return NO_NOTES
+        *lists, steps = zip(*sent, strict=True)
+        origins, spans, conflicts, chances = (list(chain(*each)) for each in lists)
+        spans, conflicts = list(starmap(Span, spans)), list(starmap(Conflict, conflicts))
+        return Notes(origins, spans, conflicts, chances, sum(steps))
+
+
+NO_NOTES = Notes()
 
 
 def vocabulary_loader(model_config: Any) -> Callable[[], Vocabulary]:
@@ -46,6 +71,11 @@ class ProcessorSpec:
     unclosed_parts: tuple[str, ...] = ()
     trace: bool = False
     """Whether steps say where their tokens came from."""
+    is_weighed: bool = False
+    """Whether they say how likely those were."""
+    mend: bool = True
+    spare_tokens: int = 0
+    """Room in the context, beyond the job's `max_tokens`, for blanks that only the model sees."""
     is_watched: bool = True
     """If not, the engine may send several steps as one."""
     is_costly: bool = False
@@ -62,6 +92,7 @@ class ProcessorSpec:
             stop=self.stop,
             part_limits=self.part_limits,
             unclosed_parts=self.unclosed_parts,
+            mend=self.mend,
         )
 
 
@@ -108,10 +139,7 @@ class Step:
     end: FinishReason | None = None
     outcome: Outcome | None = None
     """Comes with the last step of a constrained job."""
-    origins: tuple[Origin, ...] = ()
-    """One for each token, if the spec asks for a trace. They may come before their tokens."""
-    spans: tuple[Span, ...] = ()
-    """How a composed answer divides. They may come before their text, or after it."""
+    notes: Notes = NO_NOTES
 
 
 class Engine(Protocol):

@@ -3,16 +3,19 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from time import perf_counter
 
 from greenlet import GreenletExit
 
 from logitgate.engine.base import Notes, ProcessorSpec, dump_outcome
 from logitgate.engine.drafts import Drafter
+from logitgate.engine.line_breaks import LineBreaks
+from logitgate.engine.preferences import Odds, chance_of
 from logitgate.engine.slices import Account, Slicer, Task
 from logitgate.errors import EngineError
 from logitgate_grammar import Constraint, Processor
-from logitgate_grammar.masks.rows import Row, allows, as_row, mask_bytes, only
+from logitgate_grammar.masks.rows import Row, allows, as_row, few_allowed_tokens, mask_bytes, only
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +43,7 @@ class HostedProcessor:
         self._slicer = slicer
         self.account = account
         self.jumps = spec.jump
+        self.is_weighed = spec.is_weighed
         self.has_failed = False
         self.late: Task | None = None
         self.report: str | None = None
@@ -48,11 +52,14 @@ class HostedProcessor:
         """Tokens that the processor has taken, and the engine has not yet been given."""
         self._next_mask = b"" if self._processor.finished else self._processor.mask()
         self.mask = only(self._owed[:1], self._vocabulary) if self._owed else self._next_mask
+        self._breaks = LineBreaks(self._vocabulary, spec.spare_tokens)
+        self._sampled: list[int] = []
         self._drafter: Drafter | None = None
         self._drafted: tuple[int, list[bytes]] = -1, []
         """The masks along a draft, after the step that it was made at."""
         self._has_departed = False
-        self._noted_origins, self._noted_spans = len(spec.opening), 0
+        self._noted_origins, self._noted_spans, self._noted_conflicts = len(spec.opening), 0, 0
+        self._chances: list[tuple[int, float]] = []
         self._unsent: list[int] = []
         self._unsent_steps, self._batch = 0, 1  # the first token is timed
         self._steps = self._dictated = 0
@@ -64,8 +71,13 @@ class HostedProcessor:
             return float(len(self._owed) > 1 and self._processor.finished)
         return self._processor.jump_chance() if self.jumps else 0
 
-    def advance(self, sampled: list[int]) -> bool:
-        """True if the answer plainly gains what was sampled. If not, ask `release`."""
+    def advance(
+        self, sampled: list[int], wanted: Sequence[int] = (), odds: Sequence[Odds] = ()
+    ) -> bool:
+        """True if the answer plainly gains what was sampled. If not, ask `release`.
+
+        `wanted` has the first choice before the mask at each position, if the engine knows it.
+        """
         started, processor = perf_counter(), self._processor
         self._steps += 1
         self.account.steps += 1
@@ -73,17 +85,19 @@ class HostedProcessor:
             return False
         if self._owed:
             self._dictated += 1
-        elif len(sampled) == 1 and (gain := processor.known_step(sampled[0])) is not None:
+        elif len(sampled) == 1 and (gain := processor.known_step(*sampled, *wanted)) is not None:
+            if odds:
+                self._weigh(gain, sampled[0], odds[0])
             mask = processor.known_mask()
             if mask is not None and gain == sampled:
                 self.mask, self._has_departed = mask, False
                 self._seconds += perf_counter() - started
                 return True
-            self._owed, self._next_mask = gain, mask or b""
+            self._owed, self._next_mask = self._for_model(gain, *sampled, *wanted), mask or b""
             if mask is None and not processor.finished:
                 self._work_out([])
         else:
-            self._work_out(sampled)
+            self._work_out(sampled, wanted, odds)
         self._seconds += perf_counter() - started
         return False
 
@@ -96,7 +110,8 @@ class HostedProcessor:
             return []
         owed, count = self._owed, len(sampled)
         is_short = owed[:count] == sampled and len(owed) - count < least_jump
-        gain = self._hand_over(count if is_short and not self._processor.finished else len(owed))
+        is_dictated = is_short and not self._processor.finished
+        gain = self._hand_over(self._most(sampled, count if is_dictated else len(owed)))
         self._has_departed = gain != sampled
         return gain
 
@@ -105,15 +120,21 @@ class HostedProcessor:
         assert self.late and self.late.is_done
         self._seconds += self.late.seconds
         self.late, self._has_departed = None, True
-        return (
-            [] if self.has_failed else self._hand_over(len(self._owed) - self._processor.finished)
-        )
+        count = self._most(self._sampled, len(self._owed) - self._processor.finished)
+        return [] if self.has_failed else self._hand_over(count)
+
+    def _most(self, sampled: list[int], count: int) -> int:
+        """Without jumps, the history gains nothing but what was sampled."""
+        if self.jumps:
+            return count
+        return min(count, len(sampled)) if self._owed[: len(sampled)] == sampled else 0
 
     def hold(self, gain: list[int], may_hold: bool = True) -> tuple[list[int], Notes | None]:
         """What to send the front end now. An answer that nobody watches goes in batches."""
-        self._unsent += gain
+        self._unsent += self._breaks.for_answer(gain)
         self._unsent_steps += 1
-        if may_hold and self._unsent_steps < self._batch and not self.report:
+        is_early = may_hold and self._unsent_steps < self._batch and not self.report
+        if is_early or not self._unsent:
             return [], None
         tokens, notes = self._unsent, self._notes()
         self._unsent, self._unsent_steps = [], 0
@@ -121,22 +142,49 @@ class HostedProcessor:
         return tokens, notes
 
     def _notes(self) -> Notes | None:
-        origins, spans = self._processor.origins, self._processor.spans
-        new_origins = origins[self._noted_origins :] if self._spec.trace else []
-        new_spans = spans[self._noted_spans :]
-        self._noted_origins, self._noted_spans = len(origins), len(spans)
-        is_news = new_origins or new_spans or self._unsent_steps > 1
-        return (new_origins, new_spans, self._unsent_steps) if is_news else None
+        processor = self._processor
+        origins = processor.origins[self._noted_origins :] if self._spec.trace else []
+        spans = processor.spans[self._noted_spans :]
+        conflicts, chances = processor.conflicts[self._noted_conflicts :], self._chances
+        self._noted_origins, self._noted_spans = len(processor.origins), len(processor.spans)
+        if not (origins or spans or conflicts or chances or self._unsent_steps > 1):
+            return None
+        self._noted_conflicts, self._chances = self._noted_conflicts + len(conflicts), []
+        return Notes(origins, spans, conflicts, chances, self._unsent_steps)
 
-    def _work_out(self, sampled: Sequence[int]) -> None:
+    def _weigh(self, gain: list[int], sampled: int, odds: Odds) -> None:
+        place = len(self._processor.origins) + self._processor.finished - len(gain)
+        self._chances.append((place, chance_of(gain[0], sampled, odds, self._vocabulary)))
+
+    def _for_model(self, gain: list[int], sampled: int, wanted: int | None = None) -> list[int]:
+        meant = next(filter(self._breaks.opens_list, (wanted, sampled)), None)
+        if not gain or meant is None:
+            return gain
+        return self._breaks.for_model(gain, meant, len(self._owed))
+
+    def _only_choice(self, sampled: int, wanted: int | None) -> list[int]:
+        """Without jumps, a mended `[` is a veto that leaves one token. Its break is due now."""
+        if not any(map(self._breaks.opens_list, (wanted, sampled))):
+            return []
+        left = few_allowed_tokens(as_row(self._processor.mask()), 1)
+        return self._processor.advance(left[0]) if left else []
+
+    def _work_out(
+        self, sampled: Sequence[int], wanted: Sequence[int] = (), odds: Sequence[Odds] = ()
+    ) -> None:
         def work() -> None:
-            for token in sampled:
-                self._owed += (gained := self._processor.advance(token))
+            for token, first_choice, its_odds in zip_longest(sampled, wanted, odds):
+                gained = self._processor.advance(token, first_choice)
+                gained = gained or self._only_choice(token, first_choice)
+                self._owed += self._for_model(gained, token, first_choice)
+                if gained and its_odds:
+                    self._weigh(gained, token, its_odds)
                 if gained != [token] or self._processor.finished:
                     break
             if not self._processor.finished:
                 self._next_mask = self._processor.mask()
 
+        self._sampled = list(sampled) or self._owed[:1]
         task = self._slicer.start(lambda: self._guarded(work), self.account)
         self.late = None if task.is_done else task
         if self.late or self.has_failed:

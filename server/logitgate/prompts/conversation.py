@@ -12,7 +12,8 @@ from logitgate.errors import RequestError
 from logitgate.models.call_formats import CallFormat, call_format
 from logitgate.parts import as_json
 from logitgate.prompts.history import Turn, template_messages
-from logitgate.prompts.prompter import Prompter, schema_instruction
+from logitgate.prompts.instructions import instruction_for
+from logitgate.prompts.prompter import Prompter
 from logitgate.settings import AnswerSettings
 from logitgate_grammar import Vocabulary
 
@@ -67,12 +68,9 @@ class Conversation:
         return *earlier, replace(last, content=f"{last.content}\n{_REMINDER}")
 
     def _schema_instruction(self) -> str | None:
-        source = as_json(self.content.source)
         is_answerable = self.tools is None or self.tools.mode == "auto"
-        if not (source and self.show_schema and is_answerable):
-            return None
-        line = schema_instruction(source.schema, self.content.description)
-        return f"When you call no tool: {line}" if self.tools else line
+        line = instruction_for(self.content) if self.show_schema and is_answerable else None
+        return f"When you call no tool: {line}" if line and self.tools else line
 
     def _thinking_budget(self, settings: AnswerSettings) -> ThinkingBudget:
         obstacles = {

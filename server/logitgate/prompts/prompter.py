@@ -14,22 +14,12 @@ from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
 from logitgate.errors import RequestError
-from logitgate.prompts.schema_outline import outline
 from logitgate_grammar.tokens.copies import copy_tokenizer
 
 Message = Mapping[str, Any]
 
 _CACHED_TOKENS = 1 << 18
 """Of system messages, with their schemas and tools, and of a conversation's earlier turns."""
-
-
-def schema_instruction(schema: Any, description: str | None) -> str:
-    """What the model is told about a schema. Every token of it costs prefill and attention."""
-    if schema == {"type": "object"}:
-        line = "Answer with a JSON object."
-    else:
-        line = f"Answer in JSON of this form: {outline(schema)}"
-    return f"{description}\n{line}" if description else line
 
 
 class Prompter:

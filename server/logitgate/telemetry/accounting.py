@@ -1,10 +1,10 @@
 """Counts each finished answer: in the metrics, under its schema's name, and in the access log."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from logitgate.generation import Finish, Generation
+from logitgate.generation import Finish, Generation, Overruled
 from logitgate.parts import as_json
 from logitgate.telemetry import logs
 from logitgate.telemetry.drift import Drift, Sighting, count_values
@@ -36,25 +36,46 @@ class Accounts:
         self._metrics.steps.inc(outcome.steps)
         if outcome.steps:
             self._metrics.step_seconds.observe(outcome.seconds / outcome.steps)
-        for sighting in sightings:
-            self._drift.add(sighting, outcome, met_budget=is_closed or outcome.truncated)
+        self._add_sightings(sightings, outcome, met_budget=is_closed or outcome.truncated)
+
+    def add_refusal(self, sightings: Iterable[Sighting]) -> None:
+        """An answer that failed for an overruled value is drift all the same."""
+        self._add_sightings(sightings, Outcome(), met_budget=False)
+
+    def _add_sightings(self, seen: Iterable[Sighting], outcome: Outcome, met_budget: bool) -> None:
+        for sighting in seen:
+            self._drift.add(sighting, outcome, met_budget)
+            for keyword in sighting.overruled:
+                self._metrics.overruled_values.labels(keyword).inc()
 
 
 def sightings(
-    generation: Generation, texts: list[tuple[Any, str]], tools: set[str]
+    generation: Generation,
+    texts: list[tuple[Any, str]],
+    tools: Sequence[str],
+    overruled: Sequence[Overruled],
 ) -> list[Sighting]:
-    """The named schemas that an answer was written under. It takes time for large ones."""
+    """The constraints that an answer was written under. It takes time for large ones."""
 
-    def sighting(name: str, schema: Any) -> Sighting:
-        written = [text for used, text in texts if used is schema]
-        return Sighting(name, hash(json.dumps(schema)), *count_values(written))
+    def sighting(name: str, schema: Any, tool: str | None = None) -> Sighting:
+        counts = count_values(text for used, text in texts if used is schema)
+        keywords = [each.keyword for each in overruled if _tool_of(each, tools) == tool]
+        return Sighting(name, hash(json.dumps(schema)), *counts, keywords)
 
     parts = list(generation.parts.by_name.values()) if generation.parts else []
     if tools:
         called = (p for p in parts if p.role == "arguments" and p.label in tools)
-        return [sighting(f"tool:{p.label}", p.json and p.json.schema) for p in called]
-    if generation.schema_name is None:
+        return [sighting(f"tool:{p.label}", p.json and p.json.schema, p.label) for p in called]
+    if (field := generation.params.constraint) in (None, "tools"):
         return []
     contents = (part.json for part in parts if part.role == "content")
     source = next(contents, None) if parts else as_json(generation.source)
-    return [sighting(generation.schema_name, source and source.schema)]
+    schema = source and source.schema
+    title = schema.get("title") if isinstance(schema, dict) else None
+    if isinstance(name := generation.schema_name or title, str):
+        return [sighting(name, schema)]
+    return [sighting(f"({field})", schema)._replace(version=0)]  # many share it, and never change
+
+
+def _tool_of(overruled: Overruled, tools: Sequence[str]) -> str | None:
+    return None if overruled.tool_call is None or not tools else tools[overruled.tool_call]

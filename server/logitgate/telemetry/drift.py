@@ -6,7 +6,8 @@ Schema names come from requests, so only so many get series of their own.
 import json
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,18 +27,21 @@ _COUNTERS = {
     "vetoes": "Sampled tokens that were turned down",
     "values": "Values in JSON answers, not counting those that hold others",
     "empty_values": "Values that are null, blank, [] or {}",
+    "overruled": "Answers in which the constraint overruled a value",
     "changes": "Times that the name came with a new schema",
 }
 
 
 class Sighting(NamedTuple):
-    """One answer under a named schema."""
+    """One answer under one constraint."""
 
     name: str
     version: int
     """A hash of the schema."""
     values: int
     empty_values: int
+    overruled: Sequence[str]
+    """The keyword of each overruled value."""
 
 
 @dataclass
@@ -79,6 +83,7 @@ class Drift:
             vetoes=outcome.vetoes,
             values=sighting.values,
             empty_values=sighting.empty_values,
+            overruled=bool(sighting.overruled),
             changes=known is not None and known.see(sighting.version),
         )
 
@@ -102,7 +107,9 @@ class Drift:
 
 def count_values(texts: Iterable[str]) -> tuple[int, int]:
     """How many values some JSON texts end in, and how many of those are empty."""
-    stack: list[Any] = [json.loads(text) for text in texts]
+    stack: list[Any] = []
+    with suppress(RecursionError):  # a statistic is no reason to fail an answer
+        stack += map(json.loads, texts)
     values = empty = 0
     while stack:
         value = stack.pop()

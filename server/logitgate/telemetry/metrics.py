@@ -53,9 +53,16 @@ class Metrics:
             "step_seconds", "An answer's mean processor time for a step", buckets=_STEP_SECONDS
         )
         self.vetoes = self.counter("vetoes", "Sampled tokens that were turned down")
+        self.overruled_values = self.counter(
+            "overruled_values", "Values in which the model was denied its first choice", "keyword"
+        )
+        self.overruled_values.labels("enum")  # or a dashboard would have no data
         self.budget_closes = self.counter("budget_closes", "Answers that the budget closed")
         self.safety_net_failures = self.counter(
             "safety_net_failures", "Answers that failed the final validation"
+        )
+        self.safety_net_skips = self.counter(
+            "safety_net_skips", "Answers on which the final validation reached no verdict"
         )
 
     def _add_constraints(self) -> None:

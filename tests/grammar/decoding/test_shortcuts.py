@@ -3,6 +3,7 @@
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import cycle, islice
 from unittest import mock
 
@@ -115,7 +116,8 @@ RECORDS = st.dictionaries(
     ),
     min_size=1,
 ).map(lambda members: {"type": "object", "properties": members, "required": [*members][:2]})
-LAID_OUT = st.builds(JsonSchema, RECORDS, st.sampled_from(["spaced", "indented", "flexible"]))
+LAYOUTS = st.sampled_from(["spaced", "compact", "indented", "flexible"])
+LAID_OUT = st.builds(JsonSchema, RECORDS, LAYOUTS, strategies.KEY_ORDERS, st.booleans())
 IN_PARTS = (SIMPLE | LAID_OUT).map(
     lambda inner: Concatenation(
         [
@@ -129,6 +131,7 @@ IN_PARTS = (SIMPLE | LAID_OUT).map(
 OPTIONS = st.fixed_dictionaries(
     {"jump": st.booleans(), "slack": st.sampled_from([0, 3, 12, 40, 200])},
     optional={
+        "mend": st.booleans(),
         "close": st.booleans(),
         "min_tokens": st.integers(0, 9),
         "stop": st.sampled_from([["a"], [" the", "e "], ['",']]),
@@ -138,6 +141,7 @@ OPTIONS = st.fixed_dictionaries(
 )
 ANSWERS = st.lists(st.tuples(OPTIONS, st.integers(0, 3)), min_size=2, max_size=5)
 WORDS = ["<a>", " the", "e", " information", "é", "7", "0", ".", '"', '",', "-", "\\n", "=" * 64]
+WORDS += ["\n", " [", "{", "]", " null"]
 
 
 def decode(constraint, options, seed, *, is_plain):
@@ -152,9 +156,10 @@ def decode(constraint, options, seed, *, is_plain):
         tokens = allowed_tokens(np.frombuffer(mask, np.int32))
         liked = [token for token in words if token in tokens]
         token = int(chance.choice(liked if liked and chance.random() < 0.9 else tokens))
-        gain = plain.advance(progress, token) if is_plain else processor.advance(token)
+        wanted = chance.choice([token, token, chance.choice(words)])
+        gain = (partial(plain.advance, progress) if is_plain else processor.advance)(token, wanted)
         record.append((hash(mask), token, gain))
-    return record, processor.outcome, processor.origins, processor.spans
+    return record, processor.outcome, processor.origins, processor.spans, processor.conflicts
 
 
 @given(SOURCES | LAID_OUT | IN_PARTS, ANSWERS)

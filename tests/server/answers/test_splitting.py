@@ -13,16 +13,17 @@ from logitgate.composing.composition import Composition, Content
 from logitgate.composing.reasoning import Thinking, ThinkingBudget
 from logitgate.composing.templates import Slot
 from logitgate.composing.tools import Tool, ToolUse
-from logitgate.engine.base import Step
+from logitgate.engine.base import Notes, Step
 from logitgate.generation import Call, Generation
+from logitgate.json_style import JsonStyle
 from logitgate.models.call_formats import FORMATS
 from logitgate.planning import Plan
 from logitgate_grammar import JsonSchema, Outcome, Regex, Vocabulary, compile_constraint
 from tests.server.scripted import MODEL
 
 TOOLS = (
-    Tool.function("f", None, {"type": "object"}, "f"),
-    Tool.function("ff", None, {"type": "object"}, "ff"),
+    Tool.function("f", None, {"type": "object"}, "f", JsonStyle()),
+    Tool.function("ff", None, {"type": "object"}, "ff", JsonStyle()),
     Tool.custom("text", None, None, "text"),
 )
 texts = st.lists(st.sampled_from([*'a <>[{}"\\\n\x01é🦉', "<tool", "</think", "[TOOL"]), max_size=6)
@@ -64,7 +65,7 @@ def read(tokenizer, planned, text, data):
     spans = processor.spans
     while tokens or spans:
         size, count = data.draw(st.integers(1, 9)), data.draw(st.integers(1, 9))
-        deltas += answer.add(Step(tuple(tokens[:size]), spans=tuple(spans[:count])))
+        deltas += answer.add(Step(tuple(tokens[:size]), notes=Notes(spans=spans[:count])))
         tokens, spans = tokens[size:], spans[count:]
     channels = {}
     for delta in deltas + answer.add(Step((), end="stop", outcome=Outcome())):

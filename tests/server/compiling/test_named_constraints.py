@@ -13,13 +13,14 @@ import pytest
 from logitgate.compiling.constraint_files import read_constraint
 from logitgate.compiling.named_constraints import load_named_constraints
 from logitgate.errors import LogitgateError, StartupError
+from logitgate.json_style import JsonStyle
 from logitgate.pipeline import Pipeline
 from logitgate.settings import Settings, configs_folder
-from logitgate_grammar import Choice, JsonSchema, compile_constraint, sample
+from logitgate_grammar import Choice, compile_constraint, sample
 from tests.server.helpers import STORY
 from tests.server.scripted import MODEL
 
-BUNDLED = load_named_constraints([configs_folder() / "constraints"], "spaced")
+BUNDLED = load_named_constraints([configs_folder() / "constraints"], JsonStyle())
 
 
 @pytest.fixture
@@ -119,7 +120,7 @@ def test_files_mean_what_their_authors_see(tmp_path, encoding):
         return read_constraint(tmp_path / name)
 
     schema = read("a.YML", "enum: [no, 12:30, 007, 1e3, 2031-01-02, é, true, null]\r\n")
-    assert schema == JsonSchema(
+    assert schema == JsonStyle().source(
         {"enum": ["no", "12:30", "007", 1e3, "2031-01-02", "é", True, None]}
     )
     assert read("a.choice", "é \r\n\r\nb\r\n\r\n") == Choice(["é", "b"])

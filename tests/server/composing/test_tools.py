@@ -190,7 +190,7 @@ def test_the_safety_net_checks_arguments(client, engine, monkeypatch):
     engine.script = generic_call("weather", OSLO)
     body = {"messages": HELLO, "tools": TOOLS, "response_format": as_format(STORY)}
     assert client.http.post("/v1/chat/completions", json=body).status_code == 500
-    assert seen == [({**CITY, "additionalProperties": False}, OSLO)]
+    assert seen == [(CITY, OSLO)]
 
 
 def test_free_text_that_is_cut_off_says_so_and_shows_no_half_call(client, engine):

@@ -4,6 +4,7 @@ import pytest
 
 from logitgate.composing.composition import Content
 from logitgate.composing.tools import Tool, ToolUse
+from logitgate.json_style import JsonStyle
 from logitgate.models.call_formats import FORMATS, call_format
 from logitgate.prompts.conversation import Conversation
 from logitgate.prompts.history import PastCall, Turn, template_messages
@@ -47,7 +48,9 @@ def test_smollm3_sees_tools_and_past_calls_and_no_forged_token(vocabulary):
     prompter = Prompter.from_pretrained("HuggingFaceTB/SmolLM3-3B")
 
     def compose(description):
-        tools = (Tool.function("f", description, {"properties": {description: {}}}, "f"),)
+        tools = (
+            Tool.function("f", description, {"properties": {description: {}}}, "f", JsonStyle()),
+        )
         conversation = Conversation(TURNS, Content(), ToolUse(tools, tools, "auto", True))
         return conversation.compose(prompter, vocabulary, AnswerSettings())
 

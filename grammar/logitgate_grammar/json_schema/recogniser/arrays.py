@@ -10,6 +10,7 @@ from ..shapes.conditions import Condition, Contains, Key, advance
 from ..shapes.containers import ArrayShape
 from ..shapes.nodes import Node, all_of
 from ..shapes.values import Value
+from .blame import condition_keyword
 from .cursor import MAX_MASKED_COUNT, Cursor, SchemaLookup
 from .layout import Spacing
 
@@ -42,6 +43,19 @@ class ArrayCursor(Cursor):
         settled = max(len(shape.prefix), shape.min_size, 1)
         size = self.size if shape.max_size < math.inf else min(self.size, settled)
         return None if self.conditions else (shape, size)
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether it is a list, and not a tuple or a constant."""
+        return self.shape.max_size > len(self.shape.prefix)
+
+    def obstacle(self, is_closing: bool) -> str | None:
+        """The keyword by which it cannot close here, or cannot go on."""
+        if is_closing:
+            return "minItems" if self.size < self.shape.min_size else "contains"
+        if self.size >= self.shape.max_size:
+            return "maxItems" if self.is_open_ended else None
+        return condition_keyword([self]) or "items"
 
     def node_at(self, key: Key) -> Node | None:
         return self.shape.node_at(self.size) if self.size < self.shape.max_size else None

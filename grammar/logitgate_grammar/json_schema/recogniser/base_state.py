@@ -69,6 +69,10 @@ class JsonState(State):
     def pointer(self) -> str:
         return self.frame.pointer
 
+    @property
+    def is_between_values(self) -> bool:
+        return True
+
     def endings(self) -> Iterator[bytes]:
         return self._endings_to(None, iter(range(_EFFORT)))
 

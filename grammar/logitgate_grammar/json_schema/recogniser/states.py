@@ -9,13 +9,15 @@ from itertools import islice
 from operator import and_
 from typing import cast
 
-from ...state import best_first
+from ...state import Denial, Promise, best_first
 from ...terms.algebra import ANY_TEXT, EMPTY_TEXT, NOTHING, Term, concat, literal
 from ...terms.search import alternatives, likely_characters, shortest_from
 from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape, finish_number, is_number_prefix
 from ..shapes.scalars import ConstantShape, StringShape
 from ..shapes.values import CONSTANTS, Kind, Number, Value, escape
+from . import blame
+from .arrays import ArrayCursor
 from .base_state import Consumed, JsonState
 from .cursor import Cursor, SchemaLookup
 from .layout import rest_of
@@ -27,6 +29,8 @@ _NUMBER_BYTES = re.compile(rb"[-+.0-9eE]*")
 _OPEN_NUMBER = re.compile(r"-?([1-9][0-9]*|[0-9]+\.[0-9]*)")
 _ANY_DIGIT = str.maketrans("0123456789", "1" * 10)
 _QUOTE = literal('"')
+_OPENINGS = {Kind.STRING: b'"', Kind.ARRAY: b"[", Kind.OBJECT: b"{"}
+_AFTER_A_NUMBER = b' \t\r\n,]}"%'
 _MAX_KEYS_TRIED = 16
 _LONGEST_TOKEN = 256
 _Track = tuple[StringShape, Term]
@@ -44,6 +48,25 @@ def _complete(frame: Frame, matched: list[Shape], value: Value) -> JsonState | N
     cursors = frame.cursors_after(matched, value)
     members = ((frame.key, value), frame.members) if frame.parent.judge else None
     return _Between(frame.parent, cursors, members) if cursors else None
+
+
+def _number_denial(frame: Frame, text: str, refused: bytes, written: bytes) -> Denial:
+    shapes = cast("tuple[NumberShape, ...]", frame.shapes(Kind.NUMBER))
+    if not shapes or blame.has_no_choice(frame):
+        return Denial()
+    more = b"" if refused[:1] in _AFTER_A_NUMBER else refused.rstrip(_AFTER_A_NUMBER)
+    keyword = blame.number_keyword(frame, shapes, text + more.decode(errors="replace"))
+    return Denial(keyword, frame.pointer, text.encode() + more, len(written) - len(text))
+
+
+def _is_fixed(gap: Term) -> bool:
+    return gap.least == gap.most
+
+
+def _opening(frame: Frame) -> bytes:
+    """The byte with which every value here begins, if there is one."""
+    kinds = [kind for kind in Kind if frame.shapes(kind)]
+    return _OPENINGS.get(kinds[0], b"") if len(kinds) == 1 else b""
 
 
 def _skip_gap(gap: Term, data: bytes) -> tuple[Term, bytes]:
@@ -126,6 +149,25 @@ class _BeforeValue(JsonState):
     def options(self) -> Iterable[bytes]:
         return [bytes([byte]) for byte in b'0123456789tfn"-[{'] if self._gap.nullable else ()
 
+    def deny(self, refused: bytes, written: bytes) -> Denial:
+        """A value of another kind may be the same value, as `"7"` is 7. Null never is."""
+        frame, word = self.frame, refused.strip().rstrip(b",]}")
+        if not refused.strip():
+            return Denial(instead=promise.text if (promise := self.promise()) else b"")
+        if word[:1].isdigit() or word[:1] == b"-":
+            return _number_denial(frame, "", word, written)
+        is_null = word and (b"null".startswith(word) or word == b"None")
+        if not is_null or blame.has_no_choice(frame):
+            return Denial()
+        return Denial("type", frame.pointer, word, len(written))
+
+    def promise(self) -> Promise | None:
+        opening = _opening(self.frame)
+        return Promise(rest_of(self._gap) + opening) if opening and _is_fixed(self._gap) else None
+
+    def hides_conflict(self, last: bytes, forced: bytes) -> bool:
+        return forced[:1].isdigit() and not blame.has_no_choice(self.frame)
+
 
 @dataclass(slots=True, eq=False)
 class _InConstant(JsonState):
@@ -146,6 +188,10 @@ class _InConstant(JsonState):
 
     def position(self) -> Hashable | None:
         return self._text
+
+    @property
+    def is_between_values(self) -> bool:
+        return False
 
     def proposals(self) -> Iterator[bytes]:
         rests = self.frame.rests()
@@ -198,6 +244,24 @@ class _InNumber(JsonState):
 
     def options(self) -> Iterable[bytes]:
         return [bytes([byte]) for byte in b"0123456789."]
+
+    def deny(self, refused: bytes, written: bytes) -> Denial:
+        settled = self.settled()
+        if settled is None or next(settled.endings(), None) is None:
+            return _number_denial(self.frame, self._text, refused, written)
+        if refused[:1] in _AFTER_A_NUMBER:
+            denial = settled.deny(refused, written)
+        else:
+            denial = _number_denial(self.frame, self._text, refused, written)
+        # Where the model is done with the digits, more of them would turn 19.99 into 1999.
+        return denial._replace(
+            barred=denial.barred + b"0123456789.eE" * (not refused[:1].isdigit())
+        )
+
+    def hides_conflict(self, last: bytes, forced: bytes) -> bool:
+        if last or forced[:1].isdigit():
+            return not blame.has_no_choice(self.frame)
+        return (settled := self.settled()) is not None and settled.hides_conflict(last, forced)
 
     @property
     def accepting(self) -> bool:
@@ -275,6 +339,28 @@ class _InString(JsonState):
         return () if self._pending else [b'"', *map(escape, dict.fromkeys(characters))]
 
     @property
+    def is_between_values(self) -> bool:
+        return False
+
+    def deny(self, refused: bytes, written: bytes) -> Denial:
+        if not refused.strip() or refused[0] < 0x20 or blame.has_no_choice(self.frame):
+            return Denial()
+        start = blame.string_start(written)
+        run, whole = read_string(self._pending + refused), read_string(written[start:] + refused)
+        if run is None or whole is None:  # an escape that is not the shortest spelling
+            return Denial("type", self.frame.pointer, written[start:] + refused, start)
+        more = run.text[:1] or ("\ufffd" if run.pending else "")
+        keyword = blame.string_keyword(self.frame, self._tracks[0], self._length, more)
+        return Denial(keyword, self.frame.pointer, whole.text.encode(), start)
+
+    def hides_conflict(self, last: bytes, forced: bytes) -> bool:
+        if not last or blame.has_no_choice(self.frame):
+            return False
+        if all(shape.keyword == "enum" for shape, _ in self._tracks):
+            return last.isalnum() and (forced[:1].isalnum() or forced[:1] == b" ")
+        return forced[:1] == b'"'
+
+    @property
     def signature(self) -> Hashable | None:
         if self.frame.signature is None:
             return None
@@ -346,6 +432,32 @@ class _Between(JsonState):
         starts = [b'"'] if is_object else [bytes([byte]) for byte in b'0123456789tfn"-[{']
         return [rest_of(self._close), *([separator] if separator else starts)]
 
+    def deny(self, refused: bytes, written: bytes) -> Denial:
+        cursor = self._cursors[0]
+        if not cursor.size and refused[:1] != cursor.bracket and (member := self._next_member()):
+            # Nobody breaks the line in an empty container, so even a blank rules that out.
+            return member.deny(refused, written)._replace(barred=cursor.bracket)
+        if b"\n" in refused and refused.isspace():  # after a member, only a bracket gets a new line
+            if any(each.can_close for each in self._cursors):
+                return Denial(instead=rest_of(self._close))
+            refused = cursor.bracket
+        if not isinstance(cursor, ArrayCursor) or refused[:1] not in (b"]", b","):
+            return Denial()
+        start, keyword = blame.array_start(written), cursor.obstacle(refused[:1] == b"]")
+        return Denial(keyword, self.frame.pointer, written[start:] + refused[:1], start)
+
+    def promise(self) -> Promise | None:
+        cursor, member = self._cursors[0], self._next_member()
+        if cursor.size or member is None or (promise := member.promise()) is None:
+            return None
+        closed = self.feed(cursor.bracket)
+        endings = [b",", *islice(closed.endings(), 1)] if closed else []
+        return Promise(promise.text, tuple(cursor.bracket + ending for ending in endings))
+
+    def hides_conflict(self, last: bytes, forced: bytes) -> bool:
+        cursor = self._cursors[0]
+        return isinstance(cursor, ArrayCursor) and forced[:1] == b"]" and cursor.is_open_ended
+
     @property
     def has_loose_mask(self) -> bool:
         return any(cursor.is_loosely_masked for cursor in self._cursors)
@@ -399,6 +511,18 @@ class _InKey(JsonState):
         written = escape(self._text)
         keys = (key for c in self._cursors for key in c.keys_from(written, self._text, None))
         return [*(escape(key)[len(written) :] + b'"' for key in keys), b"a", b"b", b"0"]
+
+    @property
+    def is_between_values(self) -> bool:
+        return self._gap is not EMPTY_TEXT
+
+    def deny(self, refused: bytes, written: bytes) -> Denial:
+        promise = self.promise() if refused.isspace() else None
+        return Denial(instead=promise.text if promise else b"")
+
+    def promise(self) -> Promise | None:
+        is_due = self._gap is not EMPTY_TEXT and _is_fixed(self._gap)
+        return Promise(rest_of(self._gap)) if is_due else None
 
     @property
     def has_loose_mask(self) -> bool:

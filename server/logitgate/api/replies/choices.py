@@ -50,17 +50,24 @@ class Ending(BaseModel):
     closed_at: str | int | None = None
     slots: dict[str, Any] | None = optional()
     limited: list[str] | None = optional()
+    overruled: list[dict[str, Any]] | None = optional()
+    confidence: dict[str, float] | None = optional()
     tokens: list[TracedToken] | None = optional()
 
     @staticmethod
     def of(finish: Finish) -> dict[str, Any]:
-        return {
-            "index": finish.index,
-            "finish_reason": finish.reason,
-            "closed_at": finish.closed_at,
-            "slots": finish.slots,
-            "limited": finish.limited or None,
-        }
+        return {"index": finish.index, "finish_reason": finish.reason, **findings(finish)}
+
+
+def findings(finish: Finish) -> dict[str, Any]:
+    """What every endpoint adds to OpenAI's fields at the end of an answer."""
+    return {
+        "closed_at": finish.closed_at,
+        "slots": finish.slots,
+        "limited": list(finish.limited) or None,
+        "overruled": [each.fields() for each in finish.overruled] or None,
+        "confidence": finish.confidence,
+    }
 
 
 def traced(deltas: Iterable[Delta], is_asked: bool) -> list[TracedToken] | None:

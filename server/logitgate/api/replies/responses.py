@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from logitgate.api.replies.choices import optional
+from logitgate.api.replies.choices import findings, optional
 from logitgate.generation import Call, Channel, Delta, Finish
 from logitgate.pipeline import Run
 
@@ -38,6 +38,8 @@ class ResponseBody(BaseModel):
     closed_at: str | int | None = None
     slots: Fields | None = optional()
     limited: list[str] | None = optional()
+    overruled: list[Fields] | None = optional()
+    confidence: dict[str, float] | None = optional()
     warnings: list[str] | None = None
 
 
@@ -170,9 +172,7 @@ class ResponseWriter:
             "output": self._output,
             "incomplete_details": _OUT_OF_TOKENS if status == "incomplete" else None,
             "usage": self._usage(finish),
-            "closed_at": finish.closed_at,
-            "slots": finish.slots,
-            "limited": list(finish.limited) or None,
+            **findings(finish),
         }
         self._response = self._response.model_copy(update=ending)
         yield status, {"response": self._response}

@@ -11,7 +11,17 @@ from logitgate.compiling.named_constraints import NamedConstraint
 from logitgate.composing.composition import Content
 from logitgate.composing.templates import Slot, Template
 from logitgate.errors import RequestError
-from logitgate_grammar import Choice, Gbnf, JsonLayout, JsonSchema, LarkGrammar, Regex, Source
+from logitgate.json_style import JsonStyle
+from logitgate_grammar import (
+    Choice,
+    Gbnf,
+    JsonLayout,
+    JsonSchema,
+    KeyOrder,
+    LarkGrammar,
+    Regex,
+    Source,
+)
 
 Catalogue = Mapping[str, NamedConstraint]
 Schema = dict[str, Any] | StrictBool
@@ -41,8 +51,8 @@ class NamedSchema(ClosedModel):
     strict: bool | None = None
     """Has no effect: the schema is always enforced."""
 
-    def content(self, param: str, layout: JsonLayout) -> Content:
-        source = JsonSchema(self.schema_, layout)
+    def content(self, param: str, style: JsonStyle) -> Content:
+        source = style.source(self.schema_)
         return Content(param, source, name=self.name, description=self.description)
 
 
@@ -62,11 +72,11 @@ class ResponseFormat(ClosedModel):
             raise RequestError(message, param="response_format.json_schema")
         return self
 
-    def contents(self, layout: JsonLayout) -> Iterator[Content]:
+    def contents(self, style: JsonStyle) -> Iterator[Content]:
         if self.schema_ is not None:
-            yield Content("response_format", JsonSchema(self.schema_, layout))
+            yield Content("response_format", style.source(self.schema_))
         elif self.type != "text":
-            yield (self.json_schema or NamedSchema()).content("response_format", layout)
+            yield (self.json_schema or NamedSchema()).content("response_format", style)
 
 
 class StructuredOutputs(ClosedModel):
@@ -81,7 +91,7 @@ class StructuredOutputs(ClosedModel):
     """Has no effect: `json_layout` decides."""
     disable_additional_properties: Literal[False] = False
 
-    def contents(self, layout: JsonLayout) -> Iterator[Content]:
+    def contents(self, style: JsonStyle) -> Iterator[Content]:
         given = {
             "json": ("schema", self.json_),
             "json_object": ("schema", _ANY_OBJECT if self.json_object else None),
@@ -89,7 +99,7 @@ class StructuredOutputs(ClosedModel):
             "choice": ("choice", self.choice),
             "grammar": ("gbnf or lark", self.grammar),
         }
-        return _contents(given, "structured_outputs.", layout)
+        return _contents(given, "structured_outputs.", style)
 
 
 class Notations(ClosedModel):
@@ -108,7 +118,7 @@ class Notations(ClosedModel):
     constraint: str | None = None
     """A name from /v1/constraints."""
 
-    def _notations(self, prefix: str, layout: JsonLayout, named: Catalogue) -> Iterator[Content]:
+    def _notations(self, prefix: str, style: JsonStyle, named: Catalogue) -> Iterator[Content]:
         given = {
             "json_schema": ("schema", self.json_schema),
             "grammar": ("gbnf", self.grammar),
@@ -116,9 +126,9 @@ class Notations(ClosedModel):
             "regex": ("regex", self.regex),
             "choice": ("choice", self.choice),
         }
-        yield from _contents(given, prefix, layout)
+        yield from _contents(given, prefix, style)
         if self.constraint is not None:
-            yield _by_name(self.constraint, f"{prefix}constraint", layout, named)
+            yield _by_name(self.constraint, f"{prefix}constraint", style, named)
 
 
 class SlotFields(Notations):
@@ -129,8 +139,8 @@ class SlotFields(Notations):
     """Where free text ends. By default, at the fixed text that follows."""
     max_tokens: int | None = Field(None, ge=1)
 
-    def slot(self, param: str, layout: JsonLayout, named: Catalogue) -> Slot:
-        content = _only(self._notations(f"{param}.", layout, named), "slot")
+    def slot(self, param: str, style: JsonStyle, named: Catalogue) -> Slot:
+        content = _only(self._notations(f"{param}.", style, named), "slot")
         if content.source and self.stop:
             message = f"{param}.stop is for free text, and the slot has a constraint."
             raise RequestError(message, param=f"{param}.stop")
@@ -144,6 +154,10 @@ class ConstraintFields(Notations, Body):
     """Fixed text and named slots, in order."""
     json_layout: JsonLayout | None = None
     """The whitespace of a JSON answer."""
+    key_order: KeyOrder | None = None
+    """Which keys may leave the schema's order: none (`schema`), the `optional` ones, or `any`."""
+    extra_keys: bool | None = None
+    """Whether an object may get undeclared keys where its schema is silent about them."""
 
     structured_outputs: StructuredOutputs | None = None
     guided_json: SchemaOrText | None = None
@@ -153,14 +167,19 @@ class ConstraintFields(Notations, Body):
     ebnf: str | None = None
     """SGLang's name for a GBNF grammar."""
 
-    def content(self, default_layout: JsonLayout, named: Catalogue) -> Content:
-        """The request's one constraint, if it has one."""
-        return _only(self._all_contents(self.json_layout or default_layout, named), "request")
+    def style(self, default: JsonStyle) -> JsonStyle:
+        extra_keys = default.extra_keys if self.extra_keys is None else self.extra_keys
+        key_order = self.key_order or default.key_order
+        return JsonStyle(self.json_layout or default.layout, key_order, extra_keys)
 
-    def _all_contents(self, layout: JsonLayout, named: Catalogue) -> Iterator[Content]:
+    def content(self, default: JsonStyle, named: Catalogue) -> Content:
+        """The request's one constraint, if it has one."""
+        return _only(self._all_contents(self.style(default), named), "request")
+
+    def _all_contents(self, style: JsonStyle, named: Catalogue) -> Iterator[Content]:
         for nested in filter(None, [self.response_format, self.structured_outputs]):
-            yield from nested.contents(layout)
-        yield from self._notations("", layout, named)
+            yield from nested.contents(style)
+        yield from self._notations("", style, named)
         borrowed = {
             "guided_json": ("schema", self.guided_json),
             "guided_regex": ("regex", self.guided_regex),
@@ -168,23 +187,23 @@ class ConstraintFields(Notations, Body):
             "guided_grammar": ("gbnf or lark", self.guided_grammar),
             "ebnf": ("gbnf", self.ebnf),
         }
-        yield from _contents(borrowed, "", layout)
+        yield from _contents(borrowed, "", style)
         if self.template is not None:
-            yield Content("template", template=_template(self.template, layout, named))
+            yield Content("template", template=_template(self.template, style, named))
 
 
 def _contents(
-    given: Mapping[str, tuple[str, Any]], prefix: str, layout: JsonLayout
+    given: Mapping[str, tuple[str, Any]], prefix: str, style: JsonStyle
 ) -> Iterator[Content]:
     for name, (notation, value) in given.items():
         if value is not None:
-            yield Content(prefix + name, _source(notation, value, layout))
+            yield Content(prefix + name, _source(notation, value, style))
 
 
-def _source(notation: str, value: Any, layout: JsonLayout) -> Source:
+def _source(notation: str, value: Any, style: JsonStyle) -> Source:
     match notation:
         case "schema":
-            return JsonSchema(value, layout)
+            return style.source(value)
         case "regex":
             return Regex(value)
         case "choice":
@@ -193,16 +212,21 @@ def _source(notation: str, value: Any, layout: JsonLayout) -> Source:
     return Gbnf(value) if is_gbnf else LarkGrammar(value)
 
 
-def _by_name(name: str, param: str, layout: JsonLayout, named: Catalogue) -> Content:
+def _by_name(name: str, param: str, style: JsonStyle, named: Catalogue) -> Content:
     if name not in named:
         message = f"No constraint is named {name!r:.80}. This server has: {', '.join(named)}."
         raise RequestError(message, param=param)
     source = named[name].source
-    laid_out = JsonSchema(source.schema, layout) if isinstance(source, JsonSchema) else source
-    return Content(param, laid_out, name=name)
+    laid_out = style.source(source.schema) if isinstance(source, JsonSchema) else source
+    return Content(
+        param,
+        laid_out,
+        name=name,
+        description=named[name].description if not isinstance(source, JsonSchema) else None,
+    )
 
 
-def _template(items: list[str | SlotFields], layout: JsonLayout, named: Catalogue) -> Template:
+def _template(items: list[str | SlotFields], style: JsonStyle, named: Catalogue) -> Template:
     template: list[str | Slot] = []
     for index, item in enumerate(items):
         if isinstance(item, str):
@@ -211,7 +235,7 @@ def _template(items: list[str | SlotFields], layout: JsonLayout, named: Catalogu
             message = f"The template has two slots named {item.name!r}."
             raise RequestError(message, param=f"template[{index}].name")
         else:
-            template.append(item.slot(f"template[{index}]", layout, named))
+            template.append(item.slot(f"template[{index}]", style, named))
     return tuple(template)
 
 

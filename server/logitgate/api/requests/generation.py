@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from logitgate.api.requests.constraints import ConstraintFields
 from logitgate.api.requests.logit_bias import LogitBias
 from logitgate.api.requests.wire import StopStrings, WireModel
-from logitgate.generation import OnLength
+from logitgate.generation import OnConflict, OnLength
 
 MAX_CHOICES = 128
 
@@ -48,6 +48,10 @@ class GenerationRequest(ConstraintFields):
 
     on_length: OnLength | None = None
     """What the budget does to a constrained answer that would overrun it."""
+    on_conflict: OnConflict | None = None
+    """Whether an answer with an overruled value is given (`force`), or fails (`error`)."""
+    confidence: bool = False
+    """Whether each value of a constrained answer comes with its probability."""
     jump_forward: bool | None = None
     """Whether forced tokens skip their decode steps."""
     token_healing: bool | None = None

@@ -11,9 +11,9 @@ from logitgate.api.requests.conversation import ConversationRequest
 from logitgate.api.requests.tools import MAX_TOOLS, FlatTool
 from logitgate.api.requests.wire import ClosedModel, WireModel
 from logitgate.composing.composition import Content
+from logitgate.json_style import JsonStyle
 from logitgate.prompts.conversation import Verbosity
 from logitgate.prompts.history import PastCall, Turn
-from logitgate_grammar import JsonLayout
 
 _STATELESS = "This server stores nothing: send the earlier items in input."
 
@@ -152,12 +152,12 @@ class ResponsesRequest(ConversationRequest):
             tool.get("format", {}).update(tool.get("format", {}).pop("grammar", {}))
         return fields
 
-    def _all_contents(self, layout: JsonLayout, named: Catalogue) -> Iterator[Content]:
+    def _all_contents(self, style: JsonStyle, named: Catalogue) -> Iterator[Content]:
         if isinstance(self.text.format, SchemaFormat):
-            yield self.text.format.content("text.format", layout)
+            yield self.text.format.content("text.format", style)
         elif self.text.format.type == "json_object":
-            yield NamedSchema().content("text.format", layout)
-        yield from super()._all_contents(layout, named)
+            yield NamedSchema().content("text.format", style)
+        yield from super()._all_contents(style, named)
 
 
 def _merged(first: Turn, second: Turn) -> Turn:

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from logitgate.api.requests.wire import WireModel
 from logitgate.composing.tools import Tool, ToolUse
 from logitgate.errors import RequestError
+from logitgate.json_style import JsonStyle
 from logitgate_grammar import LarkGrammar, Regex
 
 MAX_TOOLS = 128
@@ -38,12 +39,12 @@ class Function(WireModel):
         _refuse_stray_schema(data, data, cls)
         return data
 
-    def tool(self, param: str) -> Tool:
+    def tool(self, param: str, style: JsonStyle) -> Tool:
         param = f"{param}.parameters"
         if (kind := (self.parameters or {}).get("type", "object")) not in ("object", ["object"]):
             message = f"{param} must describe an object, but its type is {kind!r:.80}."
             raise RequestError(message, param=param)
-        return Tool.function(self.name, self.description, self.parameters, param)
+        return Tool.function(self.name, self.description, self.parameters, param, style)
 
 
 class Grammar(WireModel):
@@ -73,7 +74,7 @@ class Custom(WireModel):
     description: str | None = None
     format: InputFormat = InputFormat(type="text")
 
-    def tool(self, param: str) -> Tool:
+    def tool(self, param: str, style: JsonStyle) -> Tool:
         source: Regex | LarkGrammar | None = None
         if grammar := self.format.grammar:
             source = (Regex if grammar.syntax == "regex" else LarkGrammar)(grammar.definition)
@@ -90,16 +91,16 @@ class ChatFunction(WireModel):
         _refuse_stray_schema(data, data.get("function") if isinstance(data, dict) else None, cls)
         return data
 
-    def tool(self, param: str) -> Tool:
-        return self.function.tool(f"{param}.function")
+    def tool(self, param: str, style: JsonStyle) -> Tool:
+        return self.function.tool(f"{param}.function", style)
 
 
 class ChatCustom(WireModel):
     type: Literal["custom"]
     custom: Custom
 
-    def tool(self, param: str) -> Tool:
-        return self.custom.tool(f"{param}.custom")
+    def tool(self, param: str, style: JsonStyle) -> Tool:
+        return self.custom.tool(f"{param}.custom", style)
 
 
 class FlatFunction(Function):
@@ -144,12 +145,12 @@ class _Narrowed(NamedTuple):
 
 
 def tool_use(
-    given: Sequence[ChatTool | FlatTool], choice: ToolChoice, parallel: bool
+    given: Sequence[ChatTool | FlatTool], choice: ToolChoice, parallel: bool, style: JsonStyle
 ) -> ToolUse | None:
     """None if no tool may be called. Raises RequestError."""
     tools: dict[str, Tool] = {}
     for index, each in enumerate(given):
-        tool = each.tool(f"tools[{index}]")
+        tool = each.tool(f"tools[{index}]", style)
         if tools.setdefault(tool.name, tool) is not tool:
             raise RequestError(f"Two tools are named {tool.name!r}.", param=f"tools[{index}]")
     if choice == "none" or (choice == "auto" and not tools):

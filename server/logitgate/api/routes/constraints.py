@@ -61,7 +61,7 @@ async def retrieve_constraint(name: str, pipeline: PipelineDep) -> Listed:
 async def check_constraint(request: CheckRequest, pipeline: PipelineDep) -> Checked | JSONResponse:
     """Compile a constraint. An error has the `pointer`, `line` and `column` of its fault."""
     try:
-        content = request.content(pipeline.settings.json_layout, pipeline.named_constraints)
+        content = request.content(pipeline.settings.json_style, pipeline.named_constraints)
         generation = Composition(content).apply(Generation(prompt=()))
         if (summary := await pipeline.summary_of(generation)) is None:
             raise RequestError("The body has no constraint to check.", param=None)

@@ -1,5 +1,6 @@
 """vLLM's configuration, with our scheduler and workers."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from logitgate.engine.vllm.async_scheduler import AsyncConstrainedScheduler
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler
 from logitgate.errors import StartupError
 from logitgate.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 _CPU_WORKER = "logitgate.engine.vllm.cpu_worker.SafeCpuWorker"
 _GPU_WORKER = "logitgate.engine.vllm.gpu_worker.GpuWorker"
@@ -30,8 +33,10 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
         raise StartupError("--scheduler-cls is taken: logitgate's scheduler enforces constraints")
     if current_platform.is_cpu() and args.worker_cls == "auto":
         args.worker_cls = _CPU_WORKER
-    elif current_platform.is_cuda() and args.worker_cls == "auto":
+    elif current_platform.is_cuda_alike() and args.worker_cls == "auto":
         args.worker_cls = _GPU_WORKER
+    else:
+        logger.warning("This worker shows no logits, so replies may lack overruled and confidence")
     config = _create_config(args)
     if config.scheduler_config.async_scheduling and not compatibility.can_schedule_ahead(config):
         args.async_scheduling = bool(args.async_scheduling)  # off, unless it was asked for

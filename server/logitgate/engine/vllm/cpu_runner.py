@@ -6,6 +6,7 @@ request draws just what it would have drawn without a draft, so even a seed keep
 """
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,14 @@ import torch
 from vllm.v1.outputs import LogprobsTensors, SamplerOutput
 from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 
+from logitgate.engine.vllm.glances import Watcher
+
 _NO_TOKEN = -1
 
 
 class VerifyingCpuRunner(CPUModelRunner):  # type: ignore[misc]
+    watcher: Watcher
+
     def _prepare_inputs(self, scheduler_output: Any, num_scheduled_tokens: Any) -> Any:
         """Asks for logits at every drafted position. The drafts take the place of vLLM's."""
         prepared = super()._prepare_inputs(scheduler_output, num_scheduled_tokens)
@@ -33,13 +38,29 @@ class VerifyingCpuRunner(CPUModelRunner):  # type: ignore[misc]
         output = super()._sample(logits if drafts is None else logits[first_rows], None)
         if drafts is None:
             return output
-        sampled = output.sampled_token_ids.tolist()
+        sampled, drafts = (
+            output.sampled_token_ids.tolist(),
+            self._certain(logits, drafts, first_rows),
+        )
         while agreeing := [i for i, draft in enumerate(drafts) if _begins(draft, sampled[i])]:
             rows = first_rows + [len(tokens) * (i in agreeing) for i, tokens in enumerate(sampled)]
             following = self._sample_again(logits[rows], agreeing)
             for index in agreeing:
                 sampled[index].append(following[index])
         return _padded(sampled, output.logprobs_tensors)
+
+    def _certain(self, logits: torch.Tensor, drafts: list[list[int]], rows: Any) -> list[list[int]]:
+        """A seeded request's draft ends where its first choice is masked.
+
+        The processor may take another token there, and the later draws would then be lost.
+        """
+        assert self.watcher.glance is not None
+        is_allowed = logits.gather(1, self.watcher.glance.wanted[:, None]).isfinite().flatten()
+        seeded = self.input_batch.sampling_metadata.generators
+        return [
+            list(compress(draft, is_allowed[row:].cumprod(0))) if index in seeded else draft
+            for index, (draft, row) in enumerate(zip(drafts, rows, strict=True))
+        ]
 
     def _sample_again(self, logits: torch.Tensor, wanted: list[int]) -> list[int]:
         """A token for each request. Only those that are `wanted` draw from their seeds."""

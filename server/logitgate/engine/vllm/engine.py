@@ -27,7 +27,6 @@ from logitgate.engine.base import (
 from logitgate.engine.vllm.sharing import Connection
 from logitgate.errors import EngineDownError, EngineError, StartupError
 from logitgate.generation import Logprob, Sampling
-from logitgate_grammar import Span
 
 _SENT_BY_DIGEST = 4096
 """A shorter constraint costs less to send than to risk sending twice."""
@@ -112,7 +111,7 @@ class VllmEngine:
                     notes = output.kv_transfer_params[KEY]
                     self._notes.get(state.external_req_id, []).append(notes)
                     if stats := state.stats:  # so that the time between tokens stays a step's
-                        stats.last_token_ts = now - (now - stats.last_token_ts) / notes[2]
+                        stats.last_token_ts = now - (now - stats.last_token_ts) / notes[-1]
             return process(outputs, now, *args, **kwargs)
 
         processor.process_outputs = process_outputs
@@ -120,7 +119,7 @@ class VllmEngine:
     def _sampling_params(self, job: Job) -> SamplingParams:
         return _SamplingParams(
             **vars(job.sampling) | {"logit_bias": dict(job.sampling.logit_bias) or None},
-            max_tokens=job.max_tokens,
+            max_tokens=job.max_tokens + (job.spec.spare_tokens if job.spec else 0),
             min_tokens=job.min_tokens,
             # The vocabulary's list of end tokens replaces vLLM's, so that there is only one.
             ignore_eos=True,
@@ -146,13 +145,13 @@ def _step(job: Job, output: Any, notes: list[Notes]) -> Step:
     rows = zip(tokens, output.logprobs or (), strict=False)
     logprobs = tuple(_logprob(token, row, job.sampling.logprobs or 0) for token, row in rows)
     outcome = load_outcome(output.stop_reason) if constrained_end else None
-    origins = tuple(origin for origins, _, _ in notes for origin in origins)
-    spans = tuple(Span(*span) for _, spans, _ in notes for span in spans)
-    return Step(tokens, logprobs, end, outcome, origins, spans)
+    return Step(tokens, logprobs, end, outcome, Notes.joined(notes))
 
 
 def _logprob(token: int, row: dict[int, Any], count: int) -> Logprob:
     """Masked tokens have a logprob of minus infinity. They are no alternatives, and no JSON."""
+    if token not in row:  # the model's history spells it with a line break, which was dictated
+        return Logprob(token, 0.0, ((token, 0.0),)[:count])
     allowed = [(id_, entry.logprob) for id_, entry in row.items() if math.isfinite(entry.logprob)]
     top = sorted(allowed, key=lambda pair: -pair[1])[:count]
     return Logprob(token, row[token].logprob, tuple(top))

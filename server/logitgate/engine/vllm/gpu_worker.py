@@ -1,12 +1,14 @@
-"""vLLM's GPU worker, with cheaper jumps."""
+"""vLLM's GPU worker, with cheaper jumps, and a look at the logits before they are masked."""
 
 from vllm.v1.worker.gpu_worker import Worker
 
+from logitgate.engine.vllm.glances import Watcher
 from logitgate.engine.vllm.histories import keep_histories
 
 
 class GpuWorker(Worker):  # type: ignore[misc]
     def init_device(self) -> None:
         super().init_device()
+        Watcher(self.model_runner, self.use_v2_model_runner)
         if self.use_v2_model_runner:
             keep_histories(self.model_runner.req_states)

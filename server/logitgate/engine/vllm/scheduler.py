@@ -6,7 +6,7 @@ A logits processor cannot skip a step, so this overrides private methods of vLLM
 
 import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -26,7 +26,9 @@ from logitgate.engine.constraints import Constraints
 from logitgate.engine.drafts import least_chance
 from logitgate.engine.hosting import HostedProcessor
 from logitgate.engine.lifetime import end_with_parent
+from logitgate.engine.preferences import Odds, Preferences
 from logitgate.engine.slices import Slicer
+from logitgate.engine.vllm.glances import ATTRIBUTE, Masks
 from logitgate_grammar import JsonSchema, compile_constraint
 
 _PADDING = -1
@@ -67,6 +69,9 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         self._late_outputs: list[tuple[int, EngineCoreOutput]] = []
         self._notes: dict[str, Any] = {}
         self._stats_due = 0.0
+        self._preferences: Preferences | None = None  # of the step that is being read
+        self._places: dict[str, int] = {}
+        self._wanted: list[int] = []
 
     def add_request(self, request: Request) -> None:
         extra_args = request.sampling_params and request.sampling_params.extra_args
@@ -114,12 +119,14 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
         if not scheduler_output.has_structured_output_requests:
             return None
-        names, masks = [], []
+        names, masks, weighed = [], [], []
         for name in scheduler_output.num_scheduled_tokens:
             request = self.requests.get(name)
             if request and request.structured_output_request and not request.is_prefill_chunk:
                 names.append(name)
-                masks.append(hosted_by(request).mask)
+                masks.append((hosted := hosted_by(request)).mask)
+                if hosted.is_weighed:
+                    weighed.append(name)
         if not names:
             return None
         lengths = [0] * len(names)
@@ -128,10 +135,12 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             pairs = zip(map(self.requests.get, names), drafts, strict=True)
             masks = [mask for r, draft in pairs for mask in hosted_by(r).masks(len(draft))]
             lengths = [len(draft) - draft.count(_PADDING) for draft in drafts]
-        return GrammarOutput(names, self._masks.gather(masks), lengths)
+        return Masks(names, self._masks.gather(masks), lengths, frozenset(weighed))
 
     def update_from_output(self, scheduler_output: SchedulerOutput, sampled: Any) -> Any:
         known = set(self._late)
+        self._preferences, self._places = getattr(sampled, ATTRIBUTE, None), sampled.req_id_to_index
+        self._wanted = self._preferences.wanted.tolist() if self._preferences else []
         batches = super().update_from_output(scheduler_output, sampled)
         for name in self._late.keys() - known:
             late = self._late[name]
@@ -154,7 +163,13 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         if request.structured_output_request is None:
             return super()._update_request_with_output(request, new_token_ids, is_stale)  # type: ignore[no-any-return]
         hosted, gain = hosted_by(request), new_token_ids
-        if not hosted.advance(new_token_ids):
+        wanted: Sequence[int] = ()
+        odds: Sequence[Odds] = ()
+        if seen := self._preferences:
+            row = seen.first_rows[self._places[request.request_id]]
+            wanted = self._wanted[row : row + len(gain)]
+            odds = seen.odds(row, len(gain)) if hosted.is_weighed else ()
+        if not hosted.advance(new_token_ids, wanted, odds):
             if hosted.has_failed and not hosted.late:
                 request.status = RequestStatus.FINISHED_ERROR
                 return [], True

@@ -1,0 +1,49 @@
+"""Gives each value of an answer the probability of the tokens that the model chose for it."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from logitgate.answers.leaves import leaves
+
+
+class Stretch(NamedTuple):
+    """Some of an answer that was written under a constraint of the caller's."""
+
+    pointer: str
+    start: int
+    """In bytes."""
+    text: str
+    is_json: bool
+
+
+class Confidence:
+    def __init__(self) -> None:
+        self._ends: list[int] = []  # of each token's text
+        self._chances: dict[int, float] = {}
+
+    def add(self, pieces: Iterable[bytes], chances: Iterable[tuple[int, float]]) -> None:
+        for piece in pieces:
+            self._ends.append(len(piece) + (self._ends[-1] if self._ends else 0))
+        self._chances.update(chances)
+
+    def of(self, stretches: Iterable[Stretch]) -> dict[str, float]:
+        places = (place for stretch in stretches for place in _places(stretch))
+        return {pointer: self._between(start, end) for pointer, start, end in places}
+
+    def _between(self, start: int, end: int) -> float:
+        """Past the last byte comes the end token."""
+        tokens = range(bisect_right(self._ends, start), bisect_left(self._ends, end) + 1)
+        return float(f"{math.prod(self._chances.get(token, 1) for token in tokens):.4g}")
+
+
+def _places(stretch: Stretch) -> Iterator[tuple[str, int, int]]:
+    """Only the next byte says that a number or a plain text ends, so that counts too."""
+    pointer, start, text = stretch.pointer, stretch.start, stretch.text.encode()
+    if not stretch.is_json:
+        yield pointer, start, start + len(text) + 1
+        return
+    for leaf in leaves(text):
+        is_number = leaf.text[-1:].isdigit()
+        yield pointer + leaf.pointer, start + leaf.start, start + leaf.end + is_number

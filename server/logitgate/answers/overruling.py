@@ -1,0 +1,47 @@
+"""Says which of the caller's values each conflict is about: the content, a slot or a call's."""
+
+from collections.abc import Iterable
+
+from logitgate.engine.base import Notes
+from logitgate.errors import OverruledError
+from logitgate.generation import Overruled
+from logitgate.parts import Parts
+from logitgate_grammar import Conflict
+
+
+class Overrulings:
+    """Follows one answer. It goes by the engine's notes, which are ahead of the streamed text."""
+
+    def __init__(self, parts: Parts | None) -> None:
+        self._parts = parts.by_name if parts else {}
+        self._divided = 0
+        self._call_starts: list[int] = []
+        self.tools: list[str] = []
+        self.found: list[Overruled] = []
+
+    def add(self, notes: Notes) -> None:
+        for span in notes.spans:
+            part = self._parts.get(span.name or "")
+            if span.opens and part and part.role == "call":
+                self._call_starts.append(self._divided)
+                self.tools.append(str(part.label))
+            self._divided += span.length
+        self.found += self._placed(notes.conflicts)
+
+    def _placed(self, conflicts: Iterable[Conflict]) -> Iterable[Overruled]:
+        for pointer, keyword, wanted, name, offset in conflicts:
+            part = self._parts.get(name or "")
+            if part and part.role == "arguments":
+                call = max(sum(start <= offset for start in self._call_starts) - 1, 0)
+                yield Overruled(pointer, keyword, wanted, tool_call=call)
+            elif part or not self._parts:  # the gap after thinking is no value
+                yield Overruled(pointer, keyword, wanted, slot=part.label if part else None)
+
+
+def as_error(overruled: Overruled) -> OverruledError:
+    places = [
+        overruled.pointer,
+        overruled.slot and f"the slot {overruled.slot!r}",
+        None if overruled.tool_call is None else f"tool call {overruled.tool_call}",
+    ]
+    return OverruledError(" in ".join(filter(None, places)) or "the answer", overruled.fields())

@@ -1,0 +1,115 @@
+"""Looks at the logits before vLLM masks them in place. It runs in the worker, on either runner.
+
+Nothing here waits for the device: the results are copied to the host behind the sampled tokens.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+import torch
+from vllm.utils.torch_utils import async_tensor_h2d
+from vllm.v1.core.sched.output import GrammarOutput
+
+from logitgate.engine.preferences import RIVALS, Preferences
+
+ATTRIBUTE = "logitgate_preferences"
+"""Of the model runner's output."""
+
+
+@dataclass
+class Masks(GrammarOutput):  # type: ignore[misc]
+    weighed: frozenset[str] = field(default_factory=frozenset)
+    """The requests that want probabilities."""
+
+
+class Glance:
+    """At one step's logits."""
+
+    def __init__(
+        self, logits: torch.Tensor, names: Sequence[str], bounds: list[int], masks: Any
+    ) -> None:
+        """The rows of the request `names[i]` run from `bounds[i]` to `bounds[i + 1]`."""
+        self._bounds = bounds
+        self.wanted = logits.argmax(-1)
+        weighed = getattr(masks, "weighed", ())  # vLLM warms up with masks of its own
+        places = [place for place, name in enumerate(names) if name in weighed] if weighed else []
+        self._spots = [
+            (row, p, row - bounds[p]) for p in places for row in range(*bounds[p : p + 2])
+        ]
+        if self._spots:
+            spots = async_tensor_h2d(self._spots, dtype=torch.int64, device=logits.device)
+            rows, self._places, self._positions = spots.unbind(1)
+            self._probabilities = logits[rows].softmax(-1, dtype=torch.float32)
+
+    def preferences(self, sampled: torch.Tensor) -> Preferences:
+        """`sampled` has a row for each request, padded where a draft was turned down."""
+        if not self._spots:
+            return Preferences(self._bounds, _to_host(self.wanted))
+        probabilities = self._probabilities
+        drawn = sampled[self._places, self._positions.clamp(max=sampled.shape[1] - 1)]
+        drawn = drawn.long().clamp(0, probabilities.shape[1] - 1)
+        tokens = torch.cat([probabilities.topk(RIVALS).indices, drawn[:, None]], 1)
+        rows = {row: index for index, (row, _, _) in enumerate(self._spots)}
+        odds = _to_host(tokens), _to_host(probabilities.gather(1, tokens))
+        return Preferences(self._bounds, _to_host(self.wanted), rows, *odds)
+
+
+def _to_host(tensor: torch.Tensor) -> Any:
+    """A view that is filled by the time that vLLM has the step's output."""
+    return tensor.to("cpu", non_blocking=True).numpy()
+
+
+class Watcher:
+    """Wraps a runner's sampling, and adds what it saw to the step's output."""
+
+    def __init__(self, runner: Any, is_v2: bool) -> None:
+        self._runner = runner
+        self._is_v2 = is_v2
+        self._masks: Any = None
+        self._seen: Preferences | None = None
+        self.glance: Glance | None = None
+        if is_v2:
+            runner.sample = self._watched(runner.sample, lambda result: result[0])
+        else:
+            runner._sample = self._watched(runner._sample, lambda result: result)
+        sample_tokens = runner.sample_tokens
+        runner.sample_tokens = lambda masks: self._sample_tokens(sample_tokens, masks)
+
+    def _sample_tokens(self, sample_tokens: Callable[[Any], Any], masks: Any) -> Any:
+        self._masks, self._seen = masks, None
+        if self._is_v2:
+            self._watch_masking()
+        elif masks is not None and (state := self._runner.execute_model_state) is not None:
+            names, drafts = self._runner.input_batch.req_ids, state[0].scheduled_spec_decode_tokens
+            bounds = list(accumulate((1 + len(drafts.get(name, ())) for name in names), initial=0))
+            self.glance = Glance(state.logits, names, bounds, masks)
+        output = sample_tokens(masks)
+        if self._seen is not None:
+            setattr(getattr(output, "model_runner_output", output), ATTRIBUTE, self._seen)
+        return output
+
+    def _watch_masking(self) -> None:
+        """V2 makes its logits just before it masks them, in a part that is built with the model."""
+        masker = self._runner.structured_outputs_worker
+        if "apply_grammar_bitmask" in vars(masker):
+            return
+        apply = masker.apply_grammar_bitmask
+
+        def glance_and_apply(logits: torch.Tensor, batch: Any, *rest: Any) -> None:
+            bounds = batch.cu_num_logits_np.tolist()
+            self.glance = Glance(logits, batch.req_ids, bounds, self._masks)
+            apply(logits, batch, *rest)
+
+        masker.apply_grammar_bitmask = glance_and_apply
+
+    def _watched(self, sample: Callable[..., Any], output_of: Callable[[Any], Any]) -> Any:
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            result = sample(*args, **kwargs)
+            if self.glance is not None:
+                self._seen = self.glance.preferences(output_of(result).sampled_token_ids)
+                self.glance = None
+            return result
+
+        return watched

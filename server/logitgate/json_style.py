@@ -1,0 +1,14 @@
+"""The choices about a JSON answer that its schema leaves open."""
+
+from typing import Any, NamedTuple
+
+from logitgate_grammar import JsonLayout, JsonSchema, KeyOrder
+
+
+class JsonStyle(NamedTuple):
+    layout: JsonLayout = "spaced"
+    key_order: KeyOrder = "optional"
+    extra_keys: bool = False
+
+    def source(self, schema: Any) -> JsonSchema:
+        return JsonSchema(schema, *self)

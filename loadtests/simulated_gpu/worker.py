@@ -19,6 +19,8 @@ from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT, AsyncModelRunnerOutput, M
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
 from loadtests.simulated_gpu import scripts
+from logitgate.engine.preferences import RIVALS, Preferences
+from logitgate.engine.vllm.glances import ATTRIBUTE, Masks
 
 STEP_SECONDS, TOKEN_SECONDS = 4e-3, 20e-6
 KV_TOKENS = 400_000
@@ -106,7 +108,18 @@ class SimulatedGpu(WorkerBase):
         output = ModelRunnerOutput(
             req_ids=self.names, req_id_to_index=places, sampled_token_ids=sampled
         )
+        if isinstance(grammar, Masks):
+            setattr(output, ATTRIBUTE, self._preferences(sampled, grammar.weighed))
         return Pending(output, self.ready)
+
+    def _preferences(self, sampled: list[list[int]], weighed: frozenset[str]) -> Preferences:
+        """The model wanted what it sampled, and had the usual number of rivals."""
+        wanted = np.array([tokens[0] if tokens else self.eos for tokens in sampled])
+        rows = [row for row, name in enumerate(self.names) if name in weighed] if weighed else []
+        tokens = (wanted[rows, None] + np.arange(RIVALS, -1, -1)) % len(self.pieces)
+        odds = tokens, np.full(tokens.shape, 1 / tokens.shape[1], np.float32)
+        places = {row: place for place, row in enumerate(rows)}
+        return Preferences(range(len(sampled)), wanted, places, *odds)
 
     def _sample(self, sequence: Sequence, mask: Any) -> int:
         at = sequence.written

@@ -57,7 +57,7 @@ class AnswerSettings(BaseModel):
         "optional", description="keys that may move: schema, optional or any"
     )
     extra_keys: bool = Field(False, description="write undeclared keys where a schema is silent")
-    show_schema: bool = Field(True, description="put a chat's schema or choice in its prompt")
+    show_schema: bool = Field(True, description="tell a chat's model of its constraint")
     jump_forward: bool = Field(True, description="emit forced tokens without a decode step")
     token_healing: bool = Field(True, description="regenerate a prompt's last, partial token")
     tool_format: Literal["auto", "hermes", "llama3", "mistral", "mistral-args", "generic"] = Field(

@@ -9,7 +9,7 @@ from ..tokens.speller import Tokens
 from .progress import Progress
 from .witness import Refusal, Transition
 
-_LIMITED = re.compile(rb"[0-9\]]")
+_LIMITED = re.compile(rb"[0-9,\]]")
 """What a bound on a number or on a list can force."""
 
 
@@ -45,14 +45,15 @@ def _take_forced(progress: Progress, last: bytes) -> list[int]:
 def _before_any_conflict(progress: Progress, forced: Tokens, last: bytes) -> Tokens:
     start, unfed = progress.prefix.state, b""
     pieces = [progress.vocabulary.pieces[token] for token in forced]
-    if last and start.hides_conflict(last, pieces[0]):
+    if start.hides_conflict(last, pieces[0]):
         return ()
     for count, piece in enumerate(pieces):
-        if found := _LIMITED.search(piece):
-            if (state := start.feed(unfed + piece[: found.start()])) is None:
-                break
-            start, unfed, piece = state, b"", piece[found.start() :]
-            if state.hides_conflict(b"", piece):
+        fed = 0
+        for found in _LIMITED.finditer(piece):
+            if (state := start.feed(unfed + piece[fed : found.start()])) is None:
+                return forced
+            start, unfed, fed = state, b"", found.start()
+            if state.hides_conflict(b"", piece[fed:]):
                 return forced[:count]
-        unfed += piece
+        unfed += piece[fed:]
     return forced

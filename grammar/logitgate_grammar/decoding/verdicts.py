@@ -88,11 +88,11 @@ def _follow(state: State, data: bytes) -> tuple[State, bytes, bytes, bool]:
 
 
 def _may_drop_blanks(state: State, data: bytes) -> bool:
-    """Not if they are all that is left, or if they part two numbers: then they say something."""
+    """Not if they are all that is left, or if they end a number: then they say something."""
     rest = data.lstrip(_BLANKS)
     if not (state.is_between_values and rest and rest != data):
         return False
-    return not (state.deny(b" ", b"").barred and rest[:1] in b"0123456789.eE")
+    return rest[:1] in b",]}" or b"0" not in state.deny(b" ", b"").barred
 
 
 def _step(state: State, byte: bytes) -> tuple[State, bytes] | None:

@@ -71,7 +71,8 @@ class TextState(State):
         return () if self._pending else self._term.alike(text).ranges()
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
-        if self._keyword is None or refused.isspace():
+        is_layout = refused.isspace() and (self.accepting or not written or b"\n" in refused)
+        if self._keyword is None or is_layout:
             return Denial()
         denial = Denial(self._keyword, "", written + refused)
         if not written:

@@ -52,7 +52,7 @@ class HostedProcessor:
         """Tokens that the processor has taken, and the engine has not yet been given."""
         self._next_mask = b"" if self._processor.finished else self._processor.mask()
         self.mask = only(self._owed[:1], self._vocabulary) if self._owed else self._next_mask
-        self._breaks = LineBreaks(self._vocabulary, spec.spare_tokens)
+        self._breaks = LineBreaks(self._vocabulary, spec.spare_tokens if spec.mend else 0)
         self._sampled: list[int] = []
         self._drafter: Drafter | None = None
         self._drafted: tuple[int, list[bytes]] = -1, []
@@ -83,9 +83,10 @@ class HostedProcessor:
         self.account.steps += 1
         if self.late or self.has_failed:
             return False
+        is_simple = len(sampled) == 1 and self._breaks.openers.isdisjoint((*sampled, *wanted))
         if self._owed:
             self._dictated += 1
-        elif len(sampled) == 1 and (gain := processor.known_step(*sampled, *wanted)) is not None:
+        elif is_simple and (gain := processor.known_step(*sampled, *wanted)) is not None:
             if odds:
                 self._weigh(gain, sampled[0], odds[0])
             mask = processor.known_mask()
@@ -93,7 +94,7 @@ class HostedProcessor:
                 self.mask, self._has_departed = mask, False
                 self._seconds += perf_counter() - started
                 return True
-            self._owed, self._next_mask = self._for_model(gain, *sampled, *wanted), mask or b""
+            self._owed, self._next_mask = gain, mask or b""
             if mask is None and not processor.finished:
                 self._work_out([])
         else:
@@ -156,29 +157,28 @@ class HostedProcessor:
         place = len(self._processor.origins) + self._processor.finished - len(gain)
         self._chances.append((place, chance_of(gain[0], sampled, odds, self._vocabulary)))
 
-    def _for_model(self, gain: list[int], sampled: int, wanted: int | None = None) -> list[int]:
-        meant = next(filter(self._breaks.opens_list, (wanted, sampled)), None)
-        if not gain or meant is None:
+    def _take(self, token: int, wanted: int | None, odds: Odds | None) -> list[int]:
+        """What the model's history gains for one sampled token."""
+        processor, openers = self._processor, self._breaks.openers
+        is_denied = wanted in openers and not allows(as_row(processor.mask()), wanted)
+        meant = wanted if is_denied else token if token in openers else None
+        gain = processor.advance(token, wanted)
+        # Without jumps, a mended `[` is a veto that leaves one token.
+        if meant is not None and not gain and not self.jumps:
+            left = few_allowed_tokens(as_row(processor.mask()), 1)
+            gain = processor.advance(left[0]) if left else []
+        if gain and odds:
+            self._weigh(gain, token, odds)
+        if meant is None or not gain:
             return gain
         return self._breaks.for_model(gain, meant, len(self._owed))
-
-    def _only_choice(self, sampled: int, wanted: int | None) -> list[int]:
-        """Without jumps, a mended `[` is a veto that leaves one token. Its break is due now."""
-        if not any(map(self._breaks.opens_list, (wanted, sampled))):
-            return []
-        left = few_allowed_tokens(as_row(self._processor.mask()), 1)
-        return self._processor.advance(left[0]) if left else []
 
     def _work_out(
         self, sampled: Sequence[int], wanted: Sequence[int] = (), odds: Sequence[Odds] = ()
     ) -> None:
         def work() -> None:
             for token, first_choice, its_odds in zip_longest(sampled, wanted, odds):
-                gained = self._processor.advance(token, first_choice)
-                gained = gained or self._only_choice(token, first_choice)
-                self._owed += self._for_model(gained, token, first_choice)
-                if gained and its_odds:
-                    self._weigh(gained, token, its_odds)
+                self._owed += (gained := self._take(token, first_choice, its_odds))
                 if gained != [token] or self._processor.finished:
                     break
             if not self._processor.finished:

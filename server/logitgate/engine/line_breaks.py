@@ -4,9 +4,16 @@ On one line, a model expects a list of single words. Given its line break, it wr
 titles that it had in mind. So here the model's history and the answer differ by a few blanks.
 """
 
+from functools import lru_cache
+
 from logitgate_grammar import Vocabulary
 
 _BREAK = "\n    "
+
+
+@lru_cache(maxsize=4)
+def _openers(vocabulary: Vocabulary) -> frozenset[int]:
+    return frozenset(token for token, piece in enumerate(vocabulary.pieces) if piece[-1:] == b"[")
 
 
 class LineBreaks:
@@ -15,12 +22,11 @@ class LineBreaks:
     def __init__(self, vocabulary: Vocabulary, spare_tokens: int) -> None:
         self._vocabulary = vocabulary
         self._spare_tokens = spare_tokens
+        self.openers = _openers(vocabulary) if spare_tokens else frozenset()
+        """The tokens that end with `[`."""
         self._length = 0
         self._stand_ins: dict[int, int | None] = {}
         """By places in the history that are still to come, the answer's token there."""
-
-    def opens_list(self, token: int | None) -> bool:
-        return token is not None and self._vocabulary.pieces[token].endswith(b"[")
 
     def for_model(self, gain: list[int], meant: int, ahead: int) -> list[int]:
         """The history's version of what the answer gained where the model chose `meant`.

@@ -1,23 +1,27 @@
 """What a model is told about the constraint. Every token of it costs prefill and attention."""
 
+from typing import Any
+
 from logitgate.composing.composition import Content
 from logitgate.prompts.schema_outline import outline
-from logitgate_grammar import Choice, JsonSchema, Source
+from logitgate_grammar import Choice, JsonSchema, Regex
 
-_LONGEST_CHOICE = 4096
-"""In characters. A longer list could crowd the conversation out of the context."""
+_LONGEST_SHOWN = 4096
+"""In characters. A longer choice or pattern could crowd the conversation out of the context."""
 
 
 def instruction_for(content: Content) -> str | None:
-    return "\n".join(filter(None, [content.description, _form(content.source)])) or None
-
-
-def _form(source: Source | None) -> str | None:
-    match source:
-        case JsonSchema(schema) if schema == {"type": "object"}:
-            return "Answer with a JSON object."
+    match content.source:
         case JsonSchema(schema):
-            return f"Answer in JSON of this form: {outline(schema)}"
-        case Choice(options) if sum(len(option) + 2 for option in options) <= _LONGEST_CHOICE:
+            return "\n".join(filter(None, [content.description, _json_form(schema)]))
+        case Choice(options) if sum(len(option) + 1 for option in options) <= _LONGEST_SHOWN:
             return "Answer with exactly one of these:\n" + "\n".join(options)
-    return None
+        case Regex(pattern) if len(pattern) <= _LONGEST_SHOWN:
+            return f"Answer with text that matches this regular expression: {pattern}"
+    return content.description and f"Answer in this form: {content.description}"
+
+
+def _json_form(schema: Any) -> str:
+    if schema == {"type": "object"}:
+        return "Answer with a JSON object."
+    return f"Answer in JSON of this form: {outline(schema)}"

@@ -23,6 +23,7 @@ from tests.grammar import strategies
 from tests.grammar.models import allowed, hostile, insist, is_valid, parse_strictly
 
 WORDS = {"type": "array", "items": {"type": "string"}}
+FLAG = {"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]}
 CITIES = {"enum": ["London", "Paris", "New York"]}
 
 
@@ -58,6 +59,15 @@ def found(processor):
         ({"type": "string", "maxLength": 5}, '"Paris France"', "/a", "maxLength"),
         ({"type": "string", "minLength": 5}, '"Oslo"', "/a", "minLength"),
         (CITIES, '"Lisbon"', "/a", "enum"),
+        ({"enum": ["in_progress", "done"]}, '"in_review"', "/a", "enum"),
+        ({"enum": ["v1.0", "v2.0"]}, '"v1.5"', "/a", "enum"),
+        ({"enum": ["Zürich", "Bern"]}, '"Zürs"', "/a", "enum"),
+        ({"type": "string", "format": "date-time"}, '"2026-12-25"', "/a", "format"),
+        ({"type": "string", "pattern": r"^\d{3}-\d{4}$"}, '"555 1234"', "/a", "pattern"),
+        ({"type": "string", "maxLength": 5}, '"Route 66"', "/a", "maxLength"),
+        ({"type": "integer", "minimum": 0}, "-5", "/a", "minimum"),
+        ({"items": {"type": "boolean"}, "minItems": 2}, "[true]", "/a", "minItems"),
+        ({"items": FLAG, "minItems": 2}, '[{"on": true}]', "/a", "minItems"),
         (CITIES, '"Madrid"', "/a", "enum"),
         (CITIES, '"New Delhi"', "/a", "enum"),
         (WORDS | {"maxItems": 2}, '["x]", "y\\"", "z"]', "/a", "maxItems"),
@@ -132,6 +142,7 @@ def test_a_finished_string_ends_though_the_object_may_not(any_vocabulary, script
     [
         ({"type": "integer"}, 'Sure! {"a": 1}', ""),
         ({"type": "integer"}, '{"a": "12"', ""),
+        ({"type": "integer"}, '{"a": 12 years', ""),
         ({"const": "dog"}, '{"a": "cat"', ""),
         ({"const": 7}, '{"a": 8', ""),
         ({"enum": ["card", "voucher"]}, '{"a": "Card"', "c"),
@@ -164,6 +175,19 @@ def test_chatter_quotes_constants_case_and_keys_are_no_conflict(
 def test_outside_json_the_whole_text_is_the_value(vocabulary, source, script, fallback, expected):
     constraint = compile_constraint(source, vocabulary)
     assert found(insist(constraint, script, fallback=fallback, budget=8)[1]) == expected
+
+
+def test_a_comma_that_ends_a_number_is_reported_if_a_digit_was_next_best(vocabulary):
+    schema = {"properties": {"a": {"type": "integer"}}, "required": ["a"], "type": "object"}
+    constraint = compile_constraint(JsonSchema(schema, extra_keys=False), vocabulary)
+    assert found(insist(constraint, '{"a": 1,250}', fallback="2")[1]) == [("/a", "type", "1,")]
+    assert found(insist(constraint, '{"a": 1, "z": 2}')[1]) == []
+
+
+def test_a_number_before_a_full_stop_gains_no_digit(vocabulary):
+    age = Named(JsonSchema({"type": "integer"}), "age")
+    constraint = compile_constraint(Concatenation([Text("Age:"), age, Text(".")]), vocabulary)
+    assert insist(constraint, "Age:12\nx", fallback="5")[0] == "Age:12."
 
 
 def test_a_part_has_its_own_conflicts(vocabulary):

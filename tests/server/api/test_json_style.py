@@ -49,3 +49,10 @@ def test_a_choice_is_shown_unless_it_is_long_or_unwanted(client, engine):
     assert "exchange" not in engine.prompt
     client.chat(choice=[f"product {number}" for number in range(2000)])
     assert "product 7" not in engine.prompt
+
+
+def test_a_pattern_and_a_named_grammars_description_are_shown(client, engine):
+    client.chat(regex=r"\d{3}-x")
+    assert r"regular expression: \d{3}-x" in engine.prompt
+    client.chat(constraint="sql-select", max_tokens=20)
+    assert "Answer in this form: One SQL SELECT statement" in engine.prompt

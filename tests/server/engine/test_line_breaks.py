@@ -12,10 +12,16 @@ PRETTY = '{"steps": [\n    "Boil water", "Add tea"]}'
 @pytest.mark.parametrize("fields", [{}, {"jump_forward": False}, {"stream": False, "trace": True}])
 def test_only_the_model_sees_it(client, engine, fields):
     engine.script, engine.shows_wishes = PRETTY, True
-    reply = client.chat(json_schema=STEPS, max_tokens=40, **fields)
     answer = '{"steps": ["Boil water", "Add tea"]}'
-    assert (engine.history, reply.choices[0].message.content) == (PRETTY, answer)
-    assert reply.usage.completion_tokens == len(engine.model.vocabulary.encode(answer))
+    for _ in ("cold", "warm"):
+        reply = client.chat(json_schema=STEPS, max_tokens=40, **fields)
+        assert (engine.history, reply.choices[0].message.content) == (PRETTY, answer)
+        assert reply.usage.completion_tokens == len(engine.model.vocabulary.encode(answer))
+
+
+def test_a_bracket_in_text_opens_no_list(client, engine):
+    engine.script, engine.shows_wishes = '{"steps": ["Read [1] and [[2]]"]}', True
+    assert client.text(json_schema=STEPS) == engine.history == engine.script
 
 
 def test_it_takes_no_room_that_the_answer_may_need(client, engine):

@@ -31,7 +31,7 @@ def has_no_choice(frame: Frame) -> bool:
 
 def number_keyword(frame: Frame, shapes: Sequence[NumberShape], text: str) -> str:
     shape = shapes[0]
-    if not is_number_prefix(text) or (shape.is_integer and not text.lstrip("-").isdigit()):
+    if not is_number_prefix(text) or (shape.is_integer and text.strip("-0123456789")):
         return "type"
     if shape.spellings is not None:
         return "enum"

@@ -30,7 +30,9 @@ _OPEN_NUMBER = re.compile(r"-?([1-9][0-9]*|[0-9]+\.[0-9]*)")
 _ANY_DIGIT = str.maketrans("0123456789", "1" * 10)
 _QUOTE = literal('"')
 _OPENINGS = {Kind.STRING: b'"', Kind.ARRAY: b"[", Kind.OBJECT: b"{"}
+_DIGITS = b"0123456789"
 _AFTER_A_NUMBER = b' \t\r\n,]}"%'
+_SHORT_WORD = 3
 _MAX_KEYS_TRIED = 16
 _LONGEST_TOKEN = 256
 _Track = tuple[StringShape, Term]
@@ -154,7 +156,7 @@ class _BeforeValue(JsonState):
         frame, word = self.frame, refused.strip().rstrip(b",]}")
         if not refused.strip():
             return Denial(instead=promise.text if (promise := self.promise()) else b"")
-        if word[:1].isdigit() or word[:1] == b"-":
+        if word[:1].isdigit() or word[:1] in (b"-", b"."):
             return _number_denial(frame, "", word, written)
         is_null = word and (b"null".startswith(word) or word == b"None")
         if not is_null or blame.has_no_choice(frame):
@@ -247,16 +249,17 @@ class _InNumber(JsonState):
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
         settled = self.settled()
-        if settled is None or next(settled.endings(), None) is None:
-            return _number_denial(self.frame, self._text, refused, written)
+        denial = _number_denial(self.frame, self._text, refused, written)
+        if settled is None or next(settled.endings(), None) is None or refused[:1].isdigit():
+            return denial
         if refused[:1] in _AFTER_A_NUMBER:
-            denial = settled.deny(refused, written)
-        else:
-            denial = _number_denial(self.frame, self._text, refused, written)
-        # Where the model is done with the digits, more of them would turn 19.99 into 1999.
-        return denial._replace(
-            barred=denial.barred + b"0123456789.eE" * (not refused[:1].isdigit())
-        )
+            outer = settled.deny(refused, written)
+            may_be_inside = refused == b"," and outer.keyword is None and denial.keyword  # 1,250
+            inside = denial._replace(keyword="type", value=denial.value + b",", only_before=_DIGITS)
+            denial = inside if may_be_inside else outer
+        # The model is done with the digits. More of them would turn 19.99 into 1999.
+        is_whole = all(shape.is_integer for shape in self._shapes())
+        return denial._replace(barred=_DIGITS if is_whole else _DIGITS + b".eE")
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         if last or forced[:1].isdigit():
@@ -343,7 +346,8 @@ class _InString(JsonState):
         return False
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
-        if not refused.strip() or refused[0] < 0x20 or blame.has_no_choice(self.frame):
+        is_layout = refused[:1] < b" " or (refused.isspace() and not self._length)
+        if is_layout or blame.has_no_choice(self.frame):
             return Denial()
         start = blame.string_start(written)
         run, whole = read_string(self._pending + refused), read_string(written[start:] + refused)
@@ -354,11 +358,13 @@ class _InString(JsonState):
         return Denial(keyword, self.frame.pointer, whole.text.encode(), start)
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
-        if not last or blame.has_no_choice(self.frame):
+        is_short = self._length <= _SHORT_WORD
+        if not (self._length and (last or is_short)) or blame.has_no_choice(self.frame):
             return False
-        if all(shape.keyword == "enum" for shape, _ in self._tracks):
-            return last.isalnum() and (forced[:1].isalnum() or forced[:1] == b" ")
-        return forced[:1] == b'"'
+        if any(shape.keyword != "enum" for shape, _ in self._tracks):
+            return bool(last)
+        # A label's first word mostly settles it, and a step for the rest would halve the gain.
+        return forced[:1] != b'"' and (is_short or forced[:1] != b"_")
 
     @property
     def signature(self) -> Hashable | None:
@@ -434,8 +440,9 @@ class _Between(JsonState):
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
         cursor = self._cursors[0]
-        if not cursor.size and refused[:1] != cursor.bracket and (member := self._next_member()):
-            # Nobody breaks the line in an empty container, so even a blank rules that out.
+        is_undecided = refused == b" " or refused[:1] == cursor.bracket
+        if not (cursor.size or is_undecided) and (member := self._next_member()):
+            # Even a line break means a member: nobody writes one in an empty container.
             return member.deny(refused, written)._replace(barred=cursor.bracket)
         if b"\n" in refused and refused.isspace():  # after a member, only a bracket gets a new line
             if any(each.can_close for each in self._cursors):
@@ -456,7 +463,8 @@ class _Between(JsonState):
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         cursor = self._cursors[0]
-        return isinstance(cursor, ArrayCursor) and forced[:1] == b"]" and cursor.is_open_ended
+        is_list = isinstance(cursor, ArrayCursor) and cursor.is_open_ended
+        return is_list and forced[:1] in (b"]", b",")
 
     @property
     def has_loose_mask(self) -> bool:

@@ -217,13 +217,9 @@ def _by_name(name: str, param: str, style: JsonStyle, named: Catalogue) -> Conte
         message = f"No constraint is named {name!r:.80}. This server has: {', '.join(named)}."
         raise RequestError(message, param=param)
     source = named[name].source
-    laid_out = style.source(source.schema) if isinstance(source, JsonSchema) else source
-    return Content(
-        param,
-        laid_out,
-        name=name,
-        description=named[name].description if not isinstance(source, JsonSchema) else None,
-    )
+    if isinstance(source, JsonSchema):  # its outline has its description
+        return Content(param, style.source(source.schema), name=name)
+    return Content(param, source, name=name, description=named[name].description)
 
 
 def _template(items: list[str | SlotFields], style: JsonStyle, named: Catalogue) -> Template:

@@ -33,7 +33,7 @@ class ConversationRequest(GenerationRequest):
     chat_template_kwargs: dict[str, Any] = Field({})
     """Variables for the model's chat template."""
     show_schema: bool | None = None
-    """Whether the JSON Schema, or a choice's options, are put in the prompt."""
+    """Whether the prompt tells the model of the schema, choice, pattern or named grammar."""
     verbosity: Verbosity = "medium"
     """Other values add a line to the system message."""
 

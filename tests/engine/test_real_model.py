@@ -188,3 +188,48 @@ def test_a_client_that_leaves_frees_its_slot(client):
 def test_a_large_constraint_is_used_again_by_its_digest(client):
     options = [f"option number {n}" for n in range(400)]
     assert all(client.text(choice=options) in options for _ in range(2))
+
+
+def extract(client, text, name, value, **fields):
+    schema = {"type": "object", "properties": {name: value}, "required": [name]}
+    messages = [
+        {"role": "system", "content": "Extract the fields from the text."},
+        {"role": "user", "content": text},
+    ]
+    fields = {"temperature": 0, "max_tokens": 30, "show_schema": False, **fields}
+    return client.choice(messages, json_schema=schema, confidence=True, **fields)
+
+
+@pytest.mark.parametrize("jump", [True, False], ids=["jumps", "no-jumps"])
+@pytest.mark.parametrize(
+    ("text", "name", "tight", "roomy", "keyword", "wanted"),
+    [
+        ("The price is 19.99 euros.", "price", {"type": "integer"}, "number", "type", "19."),
+        (
+            "The total is 4300.",
+            "total",
+            {"maximum": 999, "type": "integer"},
+            "integer",
+            "maximum",
+            "4300",
+        ),
+        ("He lives in Madrid.", "city", {"enum": ["Rome", "Oslo"]}, "string", "enum", "Mad"),
+    ],
+)
+def test_an_overruled_value_is_reported_and_improbable(
+    client, text, name, tight, roomy, keyword, wanted, jump
+):
+    forced = extract(client, text, name, tight, jump_forward=jump)
+    assert forced.overruled == [{"pointer": f"/{name}", "keyword": keyword, "wanted": wanted}]
+    free = extract(client, text, name, {"type": roomy}, jump_forward=jump)
+    assert str(json.loads(free.message.content)[name]) in text and not hasattr(free, "overruled")
+    assert free.confidence[f"/{name}"] > 0.1 > forced.confidence[f"/{name}"]
+
+
+@pytest.mark.parametrize("fields", [{}, {"json_layout": "compact"}, {"logprobs": True}])
+def test_a_list_has_the_items_that_the_model_meant(client, fields):
+    steps = {"type": "array", "items": {"type": "string"}}
+    schema = {"type": "object", "properties": {"steps": steps}, "required": ["steps"]}
+    messages = [{"role": "user", "content": "List the steps to make tea."}]
+    text = client.text(messages, json_schema=schema, temperature=0, max_tokens=24, **fields)
+    assert "\n" not in text and len(json.loads(text)["steps"][0].split()) > 2

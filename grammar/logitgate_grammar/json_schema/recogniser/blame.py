@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from ...terms.algebra import NOTHING, Term
 from ..shapes.conditions import Contains, Unique
@@ -29,8 +29,7 @@ def has_no_choice(frame: Frame) -> bool:
     return False
 
 
-def number_keyword(frame: Frame, shapes: Sequence[NumberShape], text: str) -> str:
-    shape = shapes[0]
+def number_keyword(frame: Frame, shape: NumberShape, text: str) -> str:
     if not is_number_prefix(text) or (shape.is_integer and text.strip("-0123456789")):
         return "type"
     if shape.spellings is not None:

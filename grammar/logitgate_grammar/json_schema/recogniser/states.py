@@ -16,7 +16,7 @@ from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape, finish_number, is_number_prefix
 from ..shapes.scalars import ConstantShape, StringShape
 from ..shapes.values import CONSTANTS, Kind, Number, Value, escape
-from . import blame
+from . import blame, denials
 from .arrays import ArrayCursor
 from .base_state import Consumed, JsonState
 from .cursor import Cursor, SchemaLookup
@@ -30,8 +30,6 @@ _OPEN_NUMBER = re.compile(r"-?([1-9][0-9]*|[0-9]+\.[0-9]*)")
 _ANY_DIGIT = str.maketrans("0123456789", "1" * 10)
 _QUOTE = literal('"')
 _OPENINGS = {Kind.STRING: b'"', Kind.ARRAY: b"[", Kind.OBJECT: b"{"}
-_DIGITS = b"0123456789"
-_AFTER_A_NUMBER = b' \t\r\n,]}"%'
 _SHORT_WORD = 3
 _MAX_KEYS_TRIED = 16
 _LONGEST_TOKEN = 256
@@ -52,13 +50,8 @@ def _complete(frame: Frame, matched: list[Shape], value: Value) -> JsonState | N
     return _Between(frame.parent, cursors, members) if cursors else None
 
 
-def _number_denial(frame: Frame, text: str, refused: bytes, written: bytes) -> Denial:
-    shapes = cast("tuple[NumberShape, ...]", frame.shapes(Kind.NUMBER))
-    if not shapes or blame.has_no_choice(frame):
-        return Denial()
-    more = b"" if refused[:1] in _AFTER_A_NUMBER else refused.rstrip(_AFTER_A_NUMBER)
-    keyword = blame.number_keyword(frame, shapes, text + more.decode(errors="replace"))
-    return Denial(keyword, frame.pointer, text.encode() + more, len(written) - len(text))
+def _keeping(promise: Promise | None) -> Denial:
+    return Denial(instead=promise.text if promise else b"")
 
 
 def _is_fixed(gap: Term) -> bool:
@@ -152,16 +145,9 @@ class _BeforeValue(JsonState):
         return [bytes([byte]) for byte in b'0123456789tfn"-[{'] if self._gap.nullable else ()
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
-        """A value of another kind may be the same value, as `"7"` is 7. Null never is."""
-        frame, word = self.frame, refused.strip().rstrip(b",]}")
-        if not refused.strip():
-            return Denial(instead=promise.text if (promise := self.promise()) else b"")
-        if word[:1].isdigit() or word[:1] in (b"-", b"."):
-            return _number_denial(frame, "", word, written)
-        is_null = word and (b"null".startswith(word) or word == b"None")
-        if not is_null or blame.has_no_choice(frame):
-            return Denial()
-        return Denial("type", frame.pointer, word, len(written))
+        if refused.strip():
+            return denials.before_value(self.frame, refused, written)
+        return _keeping(self.promise())
 
     def promise(self) -> Promise | None:
         opening = _opening(self.frame)
@@ -248,18 +234,7 @@ class _InNumber(JsonState):
         return [bytes([byte]) for byte in b"0123456789."]
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
-        settled = self.settled()
-        denial = _number_denial(self.frame, self._text, refused, written)
-        if settled is None or next(settled.endings(), None) is None or refused[:1].isdigit():
-            return denial
-        if refused[:1] in _AFTER_A_NUMBER:
-            outer = settled.deny(refused, written)
-            may_be_inside = refused == b"," and outer.keyword is None and denial.keyword  # 1,250
-            inside = denial._replace(keyword="type", value=denial.value + b",", only_before=_DIGITS)
-            denial = inside if may_be_inside else outer
-        # The model is done with the digits. More of them would turn 19.99 into 1999.
-        is_whole = all(shape.is_integer for shape in self._shapes())
-        return denial._replace(barred=_DIGITS if is_whole else _DIGITS + b".eE")
+        return denials.in_number(self.frame, self._text, self.settled(), refused, written)
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         if last or forced[:1].isdigit():
@@ -349,13 +324,7 @@ class _InString(JsonState):
         is_layout = refused[:1] < b" " or (refused.isspace() and not self._length)
         if is_layout or blame.has_no_choice(self.frame):
             return Denial()
-        start = blame.string_start(written)
-        run, whole = read_string(self._pending + refused), read_string(written[start:] + refused)
-        if run is None or whole is None:  # an escape that is not the shortest spelling
-            return Denial("type", self.frame.pointer, written[start:] + refused, start)
-        more = run.text[:1] or ("\ufffd" if run.pending else "")
-        keyword = blame.string_keyword(self.frame, self._tracks[0], self._length, more)
-        return Denial(keyword, self.frame.pointer, whole.text.encode(), start)
+        return denials.in_string(self.frame, self._tracks[0], self._length, refused, written)
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         is_short = self._length <= _SHORT_WORD
@@ -444,14 +413,7 @@ class _Between(JsonState):
         if not (cursor.size or is_undecided) and (member := self._next_member()):
             # Even a line break means a member: nobody writes one in an empty container.
             return member.deny(refused, written)._replace(barred=cursor.bracket)
-        if b"\n" in refused and refused.isspace():  # after a member, only a bracket gets a new line
-            if any(each.can_close for each in self._cursors):
-                return Denial(instead=rest_of(self._close))
-            refused = cursor.bracket
-        if not isinstance(cursor, ArrayCursor) or refused[:1] not in (b"]", b","):
-            return Denial()
-        start, keyword = blame.array_start(written), cursor.obstacle(refused[:1] == b"]")
-        return Denial(keyword, self.frame.pointer, written[start:] + refused[:1], start)
+        return denials.after_member(self.frame, self._cursors, self._close, refused, written)
 
     def promise(self) -> Promise | None:
         cursor, member = self._cursors[0], self._next_member()
@@ -525,8 +487,7 @@ class _InKey(JsonState):
         return self._gap is not EMPTY_TEXT
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
-        promise = self.promise() if refused.isspace() else None
-        return Denial(instead=promise.text if promise else b"")
+        return _keeping(self.promise()) if refused.isspace() else Denial()
 
     def promise(self) -> Promise | None:
         is_due = self._gap is not EMPTY_TEXT and _is_fixed(self._gap)

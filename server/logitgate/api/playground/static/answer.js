@@ -5,7 +5,12 @@ import { byId, element } from "./dom.js";
 const text = byId("answer");
 const outcome = byId("outcome");
 const FIGURES = ["tokens", "saved", "speed", "seconds"];
-const ORIGINS = { model: "chosen by the model", jump: "jumped", budget: "closed by the budget" };
+const ORIGINS = {
+  model: "chosen by the model",
+  jump: "jumped",
+  budget: "closed by the budget",
+  conflict: "overruled",
+};
 
 export class Answer {
   #started = performance.now();
@@ -49,8 +54,9 @@ export class Answer {
     byId("seconds").textContent = seconds.toFixed(2);
   }
 
-  #showEnding({ finish_reason, closed_at }) {
-    if (finish_reason !== "length") tell("Complete and valid.", "good");
+  #showEnding({ finish_reason, closed_at, overruled }) {
+    if (overruled && finish_reason !== "length") tell(describe(overruled[0]), "warning");
+    else if (finish_reason !== "length") tell("Complete and valid.", "good");
     else if (this.onLength === "truncate") tell("Cut off at the limit, and left open.", "warning");
     else tell(`Complete and valid. The budget stepped in at ${place(closed_at)}.`, "warning");
   }
@@ -59,6 +65,10 @@ export class Answer {
 export function tell(message, tone = "") {
   outcome.textContent = message;
   outcome.className = tone;
+}
+
+function describe({ pointer, keyword, wanted }) {
+  return `Valid, but the model wanted “${wanted}” for ${pointer || "the answer"}, which ${keyword} forbids.`;
 }
 
 function place(closedAt) {

@@ -439,8 +439,8 @@ def test_an_announcement_writes_only_what_the_runner_lacks():
 
 
 def test_an_answer_that_nobody_watches_is_sent_in_batches(rig, vocabulary):
-    rig.add("a", r"[0-9]{4}", is_watched=False)
-    outputs = [rig.step(digit).get("a") for digit in "1234"]
+    rig.add("a", r"[0-9]{3}[.!]", is_watched=False)
+    outputs = [rig.step(digit).get("a") for digit in "123."]
     assert [output and vocabulary.decode(output.new_token_ids) for output in outputs] == [
-        "1", None, None, "234",
+        "1", None, None, "23.",
     ]  # fmt: skip

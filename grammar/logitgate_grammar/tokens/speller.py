@@ -1,7 +1,9 @@
 """Spells bytes in as few tokens as it can."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import chain, pairwise
 
 from ..memory import Cache
 from ..work import toil
@@ -10,6 +12,8 @@ Tokens = tuple[int, ...]
 
 _CHUNK = 256
 _SUFFIX_BYTES = 200
+_BEFORE_A_KEY = re.compile(rb'(?<=,)(?= ")')
+"""Tokens end here anyway. Where keys may move, endings differ by a member in their middle."""
 
 
 class Speller(Cache):
@@ -41,13 +45,10 @@ class Speller(Cache):
 
     def _join_chunks(self, data: bytes) -> Tokens | None:
         tokens: list[int] = []
-        start = 0
-        for cut in range(len(data) % _CHUNK, len(data) + 1, _CHUNK):
-            end = _character_start(data, cut)
-            if (chunk := self._spell_short(data[start:end])) is None:
+        for chunk in chain.from_iterable(map(_chunks, _BEFORE_A_KEY.split(data))):
+            if (spelled := self._spell_short(chunk)) is None:
                 return None
-            tokens += chunk
-            start = end
+            tokens += spelled
         self.grow(3 * len(data))
         return tuple(tokens)
 
@@ -73,6 +74,13 @@ class Speller(Cache):
             if rest is not None and (best is None or len(rest) <= len(best)):
                 first, best = token, rest
         return None if best is None else (first, *best)
+
+
+def _chunks(data: bytes) -> Iterable[bytes]:
+    if len(data) <= _CHUNK:
+        return [data]
+    cuts = (_character_start(data, cut) for cut in range(len(data) % _CHUNK, len(data) + 1, _CHUNK))
+    return [data[start:end] for start, end in pairwise([0, *cuts])]
 
 
 def _character_start(data: bytes, index: int) -> int:

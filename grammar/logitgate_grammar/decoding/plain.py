@@ -25,22 +25,30 @@ def step(progress: Progress, token: int, is_wanted: bool = False) -> list[int]:
     """`is_wanted` says that it is the model's first choice too, which a loose mask lets through."""
     if progress.finished:
         raise RuntimeError("The answer is already finished.")
-    prefix, vocabulary = progress.prefix, progress.vocabulary
-    if progress.options.mend and not progress.vetoed and progress.listens:
-        kept = narrow(progress, token, [keep_promise(prefix.state, token, vocabulary)])
-        if kept is None:
-            return []
-        token = kept
-    piece = vocabulary.pieces[token]
-    is_chosen = progress.options.jump and not prefix.matcher.forced_bytes(prefix.state).startswith(
-        piece
-    )
-    is_dictated = progress.choices == [token] and progress.chooser == "model"
-    emitted = progress.emit(token, progress.dictator if is_dictated else progress.chooser)
+    if (kept := _as_promised(progress, token)) is None:
+        return []
+    last = _last_chosen_byte(progress, kept)
+    is_dictated = progress.choices == [kept] and progress.chooser == "model"
+    emitted = progress.emit(kept, progress.dictator if is_dictated else progress.chooser)
     if emitted is Refusal.DEAD_END and is_wanted and progress.listens:
-        heard = heed(progress, token, judge(prefix, token, vocabulary))
-        if heard != token:
+        heard = heed(progress, kept, judge(progress.prefix, kept, progress.vocabulary))
+        if heard != kept:
             return [] if heard is None else step(progress, heard)
     if isinstance(emitted, Refusal):
-        emitted, is_chosen = overrule(progress, token, emitted), False
-    return emitted + jump(progress, piece[-1:] if is_chosen else b"") if emitted else []
+        emitted, last = overrule(progress, kept, emitted), b""
+    return emitted + jump(progress, last) if emitted else []
+
+
+def _as_promised(progress: Progress, token: int) -> int | None:
+    if not progress.options.mend or progress.vetoed or not progress.listens:
+        return token
+    promised = keep_promise(progress.prefix.state, token, progress.vocabulary)
+    return narrow(progress, token, [promised])
+
+
+def _last_chosen_byte(progress: Progress, token: int) -> bytes:
+    """Nothing, if the token only spells forced text."""
+    prefix, piece = progress.prefix, progress.vocabulary.pieces[token]
+    if not progress.options.jump or prefix.matcher.forced_bytes(prefix.state).startswith(piece):
+        return b""
+    return piece[-1:]

@@ -73,7 +73,7 @@ def test_a_request_overrides_the_servers_default(client_with, engine):
 
 def test_a_call_is_named_by_its_index(client, engine):
     engine.script = generic_call("pay", ENOUGH) + generic_call("refund", TOO_MUCH)
-    choice = client.choice(tools=TOOLS, confidence=True)
+    choice = client.choice(tools=TOOLS, confidence=True, seed=0)
     assert calls_of(choice) == [("pay", ENOUGH), ("refund", '{"total": 125}')]
     assert choice.overruled == [REPORT | {"tool_call": 1}]
     assert choice.confidence == {"/0/total": 0.5**4, "/1/total": 0.5**5}

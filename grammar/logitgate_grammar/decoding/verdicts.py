@@ -6,12 +6,11 @@ from ..errors import ConstraintError
 from ..state import Denial, State
 from ..tokens.vocabulary import Vocabulary
 from ..work import WorkLimit
-from .witness import Prefix
+from .witness import MAX_SEARCH_WORK, Prefix
 
 _BLANKS = b" \t\r\n"
 _BEFORE_BLANKS = (b"[", b"{", b":", b",")
 _LONGEST_GAP = 32
-_MAX_WORK = 40_000
 
 
 class Verdict(NamedTuple):
@@ -32,7 +31,7 @@ def judge(prefix: Prefix, token: int, vocabulary: Vocabulary) -> Verdict:
     if not data and state.accepting:
         return NO_OBJECTION
     try:
-        with WorkLimit(_MAX_WORK):
+        with WorkLimit(MAX_SEARCH_WORK):
             if data and _alive(state.feed(data)):
                 return NO_OBJECTION
             return _judge_refused(state, token, prefix.data(), vocabulary)
@@ -101,10 +100,12 @@ def _step(state: State, byte: bytes) -> tuple[State, bytes] | None:
     while (following := _alive(at.feed(byte))) is None:
         if byte in _BLANKS or not at.is_between_values or len(gap) > _LONGEST_GAP:
             return None
-        blank = next(filter(at.feed, (b" ", b"\n")), None)
-        if blank is None or (spaced := at.feed(blank)) is None:
+        if spaced := at.feed(b" "):
+            gap, at = gap + b" ", spaced
+        elif broken := at.feed(b"\n"):
+            gap, at = gap + b"\n", broken
+        else:
             return None
-        gap, at = gap + blank, spaced
     return following, gap + byte
 
 

@@ -14,7 +14,7 @@ from ..work import WorkLimit
 
 _MAX_ENDINGS = 8
 _MAX_FIRST_ENDINGS = 32
-_MAX_WORK = 40_000
+MAX_SEARCH_WORK = 40_000
 _FRONT = 64
 _VERIFIED = 24
 """llguidance checks so many tokens of a witness. Further on, it repeats those checked before."""
@@ -79,7 +79,7 @@ class Prefix:
             state = self.state.feed(data)
             return Transition(tokens, data, state, rest) if state else Refusal.DEAD_END
         try:
-            with WorkLimit(_MAX_WORK):
+            with WorkLimit(MAX_SEARCH_WORK):
                 return self._search(tokens, data, room)
         except (RecursionError, ConstraintError):  # too deep or too involved to find an ending
             return Refusal.DEAD_END
@@ -102,7 +102,7 @@ class Prefix:
     def other_first_tokens(self) -> list[int]:
         """How the other known endings begin."""
         try:
-            with WorkLimit(_MAX_WORK):
+            with WorkLimit(MAX_SEARCH_WORK):
                 endings = list(islice(self.state.endings(), _MAX_ENDINGS))
         except (RecursionError, ConstraintError):
             return []

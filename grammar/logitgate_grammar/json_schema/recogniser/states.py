@@ -416,8 +416,9 @@ class _Between(JsonState):
         return denials.after_member(self.frame, self._cursors, self._close, refused, written)
 
     def promise(self) -> Promise | None:
-        cursor, member = self._cursors[0], self._next_member()
-        if cursor.size or member is None or (promise := member.promise()) is None:
+        cursor = self._cursors[0]
+        member = None if cursor.size else self._next_member()
+        if member is None or (promise := member.promise()) is None:
             return None
         closed = self.feed(cursor.bracket)
         endings = [b",", *islice(closed.endings(), 1)] if closed else []

@@ -9,6 +9,7 @@ from .decoding.processor import Processor
 from .errors import BudgetError, ConstraintError
 from .memory import cached_bytes, limit_caches
 from .notations.regex import pattern_matches
+from .passages import Passages, Quote
 from .sampling import sample
 from .sources import (
     Alternatives,
@@ -59,8 +60,10 @@ __all__ = [
     "Outcome",
     "PartCutter",
     "PartReader",
+    "Passages",
     "Piece",
     "Processor",
+    "Quote",
     "Regex",
     "Repetition",
     "Source",

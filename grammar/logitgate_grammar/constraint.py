@@ -3,7 +3,9 @@
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from .composed.compiler import compile_language
 from .composed.division import Span, last_spans
@@ -15,14 +17,15 @@ from .decoding.processor import Processor
 from .decoding.progress import Progress
 from .decoding.shortcuts import Shortcuts
 from .decoding.stop_tokens import ShortcutsWithStopTokens
-from .decoding.witness import Prefix, first_witness
+from .decoding.witness import Prefix, Witness, first_witness
 from .errors import BudgetError, ConstraintError
 from .masks.lark_writer import LarkWriter
 from .masks.matcher import MaskGrammar, Matcher
+from .passages import Passages
 from .sources import Source
-from .state import MAX_ENDING
+from .state import MAX_ENDING, Bind, State
 from .tokens.vocabulary import Vocabulary
-from .work import repeatably
+from .work import MAX_COMPILE_WORK, WorkLimit, repeatably
 
 _RECURSION_LIMIT = 6000
 """Python's default of 1,000 is too low for a schema that is nested 128 deep."""
@@ -56,19 +59,61 @@ class Constraint:
         lark = writer.grammar(language.rule)
         self.vocabulary = vocabulary
         self.warnings = language.warnings
-        self.min_tokens = len(witness.tokens)
-        """The smallest budget that it accepts, not counting EOS."""
-        self.shortest = vocabulary.decode(witness.tokens)
         self.size_bytes = 200_000 + 200 * len(lark) + 10 * len(witness.data)
         """An estimate of its memory, less the caches that `limit_caches` bounds."""
-        self._start = language.start
-        self._witness = witness
         self._grammar = MaskGrammar(lark, language.start, vocabulary)
+        self._bind = language.bind
+        self._bound: WeakValueDictionary[tuple[str, ...], Constraint] = WeakValueDictionary()
+        self._begin(language.start, witness)
+
+    def _begin(self, start: State, witness: Witness) -> None:
+        self.min_tokens = len(witness.tokens)
+        """The smallest budget that it accepts, not counting EOS."""
+        self.shortest = self.vocabulary.decode(witness.tokens)
+        self._start = start
+        self._witness = witness
         self._graphs: dict[tuple[bool, bool], StepGraph] = defaultdict(StepGraph)
         self.opening = self._find_opening()
 
+    @property
+    def needs_passages(self) -> bool:
+        """Whether it has `x-quote`, so that only the result of `quoting` can give answers."""
+        return self._bind is not None
+
+    def quoting(self, *passages: str) -> "Constraint":
+        """This constraint, with its quotes taken from these texts. Nothing is compiled again.
+
+        Raises `ConstraintError` if they lack a quote that every answer needs.
+        """
+        if self._bind is None:
+            return self
+        if (bound := self._bound.get(passages)) is None:
+            with repeatably():
+                bound = self._bound[passages] = self._bound_to(passages, self._bind)
+        return bound
+
+    def _bound_to(self, texts: tuple[str, ...], bind: Bind) -> "Constraint":
+        alphabet = self.vocabulary.alphabet
+        passages = Passages(texts, lambda char: char < " " or char in alphabet)  # those are escaped
+        lacking: list[str] = []
+        with WorkLimit(MAX_COMPILE_WORK):
+            start = bind(passages, lacking)
+            witness = first_witness(start, self.vocabulary)
+        if witness is None:
+            reason = " ".join(lacking[:3]) or "The text has too few different quotes that fit."
+            raise ConstraintError(f"No valid answer can be quoted from the text. {reason}")
+        bound = copy(self)
+        bound.warnings += tuple(lacking)
+        bound._grammar, bound._bind = self._grammar.quoting(), None
+        bound._begin(start, witness)
+        return bound
+
+    def _check_passages(self) -> None:
+        if self.needs_passages:
+            raise ConstraintError("The schema has x-quote, and was given no text to quote from.")
+
     def _find_opening(self) -> Opening:
-        if self.min_tokens < _MAX_OPENING:
+        if self.min_tokens < _MAX_OPENING and not self.needs_passages:
             self.processor(2 * _MAX_OPENING).start()
         if (edge := self._graphs[True, True].opening) is None:
             return Opening()
@@ -77,6 +122,7 @@ class Constraint:
 
     def accepts(self, text: str) -> bool:
         """Whether `text` is an answer that this constraint can give."""
+        self._check_passages()
         state = self._start.feed(text.encode())
         return state is not None and state.accepting
 
@@ -129,6 +175,7 @@ class Constraint:
         stop_tokens: offer these wherever EOS is offered, and emit EOS in their place.
         keep_stop: end after a stop string, where the text with it is a complete answer.
         """
+        self._check_passages()
         may_overrun = not close or self._start.part in unclosed_parts
         if max_tokens < (0 if may_overrun else self.min_tokens):
             raise BudgetError(max_tokens, self.min_tokens)

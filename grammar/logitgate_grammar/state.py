@@ -2,10 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
+
+from .passages import Passages, Quotation
 
 MAX_ENDING = 1 << 20
 """No ending longer than this many characters is built: no budget could hold one."""
@@ -132,6 +134,14 @@ class State(ABC):
         """
         return False
 
+    def strands(self) -> Iterator["State | Quotation"]:
+        """Its readings that are within a quote, and states that stand for all the others."""
+        yield self
+
+
+Bind = Callable[[Passages, list[str]], State]
+"""Gives a language's start for these passages, and adds a warning for each quote that they lack."""
+
 
 @dataclass(frozen=True, slots=True)
 class Language:
@@ -140,6 +150,8 @@ class Language:
     start: State
     rule: str
     warnings: tuple[str, ...] = ()
+    bind: Bind | None = None
+    """If it has quotes. From `start`, they can be any text."""
 
 
 def best_first(sources: list[Iterator[bytes]]) -> Iterator[bytes]:

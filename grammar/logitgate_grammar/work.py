@@ -16,6 +16,7 @@ from .errors import ConstraintError
 
 T = TypeVar("T")
 
+MAX_COMPILE_WORK = 2_000_000
 _UNITS_BETWEEN_PAUSES = 24
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from logitgate.parts import Parts, kind_of
-from logitgate_grammar import Origin, Source, dump_source
+from logitgate_grammar import Origin, Passages, Quote, Source, dump_source
 
 OnLength = Literal["close", "accept", "truncate"]
 OnConflict = Literal["force", "error"]
@@ -107,6 +107,13 @@ class Generation:
     warnings: tuple[str, ...] = ()
     """Of what the request asked for, and does not get."""
     images: tuple[PromptImage, ...] = ()
+    passages: tuple[str, ...] | None = None
+    """Each message's text, if quotes may come from it, or else an empty one."""
+
+    @cached_property
+    def indexed_passages(self) -> Passages:
+        """Blocks."""
+        return Passages(self.passages or ())
 
     @cached_property
     def source_text(self) -> str:
@@ -213,6 +220,7 @@ class Finish:
     """The slots, or `reasoning`, that a limit of their own ended."""
     overruled: tuple[Overruled, ...] = ()
     confidence: Mapping[str, float] | None = None
+    quotes: Mapping[str, Quote] | None = None
     cached_tokens: int = 0
     """Of the prompt, from the prefix cache. Only a prompt's first choice counts them."""
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cachetools import LRUCache
@@ -11,11 +11,12 @@ from cachetools import LRUCache
 from logitgate.answers.answer import Answer
 from logitgate.answers.overruling import as_error
 from logitgate.answers.safety_net import SafetyNet
+from logitgate.answers.validation.quotes import Quotes
 from logitgate.compiling.grammar_service import GrammarService, digest_of
 from logitgate.compiling.limits import LimitError
 from logitgate.compiling.named_constraints import NamedConstraint, load_named_constraints
 from logitgate.compiling.sandbox.lanes import Sandbox
-from logitgate.compiling.summary import Summary
+from logitgate.compiling.summary import Summary, Trial
 from logitgate.engine.base import Engine, Job, Notes, Step
 from logitgate.errors import (
     EngineDownError,
@@ -38,7 +39,7 @@ from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings, configs_folder
 from logitgate.telemetry.accounting import Accounts, sightings
 from logitgate.telemetry.metrics import Metrics
-from logitgate_grammar import ConstraintError, Origin, dump_source
+from logitgate_grammar import ConstraintError, Origin, Quote, dump_source
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ class Pipeline:
         plans: list[Plan] = []
         warnings: list[str] = []
         for generation in generations:
-            summary = await self.summary_of(generation)
+            if summary := await self.summary_of(generation):
+                summary = await self._bound(summary, generation.source_text, generation)
             warnings += [*generation.warnings, *(summary.warnings if summary else ())]
             warnings += await self._check_unused(generation)
             needed = await self._least_budget(generation, summary)
@@ -142,6 +144,22 @@ class Pipeline:
             self._unreadable[key] = reasons
         raise UnreadableToolsError(faults)
 
+    async def _bound(self, summary: Summary, source_text: str, asked: Generation) -> Summary:
+        """The same for the generation's passages, if the constraint has quotes."""
+        if not summary.has_quotes:
+            return summary
+        param = asked.params.constraint
+        if asked.kind == "structural_tag":
+            message = "x-quote does not go with a structural tag. Use tools or a template."
+            raise RequestError(message, param=param)
+        try:
+            binding = self._grammars.bind(Trial(source_text, asked.passages or ()), summary)
+            return await self.interruption.race(binding)
+        except LimitError as error:
+            raise _invalid(param, error) from error
+        except ConstraintError as error:
+            raise RequestError(str(error), param=param, code="quote_not_found") from error
+
     async def _faults_in(self, parts: Parts) -> dict[str, RequestError]:
         """A composed constraint does not say which of the caller's pieces is at fault."""
         faults = {}
@@ -162,8 +180,9 @@ class Pipeline:
 
     async def _least_budget(self, generation: Generation, summary: Summary | None) -> int:
         if generation.parts and generation.parts.without_calls:
-            param = generation.params.constraint
-            summary = await self.compile(dump_source(generation.parts.without_calls), param)
+            text = dump_source(generation.parts.without_calls)
+            summary = await self.compile(text, generation.params.constraint)
+            summary = await self._bound(summary, text, generation)
         return summary.min_tokens if summary else 0
 
     async def _choice(self, index: int, plan: Plan, began: float) -> AsyncGenerator[Event, None]:
@@ -183,8 +202,11 @@ class Pipeline:
                     break
         if answer.finish is None:
             raise EngineError("The engine ended the answer early.")
-        for schema, text in answer.documents:
-            await self._safety_net.check(schema, text, asked.source_text)
+        if plan.has_quotes:
+            answer.finish = replace(answer.finish, quotes=await self._checked_quotes(answer, asked))
+        else:
+            for schema, text in answer.documents:
+                await self._safety_net.check(schema, text, asked.source_text)
         if answer.outcome is not None:
             size = len(asked.source_text) + 4 * answer.finish.tokens
             written = (asked, answer.documents, answer.tools, answer.overruled)
@@ -192,6 +214,16 @@ class Pipeline:
             self._accounts.add_outcome(answer.outcome, answer.finish, seen)
         self._accounts.add_answer(asked.kind, answer.finish, time.perf_counter() - began)
         yield answer.finish
+
+    async def _checked_quotes(self, answer: Answer, asked: Generation) -> dict[str, Quote]:
+        """Only validation tells which values the schema wants quoted."""
+        size, quotes = sum(map(len, asked.passages or ())), dict[str, Quote]()
+        passages = await by_size(size, lambda: asked.indexed_passages)
+        for pointer, (schema, text) in zip(answer.pointers, answer.documents, strict=True):
+            found = await by_size(size + len(text), Quotes, text, passages)
+            await self._safety_net.check(schema, text, asked.source_text, found)
+            quotes |= {pointer + inner: quote for inner, quote in found.by_pointer.items()}
+        return quotes
 
     async def _score(self, plan: Plan) -> tuple[Logprob, ...]:
         if plan.scoring is None:

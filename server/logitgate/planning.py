@@ -35,6 +35,7 @@ class Plan:
     """Gives the logprobs of an echoed prompt. vLLM would lose them at a veto in `work`."""
     is_first: bool = True
     """Of its prompt's choices."""
+    has_quotes: bool = False
 
 
 def plan_choices(
@@ -77,7 +78,10 @@ class _Planner:
         if self._generation.confidence and self._generation.kind == "structural_tag":
             message = "confidence does not go with a structural tag. Use tools or a template."
             raise RequestError(message, param="confidence")
-        return self._free() if summary is None else self._constrained(summary, needed)
+        if summary is None:
+            return self._free()
+        plan = self._constrained(summary, needed)
+        return replace(plan, has_quotes=True) if summary.has_quotes else plan
 
     def _free(self) -> Plan:
         asked = self._generation
@@ -139,6 +143,7 @@ class _Planner:
             # vLLM takes an output's logprobs from its last step alone.
             is_watched=asked.is_watched or asked.sampling.logprobs is not None,
             is_costly=summary.is_costly,
+            passages=asked.passages or () if summary.has_quotes else (),
         )
 
     def _may_mend(self) -> bool:

@@ -12,11 +12,12 @@ from ..json_schema.recogniser.base_state import JsonState
 from ..json_schema.recogniser.schema import CompiledSchema
 from ..masks.lark_writer import LarkWriter
 from ..masks.lexemes import Embedded
+from ..passages import Passages
 from ..sources import Arguments, BareJson, JsonLayout
-from ..state import State
-from ..terms.algebra import Term, optional
+from ..state import Bind, State
+from ..terms.algebra import NOTHING, Term, optional
 from ..terms.chars import CharSet
-from ..terms.state import encode
+from ..terms.state import TextState, encode
 from ..tokens.vocabulary import Vocabulary
 from .bare import bare_start
 from .masks import BareMasks, TaggedMasks
@@ -43,7 +44,7 @@ def syntax_of(source: Arguments, vocabulary: Vocabulary) -> Syntax:
 
 def compile_arguments(
     source: Arguments, vocabulary: Vocabulary, writer: LarkWriter, warnings: list[str]
-) -> tuple[State, Term]:
+) -> tuple[State, Term, Bind | None]:
     syntax = syntax_of(source, vocabulary)
     schema = replace(source.source, layout=syntax.layout)
     language = compile_json_schema(schema, vocabulary.alphabet, writer, syntax.masks)
@@ -52,4 +53,10 @@ def compile_arguments(
     if start is None or next(start.endings(), None) is None:
         raise ConstraintError("No object that meets the schema can be written in this syntax.")
     term = Embedded(language.rule, CharSet.of(syntax.opening.decode(errors="surrogatepass")[0]))
-    return start, optional(term) if start.accepting else term
+    bind = language.bind and partial(_bound, syntax.start, language.bind)
+    return start, optional(term) if start.accepting else term, bind
+
+
+def _bound(start: Reading, bind: Bind, passages: Passages, warnings: list[str]) -> State:
+    json = cast(JsonState, bind(passages, warnings))
+    return ArgumentsState.at(start, json) or TextState(NOTHING)

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ..json_schema.recogniser.base_state import JsonState
+from ..passages import Quotation
 from ..state import Denial, Promise, State, best_first
 from ..terms.chars import CharSet
 from ..work import toil
-from .reader import Reader, Reading, read, write
+from .reader import Delimited, Reader, Reading, read, write
 
 _MAX_ENDINGS = 32
 
@@ -112,6 +113,17 @@ class ArgumentsState(State):
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         return any(t.state.hides_conflict(last, t.meaning(forced) or b"") for t in self._threads)
+
+    def strands(self) -> Iterator[State | Quotation]:
+        for thread in self._threads:
+            strands, reader = list(thread.state.strands()), thread.reader
+            if not all(isinstance(strand, Quotation) for strand in strands):
+                yield ArgumentsState([thread])
+            elif isinstance(reader, Delimited):
+                closers = bytes(closer[0] for closer in reader.closers)
+                yield cast(Quotation, strands[0])._replace(spell=str.encode, closers=closers)
+            else:
+                yield strands[0] if reader.is_verbatim else ArgumentsState([thread])
 
 
 def _denial(thread: _Thread, refused: bytes) -> Denial:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from ..arguments.compiler import compile_arguments
@@ -29,14 +29,15 @@ from ..sources import (
     Text,
     dump_source,
 )
-from ..state import Language, State
+from ..state import Bind, Language, State
 from ..terms.algebra import EMPTY_TEXT, Term, concat, repeat, union
 from ..terms.chars import CharSet
 from ..terms.state import TextState
 from ..tokens.vocabulary import Vocabulary
 from ..work import toil
 from .embedding import EmbeddingState, SchemaTerm, json_opening
-from .state import ComposedState, Leaf
+from .linking import link, link_quoting, with_places
+from .state import Leaf
 
 _MAX_LEAVES = 10_000
 _KEYWORDS = {Regex: "regex", Choice: "choice", Gbnf: "grammar", LarkGrammar: "grammar"}
@@ -48,25 +49,15 @@ def compile_language(source: Source, vocabulary: Vocabulary, writer: LarkWriter)
         return compile_json_schema(source, vocabulary.alphabet, writer)
     composer = _Composer(vocabulary, writer)
     if isinstance(source, Composite):
-        start, term = composer.whole(source)
-        warnings = _placed(composer.warnings)
+        start, term, bind = composer.whole(source)
+        warnings = with_places(composer.warnings)
     else:
-        start, term = composer.leaf(source, warnings := [])
-    return Language(start, write_grammar(term, vocabulary, writer), tuple(dict.fromkeys(warnings)))
+        start, term, bind = composer.leaf(source, warnings := [])
+    rule = write_grammar(term, vocabulary, writer)
+    return Language(start, rule, tuple(dict.fromkeys(warnings)), bind)
 
 
-def _placed(warnings: Iterable[tuple[str | None, str]]) -> list[str]:
-    """Each warning after the parts that it is about. `body:a` reads as the body of 'a'."""
-    labels: dict[tuple[str, str], dict[str, None]] = {}
-    for name, warning in warnings:
-        kind, _, label = (name or "").partition(":")
-        labels.setdefault((kind, warning), {})[label] = None
-    placed = []
-    for (kind, warning), each in labels.items():
-        named = ", ".join(repr(label) for label in each if label)
-        place = f"{kind} of {named}" if named else kind
-        placed.append(f"In the {place}: {warning}" if place else warning)
-    return placed
+_Compiled = tuple[State, Term, Bind | None]
 
 
 class _Fragment(NamedTuple):
@@ -81,31 +72,32 @@ class _Composer:
     def __init__(self, vocabulary: Vocabulary, writer: LarkWriter) -> None:
         self._vocabulary = vocabulary
         self._writer = writer
-        self._compiled: dict[str, tuple[State, Term, list[str]]] = {}
+        self._compiled: dict[str, tuple[_Compiled, list[str]]] = {}
         self._leaves: list[Leaf] = []
         self.warnings: list[tuple[str | None, str]] = []
         """Each after the name of its part."""
 
-    def whole(self, source: Composite) -> tuple[State, Term]:
+    def whole(self, source: Composite) -> _Compiled:
         fragment = self._fragment(source, None)
         end = self._joint(None)
-        end.is_last, end.rest = True, b""
+        end.is_last = True
         fragment.last.successors.append(end)
-        self._find_rests()
-        return ComposedState.at(fragment.first), fragment.term
+        binders = {start: bind for (start, _, bind), _ in self._compiled.values() if bind}
+        bind = partial(link_quoting, self._leaves, fragment.first, binders) if binders else None
+        return link(self._leaves, fragment.first), fragment.term, bind
 
     def leaf(
         self, source: JsonSchema | JsonText | Arguments | Notation, warnings: list[str]
-    ) -> tuple[State, Term]:
+    ) -> _Compiled:
         if isinstance(source, JsonText):
-            return self._json_text(source.text)
+            return *self._json_text(source.text), None
         if isinstance(source, Arguments):
             return compile_arguments(source, self._vocabulary, self._writer, warnings)
         if not isinstance(source, JsonSchema):
-            return self._notation(source, warnings)
+            return *self._notation(source, warnings), None
         language = compile_json_schema(source, self._vocabulary.alphabet, self._writer)
         warnings += language.warnings
-        return language.start, Embedded(language.rule, json_opening(language.start))
+        return language.start, Embedded(language.rule, json_opening(language.start)), language.bind
 
     def _notation(self, source: Notation, warnings: list[str]) -> tuple[State, Term]:
         schemas: dict[str, tuple[Term, tuple[str, ...]]] = {}
@@ -113,6 +105,8 @@ class _Composer:
         def embed(schema: JsonSchema) -> tuple[Term, tuple[str, ...]]:
             if (key := dump_source(schema)) not in schemas:
                 language = compile_json_schema(schema, self._vocabulary.alphabet, self._writer)
+                if language.bind:
+                    raise ConstraintError("x-quote cannot be used within a grammar.")
                 schemas[key] = SchemaTerm(language), language.warnings
             return schemas[key]
 
@@ -122,7 +116,7 @@ class _Composer:
 
     def _json_text(self, text: str) -> tuple[State, Term]:
         """Divided as the masks of JSON are, or the lexer would run on and drop that reading."""
-        state, _ = self.leaf(Text(text), [])
+        state, _ = self._notation(Text(text), [])
         rule = self._writer.rule(" ".join(map(quote, _JSON_LEXEMES.findall(text))))
         return state, Embedded(rule, CharSet.of(text[0])) if text else EMPTY_TEXT
 
@@ -149,8 +143,8 @@ class _Composer:
             return self._repeat(source, name)
         if (key := dump_source(source)) not in self._compiled:
             warnings: list[str] = []
-            self._compiled[key] = *self.leaf(source, warnings), warnings
-        start, term, warnings = self._compiled[key]
+            self._compiled[key] = self.leaf(source, warnings), warnings
+        (start, term, _), warnings = self._compiled[key]
         self.warnings += [(name, warning) for warning in warnings]
         leaf = self._add(start, name)
         return _Fragment(leaf, leaf, term)
@@ -183,17 +177,3 @@ class _Composer:
         return _Fragment(
             chain.first, last, repeat(rounds[0].term, low, high) if rounds else EMPTY_TEXT
         )
-
-    def _find_rests(self) -> None:
-        texts = {leaf: next(leaf.start.endings(), None) for leaf in self._leaves}
-        predecessors: dict[Leaf, list[Leaf]] = {}
-        for leaf in self._leaves:
-            for successor in leaf.successors:
-                predecessors.setdefault(successor, []).append(leaf)
-        improved = [leaf for leaf in self._leaves if leaf.is_last]
-        for leaf in improved:  # it grows meanwhile
-            if (text := texts[leaf]) is not None and leaf.rest is not None:
-                for earlier in predecessors.get(leaf, ()):
-                    if earlier.rest is None or len(text) + len(leaf.rest) < len(earlier.rest):
-                        earlier.rest = text + leaf.rest
-                        improved.append(earlier)

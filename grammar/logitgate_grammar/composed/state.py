@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from ..passages import Quotation
 from ..state import Denial, Promise, State, best_first
 from ..terms.chars import UNICODE, CharSet
 from ..work import toil
@@ -70,6 +71,9 @@ class ParallelState(State):
     @property
     def slack(self) -> float:
         return min((state.slack for state in self._states()), default=math.inf)
+
+    def strands(self) -> Iterator[State | Quotation]:
+        return (strand for state in self._states() for strand in state.strands())
 
     def alike(self, text: str) -> Iterable[tuple[int, int]]:
         alike = UNICODE

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..composed.division import Span
 from ..masks.rows import Row, fill
+from ..passages import Quotation
 from .outcome import Conflict, Origin, Outcome
 from .shortcuts import Shortcuts
 
@@ -58,6 +59,14 @@ class Processor:
         if situation := self._shortcuts.situation:
             return situation.forced_bytes
         return self._progress.prefix.matcher.forced_bytes(self._progress.prefix.state)
+
+    def quoted_text(self, length: int) -> str:
+        """How the passages go on, within a quote whose text so far occurs only once in them."""
+        prefix = self._progress.prefix
+        match list(prefix.state.strands()) if prefix.matcher.is_quoting else []:
+            case [Quotation(occurrences, b"", spell, _)]:
+                return spell(occurrences.following(length)).decode()
+        return ""
 
     @property
     def finished(self) -> bool:

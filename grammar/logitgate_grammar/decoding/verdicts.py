@@ -66,7 +66,7 @@ def _stand_in(state: State, meant: bytes, vocabulary: Vocabulary) -> int | None:
 
 
 def _is_listed(denial: Denial) -> bool:
-    return denial.keyword in ("enum", "choice")
+    return denial.keyword in ("enum", "choice", "x-quote")
 
 
 def _follow(state: State, data: bytes) -> tuple[State, bytes, bytes, bool]:

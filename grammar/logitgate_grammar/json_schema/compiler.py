@@ -9,8 +9,9 @@ from ..masks.lark_writer import LarkWriter
 from ..sources import JsonSchema, KeyOrder
 from ..state import Language
 from ..terms.chars import CharSet
-from ..work import TooInvolvedError, WorkLimit
+from ..work import MAX_COMPILE_WORK, TooInvolvedError, WorkLimit
 from .masks.writer import MaskWriter
+from .quoting import binder
 from .reading.declarations import MARKING_KEYWORDS
 from .reading.document import Document
 from .reading.drafts import KEYWORDS
@@ -20,7 +21,6 @@ from .recogniser.schema import CompiledSchema
 from .recogniser.states import start_of
 from .shapes.nodes import LoopError
 
-_MAX_WORK = 2_000_000
 _KEY_ORDERS = get_args(KeyOrder)
 
 
@@ -58,15 +58,17 @@ def _compile(
     schema = CompiledSchema(LAYOUTS[source.layout], source.key_order, extra_keys)
     masks = masks_of(schema)
     try:
-        with WorkLimit(_MAX_WORK):
+        with WorkLimit(MAX_COMPILE_WORK):
             if schema.shortest(document.root, 0) is None:
                 raise document.explain_emptiness(lambda node: schema.shortest(node, 0) is None)
             rule = masks.write(document.root)
             if not extra_keys and _needs_extra_keys(schema, masks):
                 raise ConstraintError("A part of the schema cannot be met with declared keys.")
+            bind = binder(document, schema) if document.quoting else None
     except (TooInvolvedError, LoopError) as error:
         raise document.locate(error) from None
-    return Language(start_of(document.root, schema), rule, repaired.warnings + document.warnings())
+    warnings = repaired.warnings + document.warnings()
+    return Language(start_of(document.root, schema), rule, warnings, bind)
 
 
 def _needs_extra_keys(schema: CompiledSchema, masks: MaskWriter) -> bool:

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from copy import copy
+from functools import cached_property, reduce
 from itertools import takewhile
-from operator import eq
+from operator import eq, or_
 
 from llguidance import LLMatcher, LLParserLimits
 
 from ..errors import ConstraintError
+from ..passages import Quotation
 from ..state import State
 from ..terms.state import TextState
 from ..tokens.speller import Tokens
 from ..tokens.vocabulary import Vocabulary
 from ..work import native, toil
 from .cache import MaskCache
-from .rows import allow
+from .quotes import quoting_mask
+from .rows import allow, as_row
 from .splits import other_splits
 from .walker import TrieWalker, by_first_byte
 
@@ -42,9 +45,16 @@ class MaskGrammar:
         grammar, tokenizer = LLMatcher.grammar_from_lark(lark), vocabulary.for_llguidance
         self.native = native(lambda: LLMatcher(tokenizer, grammar, log_level=0, limits=limits))
         self.masks = MaskCache()
+        self.is_quoting = False
         if self.native.is_error():  # llguidance records errors and does not raise them
             reason = self.native.get_error().splitlines()[0][:200]
             raise ConstraintError(f"The constraint is too complex for token masks: {reason}")
+
+    def quoting(self) -> "MaskGrammar":
+        """The same grammar for one set of passages. Its masks go when those do."""
+        twin = copy(self)
+        twin.masks, twin.is_quoting = MaskCache(), True
+        return twin
 
     @cached_property
     def walker(self) -> TrieWalker:
@@ -92,12 +102,34 @@ class Matcher:
         return matcher.validate_tokens(list(tokens)) == len(tokens) or matcher.is_error()
 
     @property
+    def is_quoting(self) -> bool:
+        return self._grammar.is_quoting
+
+    @property
     def is_exhausted(self) -> bool:
         """Whether it is certain that nothing can follow."""
         return self._native.is_stopped() and not self._native.is_error()
 
     def mask(self, state: State) -> bytes:
         """One bit per token."""
+        mask = self._grammar_mask(state)
+        strands = list(state.strands()) if self.is_quoting else []
+        if not any(isinstance(strand, Quotation) for strand in strands):
+            return mask
+        allowed = reduce(or_, (as_row(self._strand_mask(strand)) for strand in strands))
+        return bytes((as_row(mask)[: len(allowed)] & allowed).data)
+
+    def _strand_mask(self, strand: State | Quotation) -> bytes:
+        vocabulary, masks = self._grammar.vocabulary, self._grammar.masks
+        if isinstance(strand, State):
+            return by_first_byte(strand, vocabulary)
+        if (mask := masks.get(strand)) is None:
+            mask = quoting_mask(strand, vocabulary)
+            if strand.occurrences.is_unbegun:  # no other recurs
+                masks.put(strand, mask)
+        return mask
+
+    def _grammar_mask(self, state: State) -> bytes:
         signature = state.signature
         # How forced text is split into tokens depends on the tokens before it.
         if forced := self._native.compute_ff_bytes():

@@ -41,6 +41,11 @@ def only(tokens: Iterable[int], vocabulary: Vocabulary) -> bytes:
     return bytes(mask)
 
 
+def packed(allowed: NDArray[np.bool_]) -> bytes:
+    bits = np.packbits(allowed, bitorder="little").tobytes()
+    return bits + bytes(-len(bits) % 4)
+
+
 def as_row(mask: bytes | bytearray) -> Row:
     return np.frombuffer(mask, np.int32)
 

@@ -16,6 +16,7 @@ from ..terms.chars import SPECIAL
 from ..terms.state import TextState
 from ..tokens.vocabulary import Vocabulary
 from ..work import toil
+from .rows import packed
 
 _STATE_BYTES = 2500
 _UNKNOWN, _DEAD = -1, 0
@@ -44,15 +45,13 @@ class TrieWalker(Cache):
         alive = np.zeros(len(trie.byte), bool)
         nodes, states = np.array([0]), np.array([table.number(start)])
         while len(nodes):
-            fanout = trie.fanout[nodes]
-            ends = fanout.cumsum()
-            nodes = (trie.first_child[nodes] - ends + fanout).repeat(fanout) + np.arange(ends[-1])
+            fanout, nodes = trie.fanout[nodes], trie.children(nodes)
             states = table.step((states * 256).repeat(fanout) + trie.byte[nodes])
             living = states.nonzero()
             nodes, states = nodes[living], states[living]
             alive[nodes] = True
             toil(4 + len(nodes) // 128)
-        return _packed(alive[trie.node_of_token])
+        return packed(alive[trie.node_of_token])
 
 
 class _Table:
@@ -90,9 +89,4 @@ def by_first_byte(state: State, vocabulary: Vocabulary) -> bytes:
     for token in vocabulary.special_tokens(SPECIAL):
         toil(1)
         allowed[token] = state.feed(vocabulary.pieces[token]) is not None
-    return _packed(allowed)
-
-
-def _packed(allowed: NDArray[np.bool_]) -> bytes:
-    packed = np.packbits(allowed, bitorder="little").tobytes()
-    return packed + bytes(-len(packed) % 4)
+    return packed(allowed)

@@ -1,6 +1,9 @@
 """A vocabulary as a trie, in arrays."""
 
 import numpy as np
+from numpy.typing import NDArray
+
+_Nodes = NDArray[np.intp]
 
 
 class Trie:
@@ -23,3 +26,17 @@ class Trie:
         self.byte = np.concatenate(labels)
         self.fanout = np.bincount(np.concatenate(parents), minlength=count)
         self.first_child = np.cumsum(self.fanout) - self.fanout + 1
+        self._edges = np.concatenate(parents) * 256 + self.byte[1:]
+
+    def children(self, nodes: _Nodes) -> _Nodes:
+        """Those of each node in turn. There must be a node."""
+        fanout = self.fanout[nodes]
+        ends = fanout.cumsum()
+        firsts: _Nodes = (self.first_child[nodes] - ends + fanout).repeat(fanout)
+        return firsts + np.arange(int(ends[-1]))
+
+    def child(self, nodes: _Nodes, byte: NDArray[np.uint8] | int) -> _Nodes:
+        """Each node's child by that byte, or the root, which is 0, if it has none."""
+        edges = nodes * 256 + byte
+        places = self._edges.searchsorted(edges)
+        return np.where(self._edges.take(places, mode="clip") == edges, places + 1, 0)

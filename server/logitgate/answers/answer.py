@@ -56,6 +56,11 @@ class Answer:
         return [(source.schema, self.text)] if source and not is_cut_off else []
 
     @property
+    def pointers(self) -> list[str]:
+        """What comes before a pointer into each of the documents."""
+        return self._splitter.pointers if self._splitter else [""] * len(self.documents)
+
+    @property
     def overruled(self) -> tuple[Overruled, ...]:
         return tuple(self._overrulings.found)
 

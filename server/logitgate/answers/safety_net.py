@@ -8,6 +8,7 @@ from typing import Any
 
 from logitgate.answers.validation.deadline import Deadline
 from logitgate.answers.validation.keywords import KEYWORDS
+from logitgate.answers.validation.quotes import Quotes, placed
 from logitgate.answers.validation.validator import Validation
 from logitgate.answers.validation.values import parse
 from logitgate.errors import InvalidAnswerError
@@ -27,10 +28,12 @@ class SafetyNet:
         self._timeout = timeout
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="safety-net")
 
-    async def check(self, schema: Any, text: str, source_text: str) -> None:
+    async def check(
+        self, schema: Any, text: str, source_text: str, quotes: Quotes | None = None
+    ) -> None:
         """Raises `InvalidAnswerError` if `text` is shown not to be an instance of `schema`."""
         try:
-            fault = await self._find_fault(schema, text, source_text)
+            fault = await self._find_fault(schema, text, source_text, quotes)
         except Exception as failure:  # the checker's trouble is no evidence against the answer
             self._metrics.safety_net_skips.inc()
             logger.warning("An answer's final validation was skipped: %s", type(failure).__name__)
@@ -41,22 +44,29 @@ class SafetyNet:
             logger.error("An answer failed its final validation: %s", fault.split()[0].rstrip(":"))
             raise InvalidAnswerError(f"The answer failed its final validation: {fault}")
 
-    async def _find_fault(self, schema: Any, text: str, source_text: str) -> str | None:
+    async def _find_fault(
+        self, schema: Any, text: str, source_text: str, quotes: Quotes | None
+    ) -> str | None:
         """Most checks are over in less time than it takes to hand them to a thread."""
         if len(source_text) <= _SMALL_SCHEMA and len(text) <= _SMALL_ANSWER:
             with suppress(TimeoutError, RecursionError):  # a thread also has an emptier stack
-                return find_fault(schema, text, Deadline(min(_QUICK_CHECK, self._timeout)))
+                return find_fault(schema, text, Deadline(min(_QUICK_CHECK, self._timeout)), quotes)
         deadline = Deadline(self._timeout)  # the wait for a thread counts, so no queue builds up
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, find_fault, schema, text, deadline)
+        return await loop.run_in_executor(self._threads, find_fault, schema, text, deadline, quotes)
 
 
-def find_fault(schema: Any, text: str, deadline: Deadline) -> str | None:
+def find_fault(
+    schema: Any, text: str, deadline: Deadline, quotes: Quotes | None = None
+) -> str | None:
     """Why `text` is no instance of `schema`, or None. It blocks, and raises if it cannot tell."""
     try:
         instance = parse(text)
     except ValueError as failure:
         return f"{type(failure).__name__}: {failure}"
-    if violation := Validation(repair(schema).schema, KEYWORDS, deadline).run(instance):
+    validation = Validation(repair(schema).schema, KEYWORDS, deadline, quotes)
+    if violation := validation.run(placed(instance) if quotes else instance):
         return f"{violation.keyword or 'false'} fails at {violation.error().json_path}"
+    if quotes:
+        quotes.keep(validation.quoted)
     return None

@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -101,22 +101,33 @@ class Splitter:
         return values if self._parts.kind == "template" else None
 
     @property
+    def pointers(self) -> list[str]:
+        """Of each of the documents."""
+        return [pointer for pointer, w in self._with_pointers() if w.part and w.part.json]
+
+    @property
     def stretches(self) -> list[Stretch]:
-        """Pointers go into `slots`, or with several calls into the list of their arguments."""
-        stretches, start, calls = [], 0, 0
-        for written in self._ended:
-            part, text = written.part, written.text
-            if part and part.role == "arguments":
-                pointer, calls = json_pointer(calls) * (self.complete_calls > 1), calls + 1
+        stretches, start = [], 0
+        for pointer, written in self._with_pointers():
+            if written.part and self._is_value(written.part):
                 stretches.append(written.stretch(pointer, start))
-            elif part and part.role == "content" and self._is_value(part):
-                pointer = json_pointer(part.label) if part.label else ""
-                stretches.append(written.stretch(pointer, start))
-            start += len(text.encode())
+            start += len(written.text.encode())
         return stretches
 
-    def _is_value(self, content: Part) -> bool:
-        return bool(content.label) if self._parts.kind == "template" else not content.is_free
+    def _with_pointers(self) -> Iterator[tuple[str, _Written]]:
+        """Pointers go into `slots`, or with several calls into the list of their arguments."""
+        calls = 0
+        for written in self._ended:
+            if (part := written.part) and part.role == "arguments":
+                yield json_pointer(calls) * (self.complete_calls > 1), written
+                calls += 1
+            else:
+                yield json_pointer(part.label) if part and part.label else "", written
+
+    def _is_value(self, part: Part) -> bool:
+        if part.role != "content":
+            return part.role == "arguments"
+        return bool(part.label) if self._parts.kind == "template" else not part.is_free
 
     def content_offset(self, offset: int) -> int:
         """How much content there is in the answer's first `offset` characters."""

@@ -80,7 +80,8 @@ def _converse(
         error.param = param if error.param == "messages" else error.param
         raise
     healed = composition.healing.tokens if composition.healing else 0
-    free = _free(request, pipeline, _truncated(prompt, request, pipeline, healed + 1), param)
+    kept = _truncated(prompt, request, pipeline, healed + 1)
+    free = _free(request, pipeline, kept, param, request.passages())
     if images:
         free = _with_images(free, images, cut=len(prompt) - len(free.prompt))
         if lost := len(images) - len(free.images):
@@ -160,7 +161,7 @@ def _completion(
     tokens = _truncated(whole, request, pipeline)
     heals = text and request.max_tokens != 0 and _heals(request, pipeline)
     healing = heal(tokens, text, model.vocabulary) if text and heals else None
-    free = _free(request, pipeline, tokens, "prompt")
+    free = _free(request, pipeline, tokens, "prompt", (text or "",))
     if request.echo:
         free = replace(free, echo=text if text and tokens == whole else prompter.decode(tokens))
     return Composition(content, healing).apply(free)
@@ -195,7 +196,11 @@ def _heals(request: GenerationRequest, pipeline: Pipeline) -> bool:
 
 
 def _free(
-    request: GenerationRequest, pipeline: Pipeline, prompt: tuple[int, ...], param: str
+    request: GenerationRequest,
+    pipeline: Pipeline,
+    prompt: tuple[int, ...],
+    param: str,
+    passages: tuple[str, ...],
 ) -> Generation:
     """A `Composition` adds the constraint."""
     adapter = _adapter(request.model, pipeline.settings)
@@ -220,6 +225,7 @@ def _free(
         trace=request.trace,
         stream=request.stream,
         scheduling=Scheduling(request.priority, request.cache_salt or None, adapter),
+        passages=passages,
     )
 
 

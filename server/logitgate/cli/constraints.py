@@ -36,6 +36,7 @@ def _add_file_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kind", choices=sorted({*KINDS.values()}), help="overrides the suffix")
     parser.add_argument("--json-layout", choices=get_args(JsonLayout), default="spaced")
     parser.add_argument("--model", help="whose tokenizer to use (default: the CPU profile's)")
+    parser.add_argument("--quote-from", metavar="TEXT", help="what x-quote takes its values from")
     hub.add_arguments(parser)
 
 
@@ -49,6 +50,8 @@ def _compile(args: argparse.Namespace) -> Constraint:
     except Exception as error:  # `tokenizers` raises no narrower class for a damaged file
         raise LogitgateError(f"cannot load the tokenizer of {model}: {error}") from error
     constraint = compile_constraint(source, vocabulary)
+    if args.quote_from is not None:
+        constraint = constraint.quoting(args.quote_from)
     for warning in constraint.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     return constraint
@@ -63,6 +66,8 @@ def _check(args: argparse.Namespace) -> None:
 
 def _sample(args: argparse.Namespace) -> None:
     constraint = _compile(args)
+    if constraint.needs_passages:
+        raise LogitgateError(f"{args.file} has x-quote. Give it a text with --quote-from.")
     budget = constraint.min_tokens + _SPARE_TOKENS if args.max_tokens is None else args.max_tokens
     seeds = random.Random(args.seed)
     for _ in range(args.count):

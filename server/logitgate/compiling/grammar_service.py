@@ -4,12 +4,13 @@ import hashlib
 import threading
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 
 from cachetools import LRUCache
 
 from logitgate.compiling.sandbox.lanes import Report, Sandbox
-from logitgate.compiling.summary import Summary, summarise
+from logitgate.compiling.summary import Summary, Trial, summarise
 from logitgate.telemetry.metrics import Metrics
 from logitgate_grammar import Vocabulary
 
@@ -49,20 +50,33 @@ class GrammarService:
                 self._metrics.open_compiles.set(len(self._running))
         self._metrics.constraint_lookups.labels(result).inc()
         if result == "miss":
-            self._begin(source_text, partial(self._finish, digest, time.perf_counter()))
+            self._begin(Trial(source_text), partial(self._finish, digest, time.perf_counter()))
         return future
 
-    def _begin(self, source_text: str, report: Report) -> None:
+    def bind(self, trial: Trial, unbound: Summary) -> Future[Summary]:
+        """The summary of a compiled constraint for its passages, which seldom come twice."""
+        future: Future[Summary] = Future()
+
+        def report(outcome: Summary | Exception) -> None:
+            if isinstance(outcome, Exception):
+                future.set_exception(outcome)
+            else:
+                future.set_result(replace(outcome, is_costly=unbound.is_costly))
+
+        self._begin(trial, report, unbound.is_costly)
+        return future
+
+    def _begin(self, trial: Trial, report: Report, is_costly: bool = False) -> None:
         def compile_here() -> None:
             try:
-                report(summarise(source_text, self._vocabulary))
+                report(summarise(trial, self._vocabulary))
             except Exception as error:
                 report(error)
 
         if self._sandbox is None:
             threading.Thread(target=compile_here, daemon=True).start()
         else:
-            self._sandbox.check(source_text, report)
+            self._sandbox.check(trial, report, is_costly)
 
     def _finish(self, digest: str, started: float, outcome: Summary | Exception) -> None:
         self._metrics.compile_seconds.observe(time.perf_counter() - started)

@@ -2,10 +2,19 @@
 
 import time
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
-from logitgate_grammar import Opening, Vocabulary, compile_constraint, load_source
+from logitgate_grammar import Constraint, Opening, Vocabulary, compile_constraint, load_source
 
 _COSTLY_SECONDS = 0.1
+
+
+class Trial(NamedTuple):
+    source_text: str
+    """From `dump_source`."""
+    passages: tuple[str, ...] | None = None
+    """What its quotes are taken from, once the constraint alone has passed."""
 
 
 @dataclass(frozen=True)
@@ -17,17 +26,29 @@ class Summary:
     size_bytes: int
     is_costly: bool
     """Whether it takes long to compile."""
+    has_quotes: bool = False
 
 
-def summarise(source_text: str, vocabulary: Vocabulary) -> Summary:
-    """Takes the text from `dump_source`. Raises ConstraintError."""
+def summarise(trial: Trial, vocabulary: Vocabulary) -> Summary:
+    """Raises ConstraintError."""
     started = time.thread_time()
-    constraint = compile_constraint(load_source(source_text), vocabulary)
+    if trial.passages is None:
+        constraint = _compile(trial.source_text, vocabulary)
+    else:
+        constraint = _compile_once(trial.source_text, vocabulary).quoting(*trial.passages)
     return Summary(
         constraint.min_tokens,
         constraint.shortest,
         constraint.warnings,
         constraint.opening,
         constraint.size_bytes,
-        time.thread_time() - started > _COSTLY_SECONDS,
+        is_costly=time.thread_time() - started > _COSTLY_SECONDS,
+        has_quotes=constraint.needs_passages or trial.passages is not None,
     )
+
+
+def _compile(source_text: str, vocabulary: Vocabulary) -> Constraint:
+    return compile_constraint(load_source(source_text), vocabulary)
+
+
+_compile_once = lru_cache(32)(_compile)

@@ -101,6 +101,8 @@ class ProcessorSpec:
     """Whether the sandbox took long to compile it."""
     opening: tuple[int, ...] = ()
     """The forced tokens that the job's prompt already ends with."""
+    passages: tuple[str, ...] = ()
+    """What the constraint's quotes are taken from."""
 
     def processor(self, constraint: Constraint) -> Processor:
         return constraint.processor(

@@ -85,7 +85,7 @@ class Constraints:
     def _build(self, spec: ProcessorSpec, entry: _Entry, hosted: Future[HostedProcessor]) -> None:
         """The account's tasks run in order, so the compile is over by now."""
         try:
-            constraint = entry.compiled.result(0)
+            constraint = entry.compiled.result(0).quoting(*spec.passages)
             hosted.set_result(HostedProcessor(spec, constraint, entry.account, self._slicer))
         except BaseException as error:  # as in a compile
             _failed(hosted, error)

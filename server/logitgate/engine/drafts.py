@@ -13,6 +13,7 @@ _MAX_DRAFT = 8
 _MAX_RIVALS = 256
 _SEARCHED_TOKENS = 8192
 _NEARLY_FORCED = 0.9
+_QUOTE_GOES_ON = 0.6
 _REACH = 24
 _WORD = 6
 _COPY_CHANCES = ((_REACH, 0.8), (12, 0.6), *((n, 0.55) for n in (_WORD, 5, 4, 3)), (2, 0.45))
@@ -57,7 +58,8 @@ class Drafter:
         """The token to add to `draft`, after which `processor` stands and has filled `mask`."""
         if len(draft) >= _MAX_DRAFT:
             return None
-        token, chance = self._nearly_forced(processor, mask) or self._copied(mask, draft)
+        known = self._nearly_forced(processor, mask) or self._quoted(processor, mask)
+        token, chance = known or self._copied(mask, draft)
         self._chance *= chance
         return token if self._chance >= self._least_chance else None
 
@@ -78,6 +80,13 @@ class Drafter:
         if forced not in by_text or has_likely_rival:
             return None
         return by_text[forced], _NEARLY_FORCED
+
+    def _quoted(self, processor: Processor, mask: Row) -> tuple[int, float] | None:
+        """A quote that has found its one place either goes on as the text does, or ends."""
+        following = processor.quoted_text(_REACH)
+        if not (following and allows(mask, token := self._vocabulary.encode(following)[0])):
+            return None
+        return token, _NEARLY_FORCED if following[0].isalnum() else _QUOTE_GOES_ON
 
     def _copied(self, mask: Row, draft: Sequence[int]) -> tuple[int | None, float]:
         token, chance = self._recurring(b"".join(map(self._vocabulary.token_bytes, draft)))

@@ -39,6 +39,7 @@ class HostedProcessor:
         if tuple(opening[: len(spec.opening)]) != spec.opening:
             raise EngineError("the prompt does not end with this constraint's opening")
         self._spec = spec
+        self._constraint = constraint  # while it lives, other choices share its index of passages
         self._vocabulary = constraint.vocabulary
         self._slicer = slicer
         self.account = account

@@ -15,8 +15,8 @@ class Compiler:
         self.calls = []
         self.may_finish = threading.Event()
 
-    def __call__(self, source_text, vocabulary):
-        source = load_source(source_text)
+    def __call__(self, trial, vocabulary):
+        source = load_source(trial.source_text)
         self.calls.append(source.pattern)
         if source.pattern == "slow":
             self.may_finish.wait(60)

@@ -12,7 +12,7 @@ import pytest
 
 from logitgate.compiling.limits import LimitError
 from logitgate.compiling.sandbox.lanes import Sandbox
-from logitgate.compiling.summary import Summary
+from logitgate.compiling.summary import Summary, Trial
 from logitgate.errors import BusyError, CompileInterruptedError
 from logitgate.settings import Limits
 from logitgate_grammar import ConstraintError, Gbnf, JsonSchema, Regex, Vocabulary, dump_source
@@ -30,7 +30,7 @@ def doubling(label=0):
 
 def submit(sandbox, source):
     verdicts = queue.SimpleQueue()
-    sandbox.check(dump_source(source), verdicts.put)
+    sandbox.check(Trial(dump_source(source)), verdicts.put)
     return verdicts
 
 

@@ -144,6 +144,8 @@ class Document:
         self._read: list[tuple[Subschema, Node, list[Node]]] = []
         self._followed: list[tuple[dict[str, Any], str, dict[str, Any]]] = []
         self._warnings: dict[str, tuple[dict[str, Any], str]] = {}
+        self.quoting: list[Subschema] = []
+        """Those that ask for a quote."""
         self.root = self.node(contents if isinstance(contents, bool) else self._start(contents))
         for schema, _, meaning in self._read:  # it grows meanwhile, so that nothing recurses
             toil(8)
@@ -269,14 +271,14 @@ class Document:
 
     def warnings(self) -> tuple[str, ...]:
         listed = [
-            f"{problem} (at {self._pointer(*place)})."
+            f"{problem} (at {self.pointer(*place)})."
             for problem, place in list(self._warnings.items())[:_MAX_WARNINGS]
         ]
         more = len(self._warnings) - len(listed)
         return (*listed, f"There are {more} more such warnings.") if more else tuple(listed)
 
     def error(self, contents: dict[str, Any], keyword: str, problem: str) -> ConstraintError:
-        pointer = self._pointer(contents, keyword)
+        pointer = self.pointer(contents, keyword)
         return ConstraintError(f"Cannot enforce {keyword!r} at {pointer}: {problem}.", pointer)
 
     def explain_emptiness(self, is_empty: Callable[[Node], bool]) -> ConstraintError:
@@ -291,7 +293,7 @@ class Document:
             pointer,
         )
 
-    def _pointer(self, contents: dict[str, Any], keyword: str) -> str:
+    def pointer(self, contents: dict[str, Any], keyword: str) -> str:
         return self._pointers[id(contents)] + json_pointer(keyword)
 
     @cached_property

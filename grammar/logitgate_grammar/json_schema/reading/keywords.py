@@ -19,6 +19,7 @@ from .literals import one_of_values
 from .tags import rivals
 
 _INTEGERS, _FRACTIONS = NumberShape(is_integer=True), NumberShape(avoided_steps=(1,))
+_QUOTES = StringShape(min_length=1, is_quote=True)
 _PYDANTIC_HTTP_URL = {"format": "uri", "minLength": 1, "maxLength": 2083}
 
 
@@ -113,6 +114,15 @@ def format_(schema: Subschema) -> Node:
     if _PYDANTIC_HTTP_URL.items() <= schema.contents.items():
         name = "http-url"
     return restriction(Kind.STRING, lambda: [conforming(name)], lambda: [violating(name)])
+
+
+def quote(schema: Subschema) -> Node:
+    """Other validators do not know the keyword, so no value surely fails it."""
+    schema.expect("x-quote", isinstance(schema.contents["x-quote"], bool), "a boolean")
+    if not schema.contents["x-quote"]:
+        return ANYTHING
+    schema.document.quoting.append(schema)
+    return schema.document.shared("x-quote", lambda: _between(_QUOTES))
 
 
 def prefix_items(schema: Subschema, keyword: str = "prefixItems") -> Node:
@@ -240,10 +250,13 @@ def other_properties(
 
 def property_names(schema: Subschema) -> Node:
     node = schema.node("propertyNames")
-    return _ruled(
-        lambda: KeyRule(NEVER, negate(strings_of(node))),
-        lambda: KeyRule(ANYTHING, strings_of(~node)),
-    )
+
+    def allowed() -> KeyRule:
+        if any(shape and shape.is_quote for shape in node.shapes[Kind.STRING]):
+            schema.fail("propertyNames", "a key cannot be a quote. Use a list of objects")
+        return KeyRule(NEVER, negate(strings_of(node)))
+
+    return _ruled(allowed, lambda: KeyRule(ANYTHING, strings_of(~node)))
 
 
 def _dependent(keyword: str, schema: Subschema) -> Node:
@@ -318,6 +331,7 @@ SINCE_DRAFT: dict[Draft, dict[str, Keyword]] = {
         },
         "pattern": pattern,
         "format": format_,
+        "x-quote": quote,
         "items": items,
         "uniqueItems": unique_items,
         "properties": properties,

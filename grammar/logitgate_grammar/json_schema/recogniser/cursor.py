@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from itertools import islice
 from typing import ClassVar, Protocol
 
+from ...passages import Occurrences
 from ...work import spend
 from ..shapes.conditions import Condition, Key
 from ..shapes.nodes import Node, Shape, all_of
@@ -20,6 +21,11 @@ Instance = tuple[bytes, Value]
 
 class SchemaLookup(Protocol):
     """What cursors and states ask of the compiled schema, which answers by running them."""
+
+    unbegun_quote: Occurrences | None
+    """None where there are no passages, and so a quote can be any text."""
+
+    def judged(self, value: Value) -> Value: ...
 
     @property
     def is_searching(self) -> bool: ...

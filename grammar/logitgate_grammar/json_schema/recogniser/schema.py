@@ -2,18 +2,20 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import islice
 
 from ...memory import Cache
+from ...passages import Occurrences, Passages
 from ...sources import KeyOrder
+from ...terms.quotes import quote_endings
 from ...terms.search import shortest
 from ...work import spend
 from ..shapes.containers import ArrayShape, ObjectShape
 from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape, finish_number
 from ..shapes.scalars import ConstantShape, StringShape
-from ..shapes.values import Kind, escape, parse
+from ..shapes.values import Kind, Object, Unquoted, Value, escape, parse
 from .arrays import ArrayCursor
 from .closure import Closure
 from .cursor import Cursor, Instance
@@ -35,13 +37,34 @@ class CompiledSchema(Cache):
         self.layout = layout
         self.key_order = key_order
         self._closure = None if extra_keys else Closure()
+        self.unbegun_quote: Occurrences | None = None
         self._lock = threading.RLock()
         self._shortest: dict[_Spot, bytes | None] = {}
         self._several: dict[_Spot, tuple[float, list[Instance]]] = {}
         self._written: dict[tuple[bytes, Node, int], bool] = {}
+        self._quotes: dict[Hashable, str | None] = {}
         self._tables: dict[ObjectShape, KeyTable] = {}
         self._searching: dict[_Spot, bool] = {}  # True once the search has come back to it
         self._failed_so_far: set[_Spot] = set()
+
+    def quoting(self, passages: Passages) -> "CompiledSchema":
+        """The same schema with nothing remembered, since its instances depend on the passages."""
+        schema = CompiledSchema(self.layout, self.key_order, extra_keys=True)
+        schema._closure = self._closure
+        schema.unbegun_quote = Occurrences(passages, passages.starts)
+        return schema
+
+    def judged(self, value: Value) -> Value:
+        """The value as conditions must see it: with each string marked that is no quote."""
+        if self.unbegun_quote is None:
+            return value
+        if isinstance(value, list):
+            return list(map(self.judged, value))
+        if isinstance(value, dict):
+            return Object(zip(value, map(self.judged, value.values()), strict=True))
+        if isinstance(value, str) and not self.unbegun_quote.passages.find(value):
+            return Unquoted(value)
+        return value
 
     def _forget(self) -> None:
         """The shortest instances stay: there are only as many as the schema has nodes."""
@@ -110,10 +133,18 @@ class CompiledSchema(Cache):
             number = finish_number(shape, "")
             return None if number is None else number.encode()
         if isinstance(shape, StringShape):
-            text = shortest(shape.term, shape.min_length, shape.max_length)
+            text = self._shortest_string(shape)
             return None if text is None else b'"' + escape(text) + b'"'
         closing = self.open(shape, depth).closing()
         return None if closing is None else (b"[" if shape.kind is Kind.ARRAY else b"{") + closing
+
+    def _shortest_string(self, shape: StringShape) -> str | None:
+        bounds = shape.term, shape.min_length, shape.max_length
+        if not (shape.is_quote and self.unbegun_quote):
+            return shortest(*bounds)
+        if bounds not in self._quotes:
+            self._quotes[bounds] = next(quote_endings(self.unbegun_quote, *bounds), None)
+        return self._quotes[bounds]
 
     def several(self, node: Node, depth: int, count: int, skip: int) -> Iterator[Instance]:
         """Up to `count` different instances, the shortest first. More are made only on demand."""
@@ -130,14 +161,14 @@ class CompiledSchema(Cache):
     ) -> list[Instance]:
         if (first := self.shortest(node, depth)) is None:
             return []
-        found = known or [(first, parse(first))]
+        found = known or [(first, self.judged(parse(first)))]
         self._several[node, depth] = math.inf, found  # all that a recursive search gets
         try:
             others = start_of(node, self, depth).variations(4 * count + 60) if count > 1 else ()
             texts = dict.fromkeys([first, *islice(others, count)])
         finally:
             self._several[node, depth] = len(found), found
-        found = [(text, parse(text)) for text in texts]
+        found = [(text, self.judged(parse(text))) for text in texts]
         self.grow(sum(_ENTRY_BYTES + 8 * len(text) for text, _ in found[len(known) :]))
         self._several[node, depth] = (count if len(found) >= count else math.inf), found
         return found

@@ -5,12 +5,14 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 from operator import and_
 from typing import cast
 
-from ...state import Denial, Promise, best_first
+from ...passages import Occurrences, Quotation
+from ...state import Denial, Promise, State, best_first
 from ...terms.algebra import ANY_TEXT, EMPTY_TEXT, NOTHING, Term, concat, literal
+from ...terms.quotes import quote_endings
 from ...terms.search import alternatives, likely_characters, shortest_from
 from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape, finish_number, is_number_prefix
@@ -23,7 +25,7 @@ from .cursor import Cursor, SchemaLookup
 from .layout import rest_of
 from .objects import ObjectCursor
 from .stack import Frame, Members, assemble
-from .strings import UNESCAPED, could_become, read_string
+from .strings import UNESCAPED, StringRun, could_become, read_string
 
 _NUMBER_BYTES = re.compile(rb"[-+.0-9eE]*")
 _OPEN_NUMBER = re.compile(r"-?([1-9][0-9]*|[0-9]+\.[0-9]*)")
@@ -32,6 +34,7 @@ _QUOTE = literal('"')
 _OPENINGS = {Kind.STRING: b'"', Kind.ARRAY: b"[", Kind.OBJECT: b"{"}
 _SHORT_WORD = 3
 _MAX_KEYS_TRIED = 16
+_MAX_QUOTES_TRIED = 4
 _LONGEST_TOKEN = 256
 _Track = tuple[StringShape, Term]
 
@@ -110,7 +113,7 @@ class _BeforeValue(JsonState):
         if data[0] == 0x22:
             shapes = cast("tuple[StringShape, ...]", frame.shapes(Kind.STRING))
             tracks = [(shape, shape.term) for shape in shapes]
-            return (_InString(frame, tracks) if tracks else None), data[1:]
+            return (_in_string(frame, tracks) if tracks else None), data[1:]
         if data[0] in b"[{":
             kind = Kind.ARRAY if data[0] == 0x5B else Kind.OBJECT
             cursors = [frame.schema.open(shape, frame.depth) for shape in frame.shapes(kind)]
@@ -269,12 +272,14 @@ class _InString(JsonState):
     _pending: bytes = b""
 
     def consume(self, data: bytes) -> Consumed:
-        if (run := read_string(self._pending + data)) is None:
-            return None, b""
+        run = read_string(self._pending + data)
+        return (None, b"") if run is None else self._read(run, self._tracks)
+
+    def _read(self, run: StringRun, before: list[_Track]) -> Consumed:
         length = self._length + len(run.text)
         tracks = [
             (shape, rest)
-            for shape, term in self._tracks
+            for shape, term in before
             if length <= shape.max_length
             and (rest := term if term is ANY_TEXT else term.after(run.text)) is not NOTHING
         ]
@@ -283,7 +288,8 @@ class _InString(JsonState):
             state = _InString(self.frame, tracks, length, text, run.pending)
             return (state if tracks else None), b""
         matched: list[Shape] = [s for s, term in tracks if term.nullable and length >= s.min_length]
-        return _complete(self.frame, matched, text), run.after
+        value = self.frame.schema.judged(text) if self.frame.judge else text
+        return _complete(self.frame, matched, value), run.after
 
     def position(self) -> Hashable | None:
         lengths = (
@@ -355,6 +361,77 @@ class _InString(JsonState):
             for s, term in self._tracks
         ]
         return self.frame.signature, self._pending, *tracks
+
+
+def _in_string(frame: Frame, tracks: list[_Track]) -> _InString:
+    unbegun = frame.schema.unbegun_quote
+    if unbegun and any(shape.is_quote for shape, _ in tracks):
+        return _InQuote(_InString(frame, tracks), unbegun)
+    return _InString(frame, tracks)
+
+
+class _InQuote(_InString):
+    """Within a string that may be a quote. Its text so far stands in the passages."""
+
+    __slots__ = ("_found",)
+
+    def __init__(self, state: _InString, found: Occurrences) -> None:
+        super().__init__(state.frame, state._tracks, state._length, state._text, state._pending)
+        self._found = found
+
+    @property
+    def _unquoted(self) -> list[_Track]:
+        return [track for track in self._tracks if not track[0].is_quote]
+
+    def _read(self, run: StringRun, before: list[_Track]) -> Consumed:
+        found = self._found.after(run.text)
+        if found is None or (run.after is not None and not found.ends_word):
+            return super()._read(run, self._unquoted)
+        state, rest = super()._read(run, before)
+        return _InQuote(state, found) if isinstance(state, _InString) else state, rest
+
+    def position(self) -> Hashable | None:
+        return None
+
+    def alike(self, text: str) -> Iterable[tuple[int, int]]:
+        return ()
+
+    def _finish(self, shape: StringShape, term: Term, rest: bytes) -> Iterator[bytes]:
+        if not shape.is_quote:
+            yield from super()._finish(shape, term, rest)
+            return
+        found, begun = self._found, len(self._pending)
+        least, most = max(shape.min_length - self._length, 0), shape.max_length - self._length
+        if begun:
+            found, least = found.before(could_become(self._pending).__contains__), max(least, 1)
+        for text in islice(quote_endings(found, term, least, most), _MAX_QUOTES_TRIED):
+            yield escape(text)[begun:] + b'"' + rest
+
+    def options(self) -> Iterable[bytes]:
+        quoted = [] if self._pending else map(escape, self._found.next_characters())
+        return chain(islice(super().options(), None if self._unquoted else 1), quoted)
+
+    def deny(self, refused: bytes, written: bytes) -> Denial:
+        denial = super().deny(refused, written)
+        if denial.keyword is None or self._unquoted:
+            return denial
+        if (run := read_string(self._pending + refused)) is None:
+            return denial
+        found = self._found.after(run.text)
+        is_there = found and (run.after is None or (found.ends_word and not found.is_unbegun))
+        is_told_by_another = is_there and denial.keyword != "not"
+        return denial if is_told_by_another else denial._replace(keyword="x-quote")
+
+    @property
+    def has_loose_mask(self) -> bool:
+        shapes = (shape for shape, _ in self._tracks)
+        is_bound = any(s.term is not ANY_TEXT or s.max_length < math.inf for s in shapes)
+        return is_bound or super().has_loose_mask
+
+    def strands(self) -> Iterator[State | Quotation]:
+        yield Quotation(self._found, self._pending, escape, b'"')
+        if unquoted := self._unquoted:
+            yield _InString(self.frame, unquoted, self._length, self._text, self._pending)
 
 
 class _Between(JsonState):

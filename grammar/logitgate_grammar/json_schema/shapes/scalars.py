@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...terms.algebra import (
     ANY_CHAR,
@@ -18,7 +18,7 @@ from ...terms.algebra import (
 )
 from ...terms.search import is_proven_empty
 from .nodes import WHOLE, Node, Shape
-from .values import CONSTANTS, Kind
+from .values import CONSTANTS, Kind, Unquoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,24 +57,33 @@ class StringShape(Shape):
     max_length: float = math.inf
     keyword: str | None = None
     """What made `term`: "pattern", "format" or "enum". It has no effect on the meaning."""
+    is_quote: bool = False
+    """Whether it must also stand in the passages, which only the recogniser knows."""
 
     def meet(self, other: "StringShape") -> "StringShape | None":
+        is_quote = self.is_quote or other.is_quote
         for listed, rest in ((self, other), (other, self)):
             if isinstance(listed.term, Words):
                 kept = [text for text in listed.term.words if listed.admits(text)]
                 kept = [text for text in kept if rest.admits(text)]
-                return StringShape(words(kept), keyword=listed.keyword) if kept else None
+                shape = StringShape(words(kept), keyword=listed.keyword, is_quote=is_quote)
+                return shape if kept else None
         term = intersect(self.term, other.term)
         least = max(self.min_length, other.min_length)
         most = min(self.max_length, other.max_length)
         possible = term is not NOTHING and max(least, term.least) <= min(most, term.most)
-        return StringShape(term, least, most, self.keyword or other.keyword) if possible else None
+        keyword = self.keyword or other.keyword
+        return StringShape(term, least, most, keyword, is_quote) if possible else None
 
     def admits(self, value: str) -> bool:
+        if self.is_quote and isinstance(value, Unquoted):
+            return False
         fits = self.min_length <= len(value) <= self.max_length
         return fits and (self.term is ANY_TEXT or self.term.matches(value))
 
     def implies(self, other: "StringShape", depth: int) -> bool:
+        if other.is_quote and not self.is_quote:
+            return False
         if isinstance(self.term, Words):
             return all(map(other.admits, self.term.words))
         least, most = max(self.min_length, self.term.least), min(self.max_length, self.term.most)
@@ -86,9 +95,10 @@ class StringShape(Shape):
     def unite(cls, shapes: Sequence["StringShape"]) -> Sequence["StringShape"]:
         if len(shapes) < 2:
             return shapes
-        groups: dict[tuple[int, float], list[StringShape]] = {}
+        groups: dict[tuple[int, float, bool], list[StringShape]] = {}
         for shape in shapes:
-            groups.setdefault((shape.min_length, shape.max_length), []).append(shape)
+            bounds = shape.min_length, shape.max_length, shape.is_quote
+            groups.setdefault(bounds, []).append(shape)
         return [_as_one(group) for group in groups.values()]
 
     def as_term(self) -> Term:
@@ -96,11 +106,11 @@ class StringShape(Shape):
 
 
 def _as_one(shapes: list[StringShape]) -> StringShape:
-    """The union of shapes that have the same lengths. It is an enum only if each of them is."""
+    """The union of shapes that differ only in their terms. It is an enum only if they all are."""
     term = _united([shape.term for shape in shapes])
     namers = [shape for shape in shapes if not isinstance(shape.term, Words)] or shapes
     keyword = None if term is ANY_TEXT else next((s.keyword for s in namers if s.keyword), None)
-    return StringShape(term, shapes[0].min_length, shapes[0].max_length, keyword)
+    return replace(shapes[0], term=term, keyword=keyword)
 
 
 def _united(terms: list[Term]) -> Term:

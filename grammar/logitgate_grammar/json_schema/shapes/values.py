@@ -23,6 +23,12 @@ class Object(dict[str, "Value"]):
         return {}
 
 
+class Unquoted(str):
+    """A string that is known not to stand in the passages."""
+
+    __slots__ = ()
+
+
 Value = bool | Number | str | list["Value"] | Object | None
 
 
@@ -34,7 +40,13 @@ class Kind(IntEnum):
     OBJECT = 4
 
 
-_KINDS = {Number: Kind.NUMBER, str: Kind.STRING, list: Kind.ARRAY, Object: Kind.OBJECT}
+_KINDS = {
+    Number: Kind.NUMBER,
+    str: Kind.STRING,
+    Unquoted: Kind.STRING,
+    list: Kind.ARRAY,
+    Object: Kind.OBJECT,
+}
 CONSTANTS: dict[bytes, bool | None] = {b"null": None, b"true": True, b"false": False}
 
 

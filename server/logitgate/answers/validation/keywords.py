@@ -93,6 +93,15 @@ def _format(validator: Validator, name: str, instance: Any, schema: Any) -> Erro
     return _unless(_FORMATS.conforms(instance, name))
 
 
+def _quote(validator: Validator, is_wanted: Any, instance: Any, schema: Any) -> Errors:
+    validation = validator.validation
+    if not (is_wanted and validation.quotes and isinstance(instance, str)):
+        return ()
+    if (pointer := validation.quotes.pointer_of(instance)) is not None:
+        validation.quoted.add(pointer)
+    return _unless(pointer is not None)
+
+
 def _items(validator: Validator, items: Any, instance: Any, schema: Any) -> Errors:
     """A list is a tuple in every draft."""
     if not isinstance(instance, list):
@@ -145,7 +154,7 @@ _REPLACED: dict[str, Keyword] = {
 def _keywords_of(draft: Draft) -> dict[str, Keyword]:
     known = {name: _REPLACED.get(name, stock) for name, stock in _STOCK[draft].items()}
     known.pop("additionalItems", None)  # `items` reads it
-    return known | {name: partial(_limit, name) for name in _LIMITS}
+    return known | {"x-quote": _quote} | {name: partial(_limit, name) for name in _LIMITS}
 
 
 KEYWORDS = {draft: _keywords_of(draft) for draft in Draft}

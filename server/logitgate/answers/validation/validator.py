@@ -17,6 +17,7 @@ from referencing.jsonschema import lookup_recursive_ref
 
 from logitgate.answers.validation.deadline import Deadline
 from logitgate.answers.validation.patterns import Patterns
+from logitgate.answers.validation.quotes import Quotes
 from logitgate_grammar.json_schema.reading.dialects import SPECIFICATIONS, Draft, draft_of
 from logitgate_grammar.json_schema.reading.references import (
     has_dynamic_anchors,
@@ -50,8 +51,15 @@ class Validation:
     """One answer's validation. It judges each value at most once by each subschema."""
 
     def __init__(
-        self, root: Any, keywords: Mapping[Draft, Mapping[str, Keyword]], deadline: Deadline
+        self,
+        root: Any,
+        keywords: Mapping[Draft, Mapping[str, Keyword]],
+        deadline: Deadline,
+        quotes: Quotes | None = None,
     ) -> None:
+        self.quotes = quotes
+        self.quoted: set[str] = set()
+        """The pointers of the values that have met `x-quote`."""
         self.root = root
         self.keywords = keywords
         self.deadline = deadline

@@ -47,6 +47,14 @@ class Reply(BaseModel, Generic[ChoiceT]):
     warnings: list[str] | None = None
 
 
+class QuotedSpan(BaseModel):
+    """A value is the text of that message from `start` to `end`, in code points."""
+
+    message: int
+    start: int
+    end: int
+
+
 class Ending(BaseModel):
     """What each endpoint's choices have in common."""
 
@@ -57,6 +65,7 @@ class Ending(BaseModel):
     limited: list[str] | None = optional()
     overruled: list[dict[str, Any]] | None = optional()
     confidence: dict[str, float] | None = optional()
+    quotes: dict[str, QuotedSpan] | None = optional()
     tokens: list[TracedToken] | None = optional()
 
     @staticmethod
@@ -72,6 +81,11 @@ def findings(finish: Finish) -> dict[str, Any]:
         "limited": list(finish.limited) or None,
         "overruled": [each.fields() for each in finish.overruled] or None,
         "confidence": finish.confidence,
+        "quotes": finish.quotes
+        and {
+            pointer: QuotedSpan(message=passage, start=start, end=end)
+            for pointer, (passage, start, end) in finish.quotes.items()
+        },
     }
 
 

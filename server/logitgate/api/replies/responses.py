@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from logitgate.api.errors import ErrorReply
-from logitgate.api.replies.choices import findings, optional
+from logitgate.api.replies.choices import QuotedSpan, findings, optional
 from logitgate.api.replies.repeated import repeated_fields
 from logitgate.api.requests.responses import ResponsesRequest
 from logitgate.generation import Call, Channel, Delta, Finish, Sampling
@@ -48,6 +48,7 @@ class ResponseBody(BaseModel):
     limited: list[str] | None = optional()
     overruled: list[Fields] | None = optional()
     confidence: dict[str, float] | None = optional()
+    quotes: dict[str, QuotedSpan] | None = optional()
     warnings: list[str] | None = None
 
 

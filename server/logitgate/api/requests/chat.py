@@ -145,6 +145,9 @@ class ChatRequest(ConversationRequest):
     def turns(self) -> tuple[Turn, ...]:
         return tuple(each.turn(f"messages[{index}]") for index, each in enumerate(self.messages))
 
+    def texts(self) -> list[tuple[str, str]]:
+        return [(m.role.replace("function", "tool"), text_of(m.content)) for m in self.messages]
+
     @property
     def has_images(self) -> bool:
         return any(holds_images(message.content) for message in self.messages)

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, StrictInt
 
 from logitgate.api.requests.generation import UNLIMITED, GenerationRequest
 from logitgate.api.requests.other_fields import IMAGE_TUNING, Unsupported
@@ -13,6 +13,8 @@ from logitgate.composing.reasoning import Effort, ThinkingBudget
 from logitgate.errors import RequestError
 from logitgate.prompts.conversation import Verbosity
 from logitgate.prompts.turns import PlacedImage, Turn
+
+Role = Literal["system", "developer", "user", "assistant", "tool"]
 
 
 class Reasoning(Body):
@@ -68,9 +70,27 @@ class ConversationRequest(GenerationRequest):
     """Whether the prompt tells the model of the schema, choice, pattern or named grammar."""
     verbosity: Verbosity = "medium"
     """Other values add a line to the system message."""
+    quote_from: list[StrictInt | Role] = Field(["user"], min_length=1)
+    """The messages that `x-quote` takes from, by index or by role. -1 is the last one."""
 
     def turns(self) -> tuple[Turn, ...]:
         raise NotImplementedError
+
+    def texts(self) -> list[tuple[str, str]]:
+        """The role and the text of each message, as the caller counts them."""
+        raise NotImplementedError
+
+    def passages(self) -> tuple[str, ...]:
+        """Raises RequestError."""
+        texts, named = self.texts(), set(self.quote_from)
+        for index in named:
+            if isinstance(index, int) and not -len(texts) <= index < len(texts):
+                message = f"quote_from names the message {index}, but there are only {len(texts)}."
+                raise RequestError(message, param="quote_from")
+        return tuple(
+            "" if named.isdisjoint((role, index, index - len(texts))) else text
+            for index, (role, text) in enumerate(texts)
+        )
 
     @property
     def has_images(self) -> bool:

@@ -157,6 +157,9 @@ class ResponsesRequest(ConversationRequest):
             turns.append(turn)
         return tuple(turns)
 
+    def texts(self) -> list[tuple[str, str]]:
+        return list(map(_role_and_text, self.input))
+
     @property
     def has_images(self) -> bool:
         contents = [item.content for item in self.input if isinstance(item, MessageItem)]
@@ -187,6 +190,12 @@ class ResponsesRequest(ConversationRequest):
         elif self.text.format.type == "json_object":
             yield NamedSchema().content("text.format", style)
         yield from super()._all_contents(style, named)
+
+
+def _role_and_text(item: Item) -> tuple[str, str]:
+    if isinstance(item, MessageItem):
+        return item.role, text_of(item.content)
+    return ("tool", text_of(item.output)) if isinstance(item, CallOutputItem) else ("", "")
 
 
 def _merged(first: Turn, second: Turn) -> Turn:

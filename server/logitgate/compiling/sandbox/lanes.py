@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from logitgate.compiling.limits import LimitError, check_source
 from logitgate.compiling.sandbox.pool import ForkServer, Lane, Overrun, VocabularyLoader
-from logitgate.compiling.summary import Summary
+from logitgate.compiling.summary import Summary, Trial
 from logitgate.errors import BusyError
 from logitgate.settings import Limits
 from logitgate_grammar import load_source
@@ -37,37 +37,38 @@ class Sandbox:
         self._costly_places = threading.BoundedSemaphore(_MAX_COSTLY)
         self._quick_queue.submit(self._quick.prepare)
 
-    def check(self, source_text: str, report: Report) -> None:
+    def check(self, trial: Trial, report: Report, is_costly: bool = False) -> None:
         """Calls `report` from another thread, with a summary or the reason for a refusal."""
-        self._quick_queue.submit(self._check_quickly, source_text, report)
+        self._quick_queue.submit(self._check_quickly, trial, report, is_costly)
 
     def close(self) -> None:
         for queue in (self._quick_queue, self._costly_queue):
             queue.shutdown(wait=False, cancel_futures=True)
         self._fork_server.close()
 
-    def _check_quickly(self, source_text: str, report: Report) -> None:
+    def _check_quickly(self, trial: Trial, report: Report, is_costly: bool) -> None:
         try:
-            check_source(load_source(source_text), self._limits)
-            is_short = len(source_text) <= _QUICK_LENGTH
-            if not isinstance(summary := is_short and self._quick.run(source_text), Summary):
-                self._queue_costly(source_text, report)
+            if trial.passages is None:
+                check_source(load_source(trial.source_text), self._limits)
+            is_short = len(trial.source_text) <= _QUICK_LENGTH and not is_costly
+            if not isinstance(summary := is_short and self._quick.run(trial), Summary):
+                self._queue_costly(trial, report)
                 return
         except Exception as error:
             report(error)
         else:
             report(summary)
 
-    def _queue_costly(self, source_text: str, report: Report) -> None:
+    def _queue_costly(self, trial: Trial, report: Report) -> None:
         if not self._costly_places.acquire(blocking=False):
             message = f"The server is already compiling {_MAX_COSTLY} costly constraints."
             raise BusyError(message, retry_after=5)
-        self._costly_queue.submit(self._check_patiently, source_text, report)
+        self._costly_queue.submit(self._check_patiently, trial, report)
 
-    def _check_patiently(self, source_text: str, report: Report) -> None:
+    def _check_patiently(self, trial: Trial, report: Report) -> None:
         outcome: Summary | Exception
         try:
-            verdict = self._patient.run(source_text)
+            verdict = self._patient.run(trial)
             outcome = verdict if isinstance(verdict, Summary) else self._too_costly(verdict)
         except Exception as error:
             outcome = error

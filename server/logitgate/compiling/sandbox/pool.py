@@ -15,7 +15,7 @@ from typing import Literal
 
 import psutil
 
-from logitgate.compiling.summary import Summary
+from logitgate.compiling.summary import Summary, Trial
 from logitgate.errors import CompileInterruptedError
 from logitgate_grammar import Vocabulary
 
@@ -26,6 +26,7 @@ VocabularyLoader = Callable[[], Vocabulary]
 Overrun = Literal["time", "memory"]
 
 _WATCH_SECONDS = 0.02
+_SECONDS_TO_INDEX = 2e-6  # for a character, so that a long text alone is no overrun
 _ATTEMPTS = 2
 _DYING_SECONDS = 0.1
 _GONE = (EOFError, OSError, psutil.NoSuchProcess)
@@ -125,14 +126,14 @@ class Lane:
     def _new_worker(self) -> _Worker:
         return _Worker(self._fork_server, self._max_bytes, self._niceness)
 
-    def run(self, source_text: str) -> Summary | Overrun:
+    def run(self, trial: Trial) -> Summary | Overrun:
         """The summary, or the cap that the compile ran into.
 
         Raises what the compile raised, or CompileInterruptedError if its workers keep being killed.
         """
         for _ in range(_ATTEMPTS):
             try:
-                return self._attempt(self.prepare(), source_text)
+                return self._attempt(self.prepare(), trial)
             except _GONE:
                 self._retire()
                 if self._fork_server.is_closed:
@@ -140,8 +141,8 @@ class Lane:
                 logger.warning("A worker was killed while it compiled a constraint")
         raise CompileInterruptedError
 
-    def _attempt(self, worker: _Worker, source_text: str) -> Summary | Overrun:
-        verdict = self._watch(worker, source_text)
+    def _attempt(self, worker: _Worker, trial: Trial) -> Summary | Overrun:
+        verdict = self._watch(worker, trial)
         if verdict == "time" or isinstance(verdict, MemoryError):
             self._retire()
             return "time" if verdict == "time" else "memory"
@@ -150,10 +151,11 @@ class Lane:
             raise verdict
         return verdict
 
-    def _watch(self, worker: _Worker, source_text: str) -> Summary | Exception | Literal["time"]:
+    def _watch(self, worker: _Worker, trial: Trial) -> Summary | Exception | Literal["time"]:
         with contextlib.suppress(*_GONE):  # if it crashed, word of that is still to come
-            deadline = worker.seconds + self._seconds
-            worker.connection.send(source_text)
+            indexing = _SECONDS_TO_INDEX * sum(map(len, trial.passages or ()))
+            deadline = worker.seconds + self._seconds + indexing
+            worker.connection.send(trial)
             while not worker.connection.poll(_WATCH_SECONDS):
                 if worker.seconds > deadline:
                     return "time"

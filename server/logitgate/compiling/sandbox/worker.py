@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from logitgate.compiling.summary import Summary, summarise
+from logitgate.compiling.summary import Summary, Trial, summarise
 from logitgate.telemetry.logs import describe_fault
 from logitgate_grammar import (
     ConstraintError,
@@ -82,9 +82,9 @@ def _cap_memory(max_bytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 
 
-def _try(source_text: str, vocabulary: Vocabulary) -> Verdict:
+def _try(trial: Trial, vocabulary: Vocabulary) -> Verdict:
     try:
-        return summarise(source_text, vocabulary)
+        return summarise(trial, vocabulary)
     except ConstraintError as error:
         return ConstraintError(str(error), error.pointer, error.line, error.column)
     except MemoryError:

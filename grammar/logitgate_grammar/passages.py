@@ -1,0 +1,156 @@
+"""The texts that quotes are taken from, indexed by where their words begin and end.
+
+A quote in progress is the set of places where its text so far occurs. The index is a few numbers
+for each character, and each character written can only thin the set out.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from .work import toil
+
+Places = NDArray[np.int32]
+Spell = Callable[[str], bytes]
+
+BARRIER_BYTE = 0xFF
+_BARRIER = "\ud800"
+"""No answer holds a lone surrogate, so no quote gets past one."""
+_UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}\p{Line_Break=SA}"
+"""Only a dictionary could find their words. Korean has spaces, but joins particles to names."""
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{Pc}}]--[{_UNSPACED}]]"
+_WORD = regex.compile(rf"{_LETTER}[{_LETTER}\p{{M}}\u200c\u200d]*|(?=[^\s\p{{Cs}}])\X", regex.V1)
+"""A run of letters and digits, or any other visible character, with the marks that it bears."""
+
+
+class Quote(NamedTuple):
+    """Where a value stands: `texts[passage][start:end]`."""
+
+    passage: int
+    start: int
+    end: int
+
+
+class Spelled(NamedTuple):
+    data: NDArray[np.uint8]
+    offsets: NDArray[np.intp]
+    """Of each character's first byte."""
+    ends_word: NDArray[np.bool_]
+    """By the offset of a byte."""
+
+
+class Passages:
+    """Takes time and memory in proportion to the texts' length."""
+
+    def __init__(
+        self, texts: Sequence[str], can_spell: Callable[[str], bool] = lambda char: True
+    ) -> None:
+        self._texts = texts
+        self._offsets = list(accumulate((len(text) + 1 for text in texts), initial=0))
+        whole = _BARRIER.join(texts) + _BARRIER
+        self.begins_word, self.ends_word = _word_edges(whole)
+        self.text = whole.translate({ord(c): _BARRIER for c in set(whole) if not can_spell(c)})
+        self.codes = np.frombuffer(self.text.encode("utf-32-le", "surrogatepass"), np.uint32)
+        is_barrier = self.codes == ord(_BARRIER)
+        self.next_end, self.next_barrier = _next(self.ends_word), _next(is_barrier)
+        self.starts = np.flatnonzero(self.begins_word[:-1] & ~is_barrier).astype(np.int32)
+        self._spelled: dict[Spell, Spelled] = {}
+
+    def find(self, value: str) -> Quote | None:
+        """Its first place, as whole words, in the last of the texts that has it."""
+        for number in reversed(range(len(self._texts)) if value else ()):
+            text, offset, start = self._texts[number], self._offsets[number], -1
+            while (start := text.find(value, start + 1)) >= 0:
+                toil(1)
+                if self.begins_word[offset + start] and self.ends_word[offset + start + len(value)]:
+                    return Quote(number, start, start + len(value))
+        return None
+
+    def spelled(self, spell: Spell) -> Spelled:
+        """The text as an answer would have it, such as with JSON's escapes."""
+        if spell not in self._spelled:
+            table = {char: spell(char) for char in set(self.text) - {_BARRIER}}
+            table[_BARRIER] = bytes([BARRIER_BYTE])
+            pieces = list(map(table.__getitem__, self.text))
+            offsets = np.fromiter(accumulate(map(len, pieces), initial=0), np.intp)
+            ends_word = np.zeros(offsets[-1] + 1, bool)
+            ends_word[offsets[self.ends_word]] = True
+            data = np.frombuffer(b"".join(pieces), np.uint8)
+            self._spelled[spell] = Spelled(data, offsets, ends_word)
+        return self._spelled[spell]
+
+
+def _word_edges(text: str) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    begins, ends = bytearray(len(text) + 1), bytearray(len(text) + 1)
+    for word in _WORD.finditer(text):
+        toil(1)
+        begins[word.start()] = ends[word.end()] = True
+    return np.frombuffer(begins, bool), np.frombuffer(ends, bool)
+
+
+def _next(flags: NDArray[np.bool_]) -> Places:
+    """For each index, the first at or after it whose flag is set, or else one beyond them all."""
+    places = np.where(flags, np.arange(len(flags)), len(flags)).astype(np.int32)
+    return np.minimum.accumulate(places[::-1])[::-1]
+
+
+class Occurrences:
+    """Where a quote's text so far stands in the passages, from the beginning of a word."""
+
+    __slots__ = ("passages", "places")
+
+    def __init__(self, passages: Passages, places: Places) -> None:
+        """`places` are those just after the text, in order."""
+        self.passages = passages
+        self.places = places
+
+    def after(self, text: str) -> "Occurrences | None":
+        if not text:
+            return self
+        passages, places = self.passages, self.places
+        for read, char in enumerate(text):
+            if len(places) < 2:
+                is_there = len(places) and passages.text.startswith(text[read:], places[0])
+                return Occurrences(passages, places + len(text) - read) if is_there else None
+            toil(1 + len(places) // 512)
+            places = places[passages.codes[places] == ord(char)] + 1
+        return Occurrences(passages, places) if len(places) else None
+
+    @property
+    def is_unbegun(self) -> bool:
+        return self.places is self.passages.starts
+
+    @property
+    def ends_word(self) -> bool:
+        return bool(self.passages.ends_word[self.places].any())
+
+    def next_characters(self) -> Iterator[str]:
+        codes = np.unique(self.passages.codes[self.places]).tolist()
+        return (char for char in map(chr, codes) if char != _BARRIER)
+
+    def before(self, is_wanted: Callable[[str], bool]) -> "Occurrences":
+        """Those where such a character comes next."""
+        codes = [ord(char) for char in self.next_characters() if is_wanted(char)]
+        places = self.places[np.isin(self.passages.codes[self.places], codes)]
+        return Occurrences(self.passages, places)
+
+    def following(self, length: int) -> str:
+        """How the text goes on, up to that length, if it occurs only once."""
+        start = int(self.places[0])
+        text = self.passages.text[start : start + length] if len(self.places) == 1 else ""
+        return text.partition(_BARRIER)[0]
+
+
+class Quotation(NamedTuple):
+    """A point within a quote, and the way in which the answer writes its text."""
+
+    occurrences: Occurrences
+    pending: bytes
+    """The beginning of a character."""
+    spell: Spell
+    closers: bytes
+    """The bytes with which the answer can go on after the quote."""

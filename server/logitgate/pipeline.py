@@ -17,6 +17,8 @@ from logitgate.compiling.limits import LimitError
 from logitgate.compiling.named_constraints import NamedConstraint, load_named_constraints
 from logitgate.compiling.sandbox.lanes import Sandbox
 from logitgate.compiling.summary import Summary, Trial
+from logitgate.deciding.decider import Decider
+from logitgate.deciding.questions import Inquiry, Verdict
 from logitgate.engine.base import Engine, Job, Notes, Step
 from logitgate.errors import (
     EngineDownError,
@@ -31,6 +33,7 @@ from logitgate.flow.merging import merge
 from logitgate.flow.offloading import by_size
 from logitgate.flow.peers import Peers
 from logitgate.flow.pulse import Pulse
+from logitgate.flow.tasks import first_of
 from logitgate.generation import Echo, Event, FinishReason, Generation, Logprob
 from logitgate.images.loader import ImageLoader
 from logitgate.parts import Parts
@@ -72,6 +75,7 @@ class Pipeline:
         self.pulse = Pulse(engine, settings.stall_seconds)
         self.images = ImageLoader(settings, engine.model.vision)
         self._accounts = Accounts(self.metrics, settings.max_schema_names)
+        self._decider = Decider(settings, engine, prompter, self.images, self._accounts)
         self._safety_net = SafetyNet(self.metrics, settings.validation_timeout)
         room = (settings.constraint_cache_mib << 20) // 2
         self._grammars = GrammarService(engine.model.vocabulary, room, self.metrics, sandbox)
@@ -126,6 +130,12 @@ class Pipeline:
         events = merge(choices, self.interruption)
         model = generations[0].scheduling.adapter or self.settings.model_name
         return Run(model, len(plans), prompt_tokens, tuple(dict.fromkeys(warnings)), events)
+
+    async def decide(self, inquiry: Inquiry, ticket: Ticket | None = None) -> list[Verdict]:
+        """Raises RequestError for bad input, before the engine has any work."""
+        if not self.is_alive:
+            raise EngineDownError
+        return await first_of(self._decider.decide(inquiry, ticket), self.interruption.wait())
 
     async def summary_of(self, generation: Generation) -> Summary | None:
         if generation.source is None:

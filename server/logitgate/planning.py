@@ -12,7 +12,7 @@ from logitgate.compiling.grammar_service import digest_of
 from logitgate.compiling.summary import Summary
 from logitgate.engine.base import Job, ModelInfo, ProcessorSpec
 from logitgate.errors import NoRoomToThinkError, RequestError
-from logitgate.generation import Generation, OnLength, Sampling
+from logitgate.generation import Generation, OnLength, Sampling, Scheduling
 from logitgate.settings import Settings
 from logitgate_grammar import Opening, Outcome, Span
 
@@ -47,9 +47,7 @@ def plan_choices(
 ) -> list[Plan]:
     """`needed` is the least budget to accept. Raises RequestError."""
     _check_tokens(generation, model)
-    if generation.scheduling.priority and not model.heeds_priority:
-        message = "priority needs a server that runs with --scheduling-policy priority."
-        raise RequestError(message, param="priority", code="unsupported_parameter")
+    check_priority(generation.scheduling, model)
     plan = _Planner(generation, model, settings).plan(summary, needed)
     plan = replace(plan, scoring=_scoring(generation)) if generation.echo is not None else plan
     return [_for_choice(plan, index) for index in range(generation.n)]
@@ -194,6 +192,12 @@ def _check_tokens(generation: Generation, model: ModelInfo) -> None:
     check_token_ids(generation.prompt, generation.params.prompt, model)
     check_token_ids(generation.sampling.logit_bias, "logit_bias", model)
     check_token_ids(generation.stop_tokens, "stop_token_ids", model)
+
+
+def check_priority(scheduling: Scheduling, model: ModelInfo) -> None:
+    if scheduling.priority and not model.heeds_priority:
+        message = "priority needs a server that runs with --scheduling-policy priority."
+        raise RequestError(message, param="priority", code="unsupported_parameter")
 
 
 def check_token_ids(tokens: Collection[int], param: str, model: ModelInfo) -> None:

@@ -84,6 +84,12 @@ class Limits(BaseModel):
     max_image_bytes: int = Field(32 << 20, ge=1, description="most bytes in a request's images")
     max_image_pixels: int = Field(80_000_000, ge=1, description="most pixels in a request's images")
     image_fetch_timeout: float = Field(10, gt=0, description="seconds to fetch a request's images")
+    max_decision_options: int = Field(
+        10_000, ge=2, description="most options in all questions of a decision"
+    )
+    max_decision_tokens: int = Field(
+        8_000_000, ge=1, description="most questions of a decision times the tokens of a prompt"
+    )
     max_compile_seconds: float = Field(10, gt=0, description="processor time for one compile")
     max_compile_mib: int = Field(1024, ge=1, description="memory for one compile")
     max_open_answers: int = Field(1024, ge=1, description="running and queued answers before a 429")
@@ -109,6 +115,12 @@ class AnswerSettings(BaseModel):
     )
     extra_keys: bool = Field(False, description="write undeclared keys where a schema is silent")
     show_schema: bool = Field(True, description="tell a chat's model of its constraint")
+    show_options: bool | None = Field(
+        None, description="list a decision's options (default: unless the model is very small)"
+    )
+    prior_correction: float = Field(
+        0.75, ge=0, le=1, description="share of the model's prior that a decision divides out"
+    )
     jump_forward: bool = Field(True, description="emit forced tokens without a decode step")
     token_healing: bool = Field(True, description="regenerate a prompt's last, partial token")
     tool_format: ToolFormat = Field("auto", description="how the model writes a call")

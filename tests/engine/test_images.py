@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from loadtests.servers import running
 from tests.engine.conftest import ENV
-from tests.server.helpers import Client
+from tests.server.helpers import Client, one_of
 from tests.server.pictures import data_url, plain, receipt, showing
 from tests.server.scripted import VISION_MODEL
 
@@ -85,3 +85,12 @@ def test_a_prompt_that_lost_its_beginning_keeps_its_image(client):
     messages = showing("Hello. " * 20, receipt("23.75"), QUESTION)
     reply = client.chat(messages, truncate_prompt_tokens=90, temperature=0, max_tokens=16)
     assert reply.usage.prompt_tokens == 90 and "23.75" in reply.choices[0].message.content
+
+
+@pytest.mark.parametrize("colour", ["red", "blue"])
+def test_each_question_of_a_decision_sees_the_image(client, colour):
+    shown = [{"type": "input_image", "image_url": data_url(plain(colour, (64, 64)))}]
+    asked = ["What colour is this?", "Name the colour of the image."]
+    questions = [one_of("red", "green", "blue", instructions=each) for each in asked]
+    answers = client.decide([{"role": "user", "content": shown}], *questions).answers
+    assert [answer.choice for answer in answers] == [colour, colour]

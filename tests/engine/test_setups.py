@@ -15,7 +15,7 @@ from loadtests.servers import running
 from logitgate_grammar import JsonSchema, Regex
 from tests.engine.setups import ENV, FLAGS, SETUPS
 from tests.engine.tiny_model import SIZE, TinyModel
-from tests.server.helpers import STORY, Client, as_format
+from tests.server.helpers import STORY, Client, as_format, chances, one_of
 from tests.server.scripted import MODEL
 
 pytestmark = pytest.mark.engine
@@ -178,3 +178,17 @@ def test_first_choices_and_probabilities_are_those_before_the_mask(client, model
     for choice, decoded in zip(choices[1::2], expected[1::2], strict=True):
         close = pytest.approx(decoded.probability, rel=0.02 + 2 * model.rounding, abs=0)
         assert choice.confidence == {"": close}
+
+
+def test_a_decision_has_the_models_own_probabilities_beside_jumps(client, model):
+    """Its first fork has more branches than vLLM's --max-logprobs."""
+    labels, text = [*"abcdefghijklmnopqrstuvwxyz", "a b", "b 1", "b 2"], "It is in the post. " * 4
+    with ThreadPoolExecutor(1) as pool:
+        deciding = pool.submit(client.decide, text, one_of(*labels), prior_correction=0)
+        compare(client, model, [prompt(40)], JUMPY, max_tokens=60)
+    expected = model.chances(
+        f"{text}\n\nWhich is it?", [json.dumps({"answer": label}) for label in labels]
+    )
+    assert chances(deciding.result().answers[0]) == pytest.approx(
+        expected, rel=2 * model.rounding + 0.01
+    )

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from tests.engine.architectures import llama
 from tests.server.scripted import MODEL
 
 SIZE = 1024
+_TEMPLATE = "{% for message in messages %}{{ message.content }}<|im_end|>{% endfor %}"
 
 
 class Decoded(NamedTuple):
@@ -88,6 +90,19 @@ class TinyModel:
             tokens.append(self._best(self._logits([*prompt, *tokens]), tokens, ties_as_in))
         return self.vocabulary.decode(tokens).rstrip("\ufffd")  # half a character is never sent
 
+    def chances(self, question: str, answers: Sequence[str]) -> list[float]:
+        """Of each answer, if the model samples among the tokens that lead to one."""
+        prompt = [*self.vocabulary.encode(question), self.vocabulary.eos_token]
+        spelled = [tuple(self.vocabulary.encode(answer)) for answer in answers]
+
+        @cache
+        def shares(stem):
+            rivals = [*{each[len(stem)] for each in spelled if each[: len(stem)] == stem}]
+            logits = torch.from_numpy(self._logits([*prompt, *stem])[rivals])
+            return dict(zip(rivals, logits.softmax(0).tolist(), strict=True))
+
+        return [math.prod(shares(each[:at])[t] for at, t in enumerate(each)) for each in spelled]
+
     def _best(self, scores: np.ndarray, tokens: list[int], text: str) -> int:
         """Of tokens that tie, the one that spells most of how `text` goes on."""
         tied = np.flatnonzero(scores > scores.max() - self.rounding).tolist()
@@ -108,4 +123,6 @@ def _small_tokenizer() -> PreTrainedTokenizerFast:
     pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in bpe["merges"])
     bpe["merges"] = [pair for pair in pairs if {*pair, "".join(pair)} <= bpe["vocab"].keys()]
     tokenizer = Tokenizer.from_str(json.dumps(spec))
-    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|im_end|>")
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<|im_end|>", chat_template=_TEMPLATE
+    )

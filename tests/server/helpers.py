@@ -29,6 +29,15 @@ def as_tool(name: str, parameters: Any = None, **more: Any) -> dict[str, Any]:
     return {"type": "function", "function": {"name": name, "parameters": parameters, **more}}
 
 
+def one_of(*values: Any, instructions: Any = "Which is it?", **more: Any) -> dict[str, Any]:
+    choices = [{"value": value} for value in values]
+    return {"type": "choice", "instructions": instructions, "choices": choices, **more}
+
+
+def chances(answer: Any) -> list[float]:
+    return [each.probability for each in answer.probabilities]
+
+
 def generic_call(name: str, arguments: str) -> str:
     return f"<tool_call>{name}({arguments})</tool_call>"
 
@@ -94,6 +103,10 @@ class Client:
 
     def complete(self, prompt: Any, **fields: Any) -> Any:
         return self.sdk.completions.create(model=MODEL, prompt=prompt, extra_body=fields)
+
+    def decide(self, input_: Any, *questions: Any, **fields: Any) -> Any:
+        create = self.sdk.decisions.create
+        return create(model=MODEL, input=input_, questions=questions, extra_body=fields)
 
     def metric(self, name: str) -> float:
         families = text_string_to_metric_families(self.http.get("/metrics").text)

@@ -72,6 +72,8 @@ class ScriptedEngine:
         self.failure: Exception | None = None
         """Raised after the first step."""
         self.tamper = lambda step: step
+        self.logit = lambda prompt, token: 0.0
+        """For a job that weighs tokens. It is given both as text."""
 
     @property
     def prompt(self) -> str:
@@ -89,13 +91,21 @@ class ScriptedEngine:
         self.jobs.append(job)
         self.running += 1
         try:
-            for step in self._constrained(job) if job.spec else self._free(job):
+            steps = self._constrained if job.spec else self._weighed if job.among else self._free
+            for step in steps(job):
                 yield self.tamper(step)
                 await asyncio.sleep(3600 if self.stalls else 0)
                 if self.failure:
                     raise self.failure
         finally:
             self.running -= 1
+
+    def _weighed(self, job: Job) -> Iterator[Step]:
+        decode = self._vocabulary.decode
+        prompt = decode(job.prompt)
+        top = [(token, self.logit(prompt, decode([token]))) for token in job.among]
+        top.sort(key=lambda pair: -pair[1])
+        yield Step(top[0][:1], (Logprob(*top[0], tuple(top[: job.sampling.logprobs])),), "length")
 
     def _free(self, job: Job) -> Iterator[Step]:
         if job.prompt_logprobs is not None:

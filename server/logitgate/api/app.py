@@ -11,7 +11,7 @@ from logitgate.api.middleware.access_log import REQUEST_ID, AccessLog
 from logitgate.api.middleware.api_keys import ApiKeys
 from logitgate.api.middleware.intake import Intake
 from logitgate.api.playground import routes as playground
-from logitgate.api.routes import constraints, generating, status, tokens
+from logitgate.api.routes import constraints, decisions, generating, status, tokens
 from logitgate.flow.admission import Admission
 from logitgate.pipeline import Pipeline
 
@@ -29,7 +29,7 @@ def create_app(pipeline: Pipeline) -> FastAPI:
     )
     app.state.pipeline = pipeline
     install_error_handlers(app, pipeline.metrics)
-    for routes in (generating, constraints, tokens, status, playground):
+    for routes in (generating, decisions, constraints, tokens, status, playground):
         app.include_router(routes.router)
     return app
 

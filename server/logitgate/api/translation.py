@@ -10,7 +10,7 @@ from PIL.Image import Image
 
 from logitgate.api.requests.completions import CompletionRequest, Prompt
 from logitgate.api.requests.conversation import ConversationRequest
-from logitgate.api.requests.generation import MAX_CHOICES, UNLIMITED, GenerationRequest
+from logitgate.api.requests.generation import MAX_CHOICES, UNLIMITED, GenerationRequest, ModelFields
 from logitgate.api.requests.logit_bias import token_biases
 from logitgate.api.requests.tool_choice import tool_use
 from logitgate.composing.composition import Composition, Content
@@ -24,7 +24,7 @@ from logitgate.inspecting.verdict import chat_style
 from logitgate.pipeline import Pipeline
 from logitgate.planning import check_token_ids
 from logitgate.prompts.conversation import Conversation
-from logitgate.prompts.history import arranged
+from logitgate.prompts.history import images_in_order
 from logitgate.settings import Settings
 
 _NO_THINKING = {"enable_thinking": False}
@@ -97,8 +97,8 @@ def _compose(
     model = pipeline.engine.model
     style = chat_style(pipeline.prompter, pipeline.settings, conversation.tools is not None)
     prompt, composition = conversation.compose(pipeline.prompter, model.vocabulary, style)
-    turns = arranged(conversation.turns, style) if pictures else ()  # results can change places
-    if not (shown := [pictures[image.param] for turn in turns for image in turn.images]):
+    images = images_in_order(conversation.turns, style) if pictures else ()
+    if not (shown := [pictures[image.param] for image in images]):
         return _Composed(prompt, (), composition)
     assert model.vision is not None
     return _Composed(*model.vision.expand(prompt, shown), composition)
@@ -203,7 +203,7 @@ def _free(
     passages: tuple[str, ...],
 ) -> Generation:
     """A `Composition` adds the constraint."""
-    adapter = _adapter(request.model, pipeline.settings)
+    scheduling = scheduling_of(request, pipeline.settings)
     budget_param, max_tokens = request.budget()[0], _max_tokens(request, pipeline)
     if max_tokens is not None and request.min_tokens > max_tokens:
         raise RequestError(f"min_tokens is above {budget_param}.", param="min_tokens")
@@ -224,17 +224,18 @@ def _free(
         params=Params(prompt=param, max_tokens=budget_param),
         trace=request.trace,
         stream=request.stream,
-        scheduling=Scheduling(request.priority, request.cache_salt or None, adapter),
+        scheduling=scheduling,
         passages=passages,
     )
 
 
-def _adapter(asked: str | None, settings: Settings) -> str | None:
+def scheduling_of(request: ModelFields, settings: Settings) -> Scheduling:
     """Beside adapters, the base model's answer to a misspelt name would be quietly wrong."""
-    is_strict = settings.strict_model_name or settings.lora_modules
+    asked, is_strict = request.model, settings.strict_model_name or settings.lora_modules
     if is_strict and asked is not None and asked not in settings.model_names:
         raise UnknownModelError(asked, settings.model_names)
-    return asked if asked in settings.lora_modules else None
+    adapter = asked if asked in settings.lora_modules else None
+    return Scheduling(request.priority, request.cache_salt or None, adapter)
 
 
 def _sampling(request: GenerationRequest, model: ModelInfo) -> Sampling:

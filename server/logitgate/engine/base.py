@@ -14,6 +14,8 @@ from logitgate_grammar import Conflict, Constraint, Origin, Outcome, Processor, 
 
 KEY = "logitgate"
 """Our entry in vLLM's `extra_args` and `additional_config`."""
+AMONG = "logitgate_among"
+"""In `extra_args`, for a job that has tokens to weigh instead of a constraint."""
 
 
 class Notes(NamedTuple):
@@ -70,6 +72,8 @@ class ModelInfo:
     heeds_priority: bool = True
     vllm_version: str | None = None
     vision: Vision | None = None
+    parameters: int | None = None
+    """Roughly, as its width and depth suggest."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +161,8 @@ class Job:
     prompt_logprobs: int | None = None
     """How many alternatives to report beside each token of a free answer's prompt."""
     images: tuple[PromptImage, ...] = ()
+    among: tuple[int, ...] = ()
+    """The only tokens that a job of one step may pick, and so its logprobs' alternatives."""
 
 
 @dataclass(frozen=True)

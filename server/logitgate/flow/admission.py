@@ -20,9 +20,9 @@ class Ticket:
     admission: "Admission"
     places: int = 0
 
-    def reserve(self, answers: int) -> None:
+    def reserve(self, answers: int, param: str = "n") -> None:
         """Makes room for all the answers of its request, once their number is known."""
-        self.admission._resize(self, answers)
+        self.admission._resize(self, answers, param)
 
 
 class Admission:
@@ -47,11 +47,11 @@ class Admission:
             self._gauge.dec(ticket.places)
             self._departures.append(time.monotonic())
 
-    def _resize(self, ticket: Ticket, places: int) -> None:
+    def _resize(self, ticket: Ticket, places: int, param: str | None = None) -> None:
         limit = f"{self._capacity:,} open answers (max_open_answers)"
         if places > self._capacity:
             message = f"The request asks for {places} answers, above the limit of {limit}."
-            raise RequestError(message, param="n", code="limit_exceeded")
+            raise RequestError(message, param=param, code="limit_exceeded")
         if not self._peers.add("open_answers", places - ticket.places, self._capacity):
             raise BusyError(f"The server is at its limit of {limit}.", self._retry_after())
         self._gauge.inc(places - ticket.places)

@@ -9,7 +9,7 @@ from logitgate.models import generic
 from logitgate.models.arguments import Vouch
 from logitgate.models.formats import CallFormat
 from logitgate.prompts.style import ChatStyle, Habits
-from logitgate.prompts.turns import Turn
+from logitgate.prompts.turns import PlacedImage, Turn
 
 _ACKNOWLEDGEMENT = Turn("assistant", "OK.")
 _HELLO = Turn("user", "Hello.")
@@ -40,6 +40,11 @@ def arranged(turns: Sequence[Turn], style: ChatStyle, vouch: Vouch = str) -> lis
     for turn in _system(fitted, habits):
         _add(shown, turn, habits)
     return shown
+
+
+def images_in_order(turns: Sequence[Turn], style: ChatStyle) -> list[PlacedImage]:
+    """As the prompt shows them. Results can change places."""
+    return [image for turn in arranged(turns, style) for image in turn.images]
 
 
 def _in_call_order(turns: Iterable[Turn]) -> Iterator[Turn]:

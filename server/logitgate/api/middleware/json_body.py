@@ -10,7 +10,8 @@ from logitgate.errors import RequestError
 MAX_NESTING = 400
 """A schema takes two levels for each of its own, and sits a few levels down in a body."""
 
-_PROMPT_FIELDS = {"content", "input", "instructions", "messages", "prompt"}
+_PROMPT_FIELDS = {"content", "input", "instructions", "messages", "prompt", "questions"}
+_LISTS_OF_PROMPTS = {"prompt", "questions"}
 _ATTACHMENT_KEYS = {"file", "file_data", "image_url", "input_audio"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"nesting more than {MAX_NESTING} deep"
@@ -46,7 +47,7 @@ def _unreadable(reason: str) -> RequestError:
 
 def _check_prompt(name: str, value: Any, limit: int) -> None:
     """Megabytes of text would take seconds to tokenise, only to overflow the context."""
-    prompts = value if name == "prompt" and isinstance(value, list) else [value]
+    prompts = value if name in _LISTS_OF_PROMPTS and isinstance(value, list) else [value]
     if (length := max(map(_text_length, prompts), default=0)) > limit:
         raise RequestError(
             f"{name} has {length:,} characters, above the limit of {limit:,} (max_prompt_chars). "

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from logitgate.api.errors import ErrorReply
 from logitgate.api.replies.choices import QuotedSpan, findings, optional
 from logitgate.api.replies.repeated import repeated_fields
+from logitgate.api.replies.usage import ResponseUsage
 from logitgate.api.requests.responses import ResponsesRequest
 from logitgate.generation import Call, Channel, Delta, Finish, Sampling
 from logitgate.pipeline import Run
@@ -37,7 +38,7 @@ class ResponseBody(BaseModel):
     output: list[Fields] = []
     incomplete_details: dict[str, str] | None = None
     error: dict[str, str] | None = None
-    usage: Fields | None = None
+    usage: ResponseUsage | None = None
     store: Literal[False] = False
     background: Literal[False] = False
     previous_response_id: None = None
@@ -207,15 +208,6 @@ class ResponseWriter:
         self._response = self._response.model_copy(update=ending)
         yield status, {"response": self._response}
 
-    def _usage(self, finish: Finish) -> Fields:
-        return {
-            "input_tokens": self._run.prompt_tokens,
-            # The SDK requires a count of writes, which OpenAI charges for. Here they are free.
-            "input_tokens_details": {
-                "cached_tokens": finish.cached_tokens,
-                "cache_write_tokens": 0,
-            },
-            "output_tokens": finish.tokens,
-            "output_tokens_details": {"reasoning_tokens": finish.reasoning_tokens},
-            "total_tokens": self._run.prompt_tokens + finish.tokens,
-        }
+    def _usage(self, finish: Finish) -> ResponseUsage:
+        counts = finish.cached_tokens, finish.tokens, finish.reasoning_tokens
+        return ResponseUsage.of(self._run.prompt_tokens, *counts)

@@ -1,6 +1,5 @@
 """Server-sent events, and noticing a client that has gone."""
 
-import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
 from contextlib import aclosing
@@ -8,10 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError
-from starlette.responses import StreamingResponse
+from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from logitgate.api.errors import ErrorReply, report
+from logitgate.flow.tasks import first_of
 from logitgate.telemetry.metrics import Metrics
 
 T = TypeVar("T")
@@ -45,15 +45,13 @@ def to_json(reply: BaseModel) -> str:
 
 async def unless_disconnected(receive: Receive, work: Coroutine[Any, Any, T]) -> T | None:
     """The work's result, or None after cancelling it because the client left."""
-    working = asyncio.create_task(work)
-    watching = asyncio.create_task(_disconnect(receive))
-    try:
-        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        working.cancel()
-        watching.cancel()
-        await asyncio.wait([working, watching])
-    return None if working.cancelled() else working.result()
+    return await first_of(work, _disconnect(receive))
+
+
+async def whole_reply(receive: Receive, work: Coroutine[Any, Any, BaseModel]) -> Response:
+    if (reply := await unless_disconnected(receive, work)) is None:
+        return Response(status_code=499)  # for the access log; nobody is listening
+    return Response(to_json(reply), media_type="application/json")
 
 
 async def _disconnect(receive: Receive) -> None:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import AliasChoices, Field, StrictInt
 
 from logitgate.api.requests.generation import UNLIMITED, GenerationRequest
-from logitgate.api.requests.other_fields import IMAGE_TUNING, Unsupported
+from logitgate.api.requests.other_fields import Unsupported
 from logitgate.api.requests.tools import Offer, ToolChoice
 from logitgate.api.requests.wire import Body, ClosedModel
 from logitgate.composing.composition import Content
@@ -100,9 +100,7 @@ class ConversationRequest(GenerationRequest):
         """Raises RequestError."""
         if not self.has_images:
             return []
-        for name in filter((self.model_extra or {}).get, IMAGE_TUNING):
-            message = f"{name} is not supported. Scale the images yourself, or use detail."
-            raise RequestError(message, param=name, code="unsupported_parameter")
+        self.check_image_tuning()
         return [image for turn in self.turns() for image in turn.images]
 
     @property

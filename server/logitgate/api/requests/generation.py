@@ -7,7 +7,7 @@ from pydantic import AfterValidator, AliasChoices, ConfigDict, Field, StrictInt,
 from logitgate.api.requests import other_fields
 from logitgate.api.requests.constraints import ConstraintFields
 from logitgate.api.requests.logit_bias import LogitBias
-from logitgate.api.requests.wire import StopStrings, WireModel
+from logitgate.api.requests.wire import Body, StopStrings, WireModel
 from logitgate.errors import RequestError
 from logitgate.generation import OnConflict, OnLength
 
@@ -29,13 +29,28 @@ class StreamOptions(WireModel):
     include_usage: bool = False
 
 
-class GenerationRequest(ConstraintFields):
-    model_config = ConfigDict(extra="allow")
+class ModelFields(Body):
+    """Of any request that the model works on."""
 
     NO_EFFECT = other_fields.NO_EFFECT
     REFUSED = other_fields.REFUSED
 
     model: str | None = None
+    priority: int = Field(0, ge=-(2**63), lt=2**63)
+    """The lower, the sooner a waiting request is served."""
+    cache_salt: str = Field("", max_length=1024)
+    """Only prompts with the same one share the prefix cache."""
+
+    def check_image_tuning(self) -> None:
+        """For a request with images. Raises RequestError."""
+        for name in filter((self.model_extra or {}).get, other_fields.IMAGE_TUNING):
+            message = f"{name} is not supported. Scale the images yourself, or use detail."
+            raise RequestError(message, param=name, code="unsupported_parameter")
+
+
+class GenerationRequest(ModelFields, ConstraintFields):
+    model_config = ConfigDict(extra="allow")
+
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
     n: int = Field(1, ge=1, le=MAX_CHOICES, validation_alias=AliasChoices("n", "n_cmpl"))
@@ -67,10 +82,6 @@ class GenerationRequest(ConstraintFields):
 
     truncate_prompt_tokens: TokenLimit | None = None
     """Keeps only so many of the prompt's last tokens."""
-    priority: int = Field(0, ge=-(2**63), lt=2**63)
-    """The lower, the sooner a waiting request is served."""
-    cache_salt: str = Field("", max_length=1024)
-    """Only prompts with the same one share the prefix cache."""
 
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, ge=0, le=1)

@@ -1,5 +1,6 @@
 """The parts of a message's content, in chat's form and in that of Responses."""
 
+import json
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -65,6 +66,15 @@ class ItemText(WireModel):
         return _no_attachment(value, "input_text or input_image")
 
 
+class ItemJson(WireModel):
+    type: Literal["input_json"]
+    data: dict[str, Any] | list[dict[str, Any]]
+
+    @property
+    def text(self) -> str:
+        return json.dumps(self.data, ensure_ascii=False)
+
+
 class ItemImage(_Image):
     type: Literal["input_image"]
     image_url: str
@@ -83,13 +93,23 @@ def _kind(part: Any) -> str:
     return "an image" if isinstance(part, dict) and "image" in str(part.get("type")) else "a text"
 
 
+def _item_kind(part: Any) -> str:
+    return (
+        "some JSON" if isinstance(part, dict) and part.get("type") == "input_json" else _kind(part)
+    )
+
+
 ChatPart = Annotated[
     Annotated[TextPart, Tag("a text")] | Annotated[ImagePart, Tag("an image")], Discriminator(_kind)
 ]
 ItemPart = Annotated[
-    Annotated[ItemText, Tag("a text")] | Annotated[ItemImage, Tag("an image")], Discriminator(_kind)
+    Annotated[ItemText, Tag("a text")]
+    | Annotated[ItemJson, Tag("some JSON")]
+    | Annotated[ItemImage, Tag("an image")],
+    Discriminator(_item_kind),
 ]
-Parts = str | Sequence[TextPart | ImagePart | ItemText | ItemImage]
+_Text = TextPart | ItemText | ItemJson
+Parts = str | Sequence[_Text | ImagePart | ItemImage]
 
 
 def holds_images(content: Parts) -> bool:
@@ -99,14 +119,14 @@ def holds_images(content: Parts) -> bool:
 def text_of(content: Parts) -> str:
     if isinstance(content, str):
         return content
-    return "\n".join(part.text for part in content if isinstance(part, TextPart | ItemText))
+    return "\n".join(part.text for part in content if isinstance(part, _Text))
 
 
 def images_of(content: Parts, role: str, param: str) -> tuple[PlacedImage, ...]:
     """`param` is the content's field. Each image follows the text of the parts before it."""
     images, end = [], -1
     for index, part in enumerate(() if isinstance(content, str) else content):
-        if isinstance(part, TextPart | ItemText):
+        if isinstance(part, _Text):
             end += len(part.text) + 1
         else:
             images.append(part.placed(max(end, 0), f"{param}[{index}]"))

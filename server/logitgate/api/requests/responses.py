@@ -1,103 +1,21 @@
 """The body of POST /v1/responses. It is stateless: the caller replays earlier turns' items."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator
+from pydantic import Field
 
 from logitgate.api.requests.constraints import Catalogue, NamedSchema
 from logitgate.api.requests.conversation import ConversationRequest
 from logitgate.api.requests.generation import TokenLimit
-from logitgate.api.requests.parts import ItemPart, ItemText, holds_images, images_of, text_of
+from logitgate.api.requests.items import CallOutputItem, Input, Item, MessageItem, turns_of
+from logitgate.api.requests.parts import holds_images, text_of
 from logitgate.api.requests.tools import MAX_TOOLS, FlatTool, Namespace, Offer, full_name, placed
-from logitgate.api.requests.wire import ClosedModel, WireModel
+from logitgate.api.requests.wire import ClosedModel
 from logitgate.composing.composition import Content
 from logitgate.json_style import JsonStyle
 from logitgate.prompts.conversation import Verbosity
-from logitgate.prompts.turns import PastCall, Turn
-
-
-class MessageItem(WireModel):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[ItemPart] = ""
-    tool_calls: list[Any] = Field([], max_length=0)
-    """Earlier calls are items of their own."""
-
-    def turn(self, param: str) -> Turn:
-        return Turn(
-            role="system" if self.role == "developer" else self.role,
-            content=text_of(self.content),
-            images=images_of(self.content, self.role, f"{param}.content"),
-        )
-
-
-class ReasoningItem(WireModel):
-    content: list[ItemText] = Field([])
-
-    def turn(self, param: str) -> Turn:
-        return Turn("assistant", reasoning=text_of(self.content))
-
-
-class FunctionCallItem(WireModel):
-    call_id: str
-    name: str
-    namespace: str | None = None
-    arguments: str
-
-    def turn(self, param: str) -> Turn:
-        name = full_name(self.namespace, self.name)
-        return Turn("assistant", calls=(PastCall(self.call_id, name, self.arguments),))
-
-
-class CustomCallItem(WireModel):
-    call_id: str
-    name: str
-    namespace: str | None = None
-    input: str
-
-    def turn(self, param: str) -> Turn:
-        name = full_name(self.namespace, self.name)
-        return Turn("assistant", calls=(PastCall.custom(self.call_id, name, self.input),))
-
-
-class CallOutputItem(WireModel):
-    call_id: str
-    output: str | list[ItemPart]
-
-    def turn(self, param: str) -> Turn:
-        images = images_of(self.output, "tool", f"{param}.output")
-        return Turn("tool", text_of(self.output), call_id=self.call_id, images=images)
-
-
-def _item_type(item: Any) -> str:
-    return str(item.get("type") or "message") if isinstance(item, dict) else "message"
-
-
-def _no_reference(item: Any) -> Any:
-    if isinstance(item, dict) and (item.get("type") == "item_reference" or item.keys() == {"id"}):
-        raise ValueError(
-            "an item_reference points to a stored item, and this server stores nothing. Send the "
-            "item itself. In the AI SDK, set store: false under providerOptions.openai"
-        )
-    return item
-
-
-Item = Annotated[
-    Annotated[MessageItem, Tag("message")]
-    | Annotated[ReasoningItem, Tag("reasoning")]
-    | Annotated[FunctionCallItem, Tag("function_call")]
-    | Annotated[CustomCallItem, Tag("custom_tool_call")]
-    | Annotated[CallOutputItem, Tag("function_call_output")]
-    | Annotated[CallOutputItem, Tag("custom_tool_call_output")],
-    Discriminator(
-        _item_type,
-        custom_error_type="item_type",
-        custom_error_message="an item must be a message, reasoning, or a function's or a custom "
-        "tool's call or output",
-    ),
-    BeforeValidator(_no_reference),
-]
+from logitgate.prompts.turns import Turn
 
 
 class PlainFormat(ClosedModel):
@@ -125,7 +43,7 @@ Includable = Literal[
 
 
 class ResponsesRequest(ConversationRequest):
-    input: list[Item] = Field(min_length=1)
+    input: Input
     """Text, or the items of a conversation."""
     instructions: str | None = None
     max_output_tokens: TokenLimit | None = None
@@ -139,23 +57,13 @@ class ResponsesRequest(ConversationRequest):
     n: Literal[1] = 1
     trace: Literal[False] = False
 
-    @field_validator("input", mode="before", json_schema_input_type=str | list[Item])
-    @classmethod
-    def _one_message(cls, value: Any) -> Any:
-        return [{"role": "user", "content": value}] if isinstance(value, str) else value
-
     def budget(self) -> tuple[str, int | None]:
         if self.max_output_tokens is None and self.max_tokens is not None:
             return super().budget()
         return "max_output_tokens", self.max_output_tokens
 
     def turns(self) -> tuple[Turn, ...]:
-        turns = [Turn("system", self.instructions)] if self.instructions else []
-        for turn in (item.turn(f"input[{index}]") for index, item in enumerate(self.input)):
-            if turns and turns[-1].role == turn.role and turn.role in ("assistant", "system"):
-                turn = _merged(turns.pop(), turn)
-            turns.append(turn)
-        return tuple(turns)
+        return turns_of(self.input, self.instructions)
 
     def texts(self) -> list[tuple[str, str]]:
         return list(map(_role_and_text, self.input))
@@ -196,13 +104,3 @@ def _role_and_text(item: Item) -> tuple[str, str]:
     if isinstance(item, MessageItem):
         return item.role, text_of(item.content)
     return ("tool", text_of(item.output)) if isinstance(item, CallOutputItem) else ("", "")
-
-
-def _merged(first: Turn, second: Turn) -> Turn:
-    """One turn is several items here, and one message to a chat template."""
-    return replace(
-        first,
-        content="\n\n".join(filter(None, [first.content, second.content])),
-        reasoning=first.reasoning or second.reasoning,
-        calls=first.calls + second.calls,
-    )

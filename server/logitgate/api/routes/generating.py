@@ -1,18 +1,15 @@
 """The endpoints that generate: chat, completions and Responses."""
 
 import sys
-from collections.abc import Coroutine
 from dataclasses import replace
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
 
 from logitgate.api.replies.chat import ChatChoice, ChatDialect
 from logitgate.api.replies.choices import ChoicesWriter, Dialect, Reply
 from logitgate.api.replies.completions import CompletionChoice, CompletionDialect
 from logitgate.api.replies.responses import ResponseBody, ResponseWriter
-from logitgate.api.replies.transport import EventStream, to_json, unless_disconnected
+from logitgate.api.replies.transport import EventStream, whole_reply
 from logitgate.api.requests.chat import ChatRequest
 from logitgate.api.requests.completions import CompletionRequest
 from logitgate.api.requests.conversation import ConversationRequest
@@ -59,7 +56,7 @@ async def create_response(
     writer = ResponseWriter(run, run.model, request, generation.sampling)
     if request.stream:
         return EventStream(writer.events(), pipeline.metrics, writer.failure)
-    return await _whole_reply(http, writer.whole())
+    return await whole_reply(http.receive, writer.whole())
 
 
 async def _start(
@@ -90,10 +87,4 @@ async def _choices(
     writer = ChoicesWriter(run, dialect, run.model)
     if request.stream:
         return EventStream(writer.chunks(request.stream_options.include_usage), pipeline.metrics)
-    return await _whole_reply(http, writer.whole())
-
-
-async def _whole_reply(http: Request, work: Coroutine[Any, Any, BaseModel]) -> Response:
-    if (reply := await unless_disconnected(http.receive, work)) is None:
-        return Response(status_code=499)  # for the access log; nobody is listening
-    return Response(to_json(reply), media_type="application/json")
+    return await whole_reply(http.receive, writer.whole())

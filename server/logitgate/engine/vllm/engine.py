@@ -14,6 +14,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
 from logitgate.engine.base import (
+    AMONG,
     KEY,
     Job,
     ModelInfo,
@@ -37,6 +38,11 @@ class _SamplingParams(SamplingParams):  # type: ignore[misc]
     def _validate_spec_decode(self, speculative_config: Any) -> None:
         """vLLM refuses logit_bias and min_p beside speculation, though V2 applies both."""
 
+    def _validate_logprobs(self, model_config: Any) -> None:
+        """--max-logprobs is for what a caller gets back, and a decision has its own limit."""
+        if AMONG not in (self.extra_args or ()):
+            super()._validate_logprobs(model_config)
+
 
 class VllmEngine:
     def __init__(self, config: Any, connection: Connection | None = None, rank: int = 0) -> None:
@@ -55,7 +61,13 @@ class VllmEngine:
         sampling, policy = _recommended(config.model_config), config.scheduler_config.policy
         vision = VllmVision.of(self._llm)
         self.model = ModelInfo(
-            vocabulary, context_length, sampling, policy == "priority", __version__, vision
+            vocabulary,
+            context_length,
+            sampling,
+            policy == "priority",
+            __version__,
+            vision,
+            _parameters(config.model_config),
         )
         self._adapters = lora_requests(config.additional_config[KEY]["adapters"])
         self._sent: LRUCache[str, bool] = LRUCache(1024)
@@ -149,8 +161,19 @@ class VllmEngine:
             detokenize=False,
             output_kind=RequestOutputKind.DELTA,
             stream_interval=None if job.is_watched else job.max_tokens,
-            extra_args={KEY: dump_spec(job.spec)} if job.spec else None,
+            extra_args=_extra_args(job),
         )
+
+
+def _extra_args(job: Job) -> dict[str, Any] | None:
+    if job.spec:
+        return {KEY: dump_spec(job.spec)}
+    return {AMONG: list(job.among)} if job.among else None
+
+
+def _parameters(model_config: Any) -> int | None:
+    width, depth = model_config.get_hidden_size(), model_config.get_total_num_hidden_layers()
+    return None if model_config.is_moe else 12 * depth * width**2 or None
 
 
 def _recommended(model_config: Any) -> Sampling:

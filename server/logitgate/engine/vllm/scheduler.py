@@ -7,6 +7,7 @@ A logits processor cannot skip a step, so this overrides private methods of vLLM
 import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -21,7 +22,7 @@ from vllm.v1.engine.core import EngineCoreProc
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output.request import StructuredOutputRequest
 
-from logitgate.engine.base import KEY, vocabulary_loader
+from logitgate.engine.base import AMONG, KEY, vocabulary_loader
 from logitgate.engine.batch_masks import BatchMasks
 from logitgate.engine.constraints import Constraints
 from logitgate.engine.drafts import least_chance
@@ -32,6 +33,7 @@ from logitgate.engine.slices import Slicer
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.glances import ATTRIBUTE, Masks
 from logitgate.engine.vllm.recurrent import RecurrentStates
+from logitgate.engine.weighing import Weighing
 from logitgate_grammar import JsonSchema, compile_constraint
 
 _PADDING = -1
@@ -92,12 +94,11 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             self._moved_at = time.monotonic()
         extra_args = request.sampling_params and request.sampling_params.extra_args
         if extra_args and KEY in extra_args:
-            request.structured_output_request = StructuredOutputRequest(
-                params=StructuredOutputsParams(json_object=True),  # required, and never read
-                # Popped, or each announcement would carry the constraint to the workers again.
-                _grammar=self._constraints.host(extra_args.pop(KEY)),
-            )
+            # Popped, or each announcement would carry the constraint to the workers again.
+            _mask_by(self._constraints.host(extra_args.pop(KEY)), request)
             request.status = RequestStatus.WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR
+        elif extra_args and AMONG in extra_args:
+            _mask_by(Weighing(extra_args.pop(AMONG), self.vocabulary), request)
         super().add_request(request)
 
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
@@ -310,6 +311,11 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             if not hosted_by(request).jumps:  # it will resume from the runner's copy
                 data.mm_features = request.mm_features
         return data
+
+
+def _mask_by(hosted: Future[HostedProcessor] | Weighing, request: Request) -> None:
+    unread = StructuredOutputsParams(json_object=True)
+    request.structured_output_request = StructuredOutputRequest(params=unread, _grammar=hosted)
 
 
 def hosted_by(request: Request) -> HostedProcessor:

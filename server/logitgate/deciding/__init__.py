@@ -1,0 +1,1 @@
+"""Questions with fixed options, each of which gets a probability. Nothing is sampled."""

@@ -1,0 +1,146 @@
+"""Makes each question's prompts. Whatever is wrong with a request shows here, before any pass."""
+
+import hashlib
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+from typing import NamedTuple, TypeVar
+
+from PIL.Image import Image
+
+from logitgate.composing.composition import Content
+from logitgate.deciding import wording
+from logitgate.deciding.forks import Fork, Tokens, forks_of
+from logitgate.deciding.questions import Inquiry, Question
+from logitgate.engine.base import ModelInfo
+from logitgate.errors import RequestError
+from logitgate.generation import PromptImage
+from logitgate.inspecting.verdict import chat_style
+from logitgate.prompts.conversation import Conversation
+from logitgate.prompts.history import images_in_order
+from logitgate.prompts.prompter import Prompter
+from logitgate.prompts.turns import Turn
+from logitgate.settings import Settings
+
+T = TypeVar("T")
+
+
+class QuestionPrompt(NamedTuple):
+    tokens: Sequence[int]
+    images: tuple[PromptImage, ...] = ()
+
+
+@dataclass(frozen=True)
+class Prepared:
+    prompt: QuestionPrompt
+    forks: list[Fork]
+    correction: float
+    blanks: list[QuestionPrompt]
+    """The question about inputs that say nothing, if it is to be corrected."""
+    prior_key: bytes
+
+    @property
+    def most_passes(self) -> int:
+        return len(self.forks) * (1 + len(self.blanks))
+
+
+class Preparer:
+    """Of one inquiry. Its methods block, and raise RequestError."""
+
+    def __init__(
+        self,
+        inquiry: Inquiry,
+        pictures: Mapping[str, Image],
+        prompter: Prompter,
+        model: ModelInfo,
+        settings: Settings,
+    ) -> None:
+        self._inquiry = inquiry
+        self._pictures = pictures
+        self._prompter = prompter
+        self._model = model
+        self._settings = settings
+        self._expanded: tuple[Tokens, QuestionPrompt] | None = None
+        """A prompt with the input's images alone, before and after they got their tokens."""
+
+    def prepare(self) -> list[Prepared]:
+        questions = enumerate(self._inquiry.questions)
+        try:
+            return [self._question(each, f"questions[{index}]") for index, each in questions]
+        except RequestError as error:
+            error.param = "input" if error.param == "messages" else error.param
+            raise
+
+    def _question(self, question: Question, param: str) -> Prepared:
+        inquiry, settings = self._inquiry, self._settings
+        correction = _or(inquiry.prior_correction, settings.prior_correction)
+        by_default = _or(settings.show_options, wording.can_read_a_list(self._model))
+        asking = wording.asking(question, _or(inquiry.show_options, by_default))
+        forks = self._forks(question, param)
+        prompt = self._prompt(inquiry.turns, asking)
+        blanks = [self._prompt([blank], asking) for blank in wording.BLANKS if correction]
+        self._check_size([prompt, *blanks], forks, param)
+        return Prepared(prompt, forks, correction, blanks, self._prior_key(asking, blanks, forks))
+
+    def _forks(self, question: Question, param: str) -> list[Fork]:
+        try:
+            return forks_of([self._prompter.encode("", text) for text in wording.answers(question)])
+        except ValueError as error:
+            first, second = (question.options[place].value for place in error.args[0])
+            reason = f"The model's tokenizer cannot tell {first!a:.80} from {second!a:.80}."
+            raise RequestError(reason, param=param) from error
+
+    def _prompt(self, turns: Sequence[Turn], asking: Turn) -> QuestionPrompt:
+        style = chat_style(self._prompter, self._settings, with_tools=False)
+        # An answer that has begun leaves no room for thinking.
+        conversation = Conversation(wording.followed(turns, asking), Content(), prefill="")
+        tokens, _ = conversation.compose(self._prompter, self._model.vocabulary, style)
+        images = images_in_order(conversation.turns, style) if self._pictures else ()
+        if not (shown := [self._pictures[image.param] for image in images]):
+            return QuestionPrompt(array("i", tokens))
+        return self._expand(tokens, shown) if asking.images else self._reuse(tokens, shown)
+
+    def _expand(self, tokens: Tokens, shown: list[Image]) -> QuestionPrompt:
+        assert self._model.vision is not None
+        expanded, images = self._model.vision.expand(tokens, shown)
+        return QuestionPrompt(array("i", expanded), images)
+
+    def _reuse(self, tokens: Tokens, shown: list[Image]) -> QuestionPrompt:
+        """The input's images are processed once, since prompts differ only after them."""
+        self._expanded = self._expanded or (tokens, self._expand(tokens, shown))
+        known, (expanded, images) = self._expanded
+        shared = len(commonprefix([known, tokens]))  # noqa: RUF071  # of tokens, not of paths
+        head = expanded[: len(expanded) - len(known) + shared]
+        return QuestionPrompt(array("i", [*head, *tokens[shared:]]), images)
+
+    def _check_size(self, prompts: list[QuestionPrompt], forks: list[Fork], param: str) -> None:
+        length = max(len(prompt.tokens) for prompt in prompts)
+        answer = max(len(fork.stem) for fork in forks) + 1
+        if length + answer > self._model.context_length:
+            raise RequestError(
+                f"The input and {param} take {length} tokens and its options need {answer}, but "
+                f"the model's maximum context length is {self._model.context_length}.",
+                param="input",
+                code="context_length_exceeded",
+            )
+        count, limit = len(self._inquiry.questions), self._settings.max_decision_tokens
+        if count * length > limit:
+            raise RequestError(
+                f"{count} questions of {length:,} tokens, with the input, are above the limit of "
+                f"{limit:,} tokens (max_decision_tokens). Ask them in several requests.",
+                param="questions",
+                code="limit_exceeded",
+            )
+
+    def _prior_key(self, asking: Turn, blanks: list[QuestionPrompt], forks: list[Fork]) -> bytes:
+        """With the salt, or the time that a request takes would tell what others have asked."""
+        scheduling = self._inquiry.scheduling
+        pictures = [self._pictures[image.param] for image in asking.images]
+        seen = [(each.size, hashlib.sha256(each.tobytes()).digest()) for each in pictures]
+        given = scheduling.adapter, scheduling.cache_salt, [b.tokens for b in blanks], forks, seen
+        return hashlib.sha256(ascii(given).encode()).digest()
+
+
+def _or(asked: T | None, default: T) -> T:
+    return default if asked is None else asked

@@ -1,0 +1,40 @@
+"""Runs coroutines side by side, and leaves none running behind."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+async def first_of(*rivals: Coroutine[Any, Any, R]) -> R:
+    """The result or the error of the one that ends first. In a tie, the earlier one counts."""
+    tasks = [asyncio.create_task(rival) for rival in rivals]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await _end(tasks)
+    return next(task for task in tasks if task in done).result()
+
+
+async def each_of(work: Callable[[T], Awaitable[R]], items: Sequence[T], at_once: int) -> list[R]:
+    """The results in the items' order. The first error ends all."""
+    results, left = dict[int, R](), enumerate(items)
+
+    async def worker() -> None:
+        for place, item in left:
+            results[place] = await work(item)
+
+    tasks = [asyncio.create_task(worker()) for _ in range(min(at_once, len(items)))]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        await _end(tasks)
+    return [results[place] for place in range(len(items))]
+
+
+async def _end(tasks: Sequence[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -7,7 +7,7 @@ READY := .venv/.ready-$(DEVICE)
 VLLM ?= 0.35.0
 OTHER := .venv-vllm-$(VLLM)
 # Each runs the module of its name in loadtests/.
-LOADTESTS := accuracy scaling soak stalls validity
+LOADTESTS := accuracy quality scaling soak stalls validity
 
 .PHONY: setup serve test lint format check bench bench-library bench-scheduler gpu-check wheel
 .PHONY: bench-bystanders bench-gpu bench-steps check-vllm

@@ -17,14 +17,16 @@ def chat_body(prompt: str, schema: Any, **fields: Any) -> dict[str, Any]:
     }
 
 
-async def ask_all(url: str, bodies: Sequence[dict[str, Any]], users: int) -> list[httpx.Response]:
+async def ask_all(
+    url: str, bodies: Sequence[dict[str, Any]], users: int, route: str = "chat/completions"
+) -> list[httpx.Response]:
     seats = asyncio.Semaphore(users)
     async with httpx.AsyncClient(base_url=url, timeout=900, trust_env=False) as client:
         model = (await client.get("/v1/models")).json()["data"][0]["id"]
 
         async def ask(body: dict[str, Any]) -> httpx.Response:
             async with seats:
-                return await client.post("/v1/chat/completions", json={"model": model, **body})
+                return await client.post(f"/v1/{route}", json={"model": model, **body})
 
         return await asyncio.gather(*map(ask, bodies))
 

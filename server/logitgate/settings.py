@@ -88,7 +88,7 @@ class Limits(BaseModel):
         10_000, ge=2, description="most options in all questions of a decision"
     )
     max_decision_tokens: int = Field(
-        8_000_000, ge=1, description="most questions of a decision times the tokens of a prompt"
+        8_000_000, ge=1, description="most options of a decision times the tokens of a prompt"
     )
     max_compile_seconds: float = Field(10, gt=0, description="processor time for one compile")
     max_compile_mib: int = Field(1024, ge=1, description="memory for one compile")
@@ -116,7 +116,7 @@ class AnswerSettings(BaseModel):
     extra_keys: bool = Field(False, description="write undeclared keys where a schema is silent")
     show_schema: bool = Field(True, description="tell a chat's model of its constraint")
     show_options: bool | None = Field(
-        None, description="list a decision's options (default: unless the model is very small)"
+        None, description="list a decision's options (default: ask both with and without)"
     )
     prior_correction: float = Field(
         0.75, ge=0, le=1, description="share of the model's prior that a decision divides out"

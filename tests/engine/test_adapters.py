@@ -17,7 +17,7 @@ from tests.engine.setups import ENV, FLAGS, ON_CPU, v2_runner
 from tests.engine.test_setups import JUMPY, prompt
 from tests.engine.tiny_adapters import ATTENTION, MLP, adapted, save_adapter
 from tests.engine.tiny_model import TinyModel
-from tests.server.helpers import Client, wait_until
+from tests.server.helpers import Client, chances, one_of, wait_until
 
 RUNNERS = {"default": ([], {}), "v2-async": (["--async-scheduling"], v2_runner("async_on_cpu"))}
 CONFIG = {"r": 4, "lora_alpha": 8, "target_modules": ["q_proj"]}
@@ -169,3 +169,12 @@ def test_a_cpu_refuses_an_adapter_of_the_output_layer(tmp_path, is_pickled):
 def test_the_engine_gets_room_for_the_largest_rank_of_any_layer(tmp_path):
     save_adapter(tmp_path, {}, **CONFIG, rank_pattern={"v_proj": 40})
     assert adapters.engine_defaults({"mine": str(tmp_path)})["max_lora_rank"] == 64
+
+
+@pytest.mark.engine
+def test_a_decision_is_the_named_adapters(client, models):
+    for name, model in models.items():
+        fields = {"input": "Woof", "questions": [one_of("a", "b")], "model": name}
+        [answer] = client.sdk.decisions.create(**fields, extra_body={"prior_correction": 0}).answers
+        expected = model.chances("Woof\n\nWhich is it?", ['{"answer": "a"}', '{"answer": "b"}'])
+        assert chances(answer) == pytest.approx(expected, rel=0.01)

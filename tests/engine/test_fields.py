@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.server.helpers import STORY, wait_until
+from tests.server.helpers import STORY, one_of, wait_until
 from tests.server.scripted import MODEL
 
 pytestmark = pytest.mark.engine
@@ -97,3 +97,16 @@ def test_an_urgent_request_passes_those_that_wait(client):
         assert client.metric("vllm:num_requests_waiting") > 0
         crowd.result()
     assert ended == ["urgent", "crowd"]
+
+
+def test_a_decisions_input_is_read_once_for_all_its_options(client):
+    def computed():
+        hits = client.metric("vllm:prefix_cache_hits_total")
+        return client.metric("vllm:prefix_cache_queries_total") - hits
+
+    questions = [one_of("sea", "land", instructions=each) for each in ("Where?", "About what?")]
+    before = computed()
+    reply = client.decide(LONG, *questions, prior_correction=0, cache_salt=uuid.uuid4().hex)
+    length = reply.usage.input_tokens / 2
+    wait_until(lambda: computed() - before >= length)
+    assert computed() - before < length + 4 * 32 < 2 * length

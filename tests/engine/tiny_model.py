@@ -91,17 +91,16 @@ class TinyModel:
         return self.vocabulary.decode(tokens).rstrip("\ufffd")  # half a character is never sent
 
     def chances(self, question: str, answers: Sequence[str]) -> list[float]:
-        """Of each answer, if the model samples among the tokens that lead to one."""
+        """Each answer's share of the probability that the model gives them all."""
         prompt = [*self.vocabulary.encode(question), self.vocabulary.eos_token]
-        spelled = [tuple(self.vocabulary.encode(answer)) for answer in answers]
 
         @cache
-        def shares(stem):
-            rivals = [*{each[len(stem)] for each in spelled if each[: len(stem)] == stem}]
-            logits = torch.from_numpy(self._logits([*prompt, *stem])[rivals])
-            return dict(zip(rivals, logits.softmax(0).tolist(), strict=True))
+        def after(stem):
+            return torch.from_numpy(self._logits([*prompt, *stem])).log_softmax(0)
 
-        return [math.prod(shares(each[:at])[t] for at, t in enumerate(each)) for each in spelled]
+        spelled = [tuple(self.vocabulary.encode(answer)) for answer in answers]
+        logprobs = [sum(after(each[:at])[t] for at, t in enumerate(each)) for each in spelled]
+        return torch.stack(logprobs).softmax(0).tolist()
 
     def _best(self, scores: np.ndarray, tokens: list[int], text: str) -> int:
         """Of tokens that tie, the one that spells most of how `text` goes on."""

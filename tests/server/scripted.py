@@ -9,7 +9,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from logitgate.engine.base import NO_NOTES, Job, ModelInfo, Step, dump_spec, load_outcome
+from logitgate.engine.base import NO_NOTES, Job, ModelInfo, Notes, Step, dump_spec, load_outcome
 from logitgate.engine.constraints import Constraints
 from logitgate.engine.hosting import HostedProcessor
 from logitgate.engine.slices import Slicer
@@ -72,7 +72,7 @@ class ScriptedEngine:
         self.failure: Exception | None = None
         """Raised after the first step."""
         self.tamper = lambda step: step
-        self.logit = lambda prompt, token: 0.0
+        self.chance = lambda before, token: 1.0
         """For a job that weighs tokens. It is given both as text."""
 
     @property
@@ -91,7 +91,7 @@ class ScriptedEngine:
         self.jobs.append(job)
         self.running += 1
         try:
-            steps = self._constrained if job.spec else self._weighed if job.among else self._free
+            steps = self._constrained if job.spec else self._weighed if job.dictated else self._free
             for step in steps(job):
                 yield self.tamper(step)
                 await asyncio.sleep(3600 if self.stalls else 0)
@@ -101,11 +101,12 @@ class ScriptedEngine:
             self.running -= 1
 
     def _weighed(self, job: Job) -> Iterator[Step]:
-        decode = self._vocabulary.decode
-        prompt = decode(job.prompt)
-        top = [(token, self.logit(prompt, decode([token]))) for token in job.among]
-        top.sort(key=lambda pair: -pair[1])
-        yield Step(top[0][:1], (Logprob(*top[0], tuple(top[: job.sampling.logprobs])),), "length")
+        decode, tokens = self._vocabulary.decode, job.dictated
+        chances = [
+            (place, self.chance(decode((*job.prompt, *tokens[:place])), decode([token])))
+            for place, token in enumerate(tokens)
+        ]
+        yield Step(tokens, end="length", notes=Notes(chances=chances))
 
     def _free(self, job: Job) -> Iterator[Step]:
         if job.prompt_logprobs is not None:

@@ -23,7 +23,7 @@ from logitgate.telemetry.accounting import Accounts
 
 _AT_ONCE = 64
 _AT_ONCE_WITH_IMAGES = 4
-"""Each pass carries a copy of their pixels to the engine."""
+"""Each job carries a copy of their pixels to the engine."""
 
 
 class Decider:
@@ -49,8 +49,8 @@ class Decider:
             ticket.reserve(count, "questions")
         questions = await self._prepare(inquiry)
         most = _AT_ONCE_WITH_IMAGES if inquiry.images else _AT_ONCE
-        passes = sum(len(question.forks) for question in questions)
-        at_once = min(passes, most, self._settings.max_open_answers)
+        jobs = sum(len(each.answers.rests) * len(each.wordings) for each in questions)
+        at_once = min(jobs, most, self._settings.max_open_answers)
         if ticket:
             ticket.reserve(max(count, at_once), "questions")
         scorer = Scorer(self._engine, self._priors, inquiry.scheduling, at_once)
@@ -66,8 +66,8 @@ class Decider:
 
     def _check(self, inquiry: Inquiry) -> None:
         check_priority(inquiry.scheduling, self._engine.model)
-        count = sum(len(question.options) for question in inquiry.questions)
-        if count > (limit := self._settings.max_decision_options):
+        count, limit = inquiry.option_count, self._settings.max_decision_options
+        if count > limit:
             raise RequestError(
                 f"The questions have {count:,} options in all, above the limit of {limit:,} "
                 "(max_decision_options). Ask them in several requests.",
@@ -87,5 +87,5 @@ class Decider:
 
 
 def _work_of(inquiry: Inquiry) -> int:
-    """In bytes of a prompt. Rendering a question's four prompts takes as long as 4,000."""
-    return len(inquiry.questions) * (len(repr(inquiry.turns)) + 4000) + len(repr(inquiry.questions))
+    """In bytes of a prompt. Rendering a question's eight prompts takes as long as 8,000."""
+    return len(inquiry.questions) * (len(repr(inquiry.turns)) + 8000) + len(repr(inquiry.questions))

@@ -11,7 +11,6 @@ from PIL.Image import Image
 
 from logitgate.composing.composition import Content
 from logitgate.deciding import wording
-from logitgate.deciding.forks import Fork, Tokens, forks_of
 from logitgate.deciding.questions import Inquiry, Question
 from logitgate.engine.base import ModelInfo
 from logitgate.errors import RequestError
@@ -24,6 +23,15 @@ from logitgate.prompts.turns import Turn
 from logitgate.settings import Settings
 
 T = TypeVar("T")
+Tokens = tuple[int, ...]
+
+
+class Answers(NamedTuple):
+    """A question's options, as the model would write them."""
+
+    opening: Tokens
+    """What all begin with."""
+    rests: list[Tokens]
 
 
 class QuestionPrompt(NamedTuple):
@@ -32,17 +40,21 @@ class QuestionPrompt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Prepared:
+class Wording:
+    """One way to put a question."""
+
     prompt: QuestionPrompt
-    forks: list[Fork]
-    correction: float
+    tells_options: bool
     blanks: list[QuestionPrompt]
     """The question about inputs that say nothing, if it is to be corrected."""
     prior_key: bytes
 
-    @property
-    def most_passes(self) -> int:
-        return len(self.forks) * (1 + len(self.blanks))
+
+@dataclass(frozen=True)
+class Prepared:
+    wordings: list[Wording]
+    answers: Answers
+    correction: float
 
 
 class Preparer:
@@ -61,6 +73,7 @@ class Preparer:
         self._prompter = prompter
         self._model = model
         self._settings = settings
+        self._options = inquiry.option_count
         self._expanded: tuple[Tokens, QuestionPrompt] | None = None
         """A prompt with the input's images alone, before and after they got their tokens."""
 
@@ -75,21 +88,25 @@ class Preparer:
     def _question(self, question: Question, param: str) -> Prepared:
         inquiry, settings = self._inquiry, self._settings
         correction = _or(inquiry.prior_correction, settings.prior_correction)
-        by_default = _or(settings.show_options, wording.can_read_a_list(self._model))
-        asking = wording.asking(question, _or(inquiry.show_options, by_default))
-        forks = self._forks(question, param)
-        prompt = self._prompt(inquiry.turns, asking)
-        blanks = [self._prompt([blank], asking) for blank in wording.BLANKS if correction]
-        self._check_size([prompt, *blanks], forks, param)
-        return Prepared(prompt, forks, correction, blanks, self._prior_key(asking, blanks, forks))
+        shows_options = _or(inquiry.show_options, settings.show_options)
+        answers, wordings = self._answers(question, param), []
+        for asking, tells_options in wording.askings(question, shows_options, self._model):
+            prompt = self._prompt(inquiry.turns, asking)
+            blanks = [self._prompt([blank], asking) for blank in wording.BLANKS if correction]
+            self._check_size([prompt, *blanks], answers, param)
+            key = self._prior_key(asking, blanks, answers)
+            wordings.append(Wording(prompt, tells_options, blanks, key))
+        return Prepared(wordings, answers, correction)
 
-    def _forks(self, question: Question, param: str) -> list[Fork]:
-        try:
-            return forks_of([self._prompter.encode("", text) for text in wording.answers(question)])
-        except ValueError as error:
-            first, second = (question.options[place].value for place in error.args[0])
-            reason = f"The model's tokenizer cannot tell {first!a:.80} from {second!a:.80}."
-            raise RequestError(reason, param=param) from error
+    def _answers(self, question: Question, param: str) -> Answers:
+        values: dict[Tokens, str | bool] = {}
+        for option, text in zip(question.options, wording.answers(question), strict=True):
+            if (tokens := self._prompter.encode("", text)) in values:
+                pair = f"{values[tokens]!a:.80} from {option.value!a:.80}"
+                raise RequestError(f"The model's tokenizer cannot tell {pair}.", param=param)
+            values[tokens] = option.value
+        shared = _shared_length([tokens[:-1] for tokens in values])
+        return Answers(next(iter(values))[:shared], [tokens[shared:] for tokens in values])
 
     def _prompt(self, turns: Sequence[Turn], asking: Turn) -> QuestionPrompt:
         style = chat_style(self._prompter, self._settings, with_tools=False)
@@ -110,13 +127,13 @@ class Preparer:
         """The input's images are processed once, since prompts differ only after them."""
         self._expanded = self._expanded or (tokens, self._expand(tokens, shown))
         known, (expanded, images) = self._expanded
-        shared = len(commonprefix([known, tokens]))  # noqa: RUF071  # of tokens, not of paths
+        shared = _shared_length([known, tokens])
         head = expanded[: len(expanded) - len(known) + shared]
         return QuestionPrompt(array("i", [*head, *tokens[shared:]]), images)
 
-    def _check_size(self, prompts: list[QuestionPrompt], forks: list[Fork], param: str) -> None:
+    def _check_size(self, prompts: list[QuestionPrompt], answers: Answers, param: str) -> None:
         length = max(len(prompt.tokens) for prompt in prompts)
-        answer = max(len(fork.stem) for fork in forks) + 1
+        answer = len(answers.opening) + max(map(len, answers.rests))
         if length + answer > self._model.context_length:
             raise RequestError(
                 f"The input and {param} take {length} tokens and its options need {answer}, but "
@@ -124,22 +141,27 @@ class Preparer:
                 param="input",
                 code="context_length_exceeded",
             )
-        count, limit = len(self._inquiry.questions), self._settings.max_decision_tokens
+        count, limit = self._options, self._settings.max_decision_tokens
         if count * length > limit:
             raise RequestError(
-                f"{count} questions of {length:,} tokens, with the input, are above the limit of "
-                f"{limit:,} tokens (max_decision_tokens). Ask them in several requests.",
+                f"{count:,} options, each after a prompt of {length:,} tokens, are above the limit "
+                f"of {limit:,} tokens (max_decision_tokens). Ask fewer questions in a request.",
                 param="questions",
                 code="limit_exceeded",
             )
 
-    def _prior_key(self, asking: Turn, blanks: list[QuestionPrompt], forks: list[Fork]) -> bytes:
+    def _prior_key(self, asking: Turn, blanks: list[QuestionPrompt], answers: Answers) -> bytes:
         """With the salt, or the time that a request takes would tell what others have asked."""
         scheduling = self._inquiry.scheduling
         pictures = [self._pictures[image.param] for image in asking.images]
         seen = [(each.size, hashlib.sha256(each.tobytes()).digest()) for each in pictures]
-        given = scheduling.adapter, scheduling.cache_salt, [b.tokens for b in blanks], forks, seen
+        prompts = [blank.tokens for blank in blanks]
+        given = scheduling.adapter, scheduling.cache_salt, prompts, answers, seen
         return hashlib.sha256(ascii(given).encode()).digest()
+
+
+def _shared_length(sequences: Sequence[Tokens]) -> int:
+    return len(commonprefix(sequences))  # noqa: RUF071  # of tokens, not of paths
 
 
 def _or(asked: T | None, default: T) -> T:

@@ -33,6 +33,10 @@ class Inquiry:
     scheduling: Scheduling = field(default_factory=Scheduling)
 
     @property
+    def option_count(self) -> int:
+        return sum(len(question.options) for question in self.questions)
+
+    @property
     def images(self) -> list[PlacedImage]:
         turns = (*self.turns, *(question.instructions for question in self.questions))
         return [image for turn in turns for image in turn.images]
@@ -44,4 +48,4 @@ class Verdict(NamedTuple):
     prompt_tokens: int
     cached_tokens: int
     passes: int
-    """The prior's count only if this request had to work it out."""
+    """One for each token of each option. The prior's count only if it was not yet known."""

@@ -1,4 +1,4 @@
-"""Asks the engine at each fork, and divides out what the model would have said of any input."""
+"""Has the engine weigh each option, and divides out what the model would say of any input."""
 
 import asyncio
 import math
@@ -11,16 +11,20 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from logitgate.deciding.forks import Fork, normalised, option_logprobs
-from logitgate.deciding.preparing import Prepared, QuestionPrompt
+from logitgate.deciding.preparing import Answers, Prepared, QuestionPrompt, Tokens, Wording
 from logitgate.deciding.questions import Verdict
 from logitgate.engine.base import Engine, Job
 from logitgate.errors import EngineError
 from logitgate.flow.tasks import each_of
-from logitgate.generation import Sampling, Scheduling
+from logitgate.generation import PromptImage, Sampling, Scheduling
 
 _REMEMBERED_OPTIONS = 1 << 19
 """About 20 MiB."""
+_LEAST_CHANCE = 1e-38
+"""Below it, float32 has only zero, which could not be divided by a prior."""
+_LEAST_PRIOR = 0.1
+"""Of an even share, where the model is told the options. A capable model is sure that a blank is
+"other", or no threat, and it is right. Dividing all of that out would overturn its sure answers."""
 
 
 class Priors:
@@ -38,8 +42,9 @@ class Priors:
 
 
 class _Reading(NamedTuple):
-    logprobs: list[float]
+    logprobs: Sequence[float]
     cached_tokens: int
+    passes: int
 
 
 class Scorer:
@@ -48,7 +53,7 @@ class Scorer:
     def __init__(
         self, engine: Engine, priors: Priors, scheduling: Scheduling, at_once: int
     ) -> None:
-        """The engine gets only `at_once` passes at a time."""
+        """The engine gets only `at_once` jobs at a time."""
         self._engine = engine
         self._priors = priors
         self._scheduling = scheduling
@@ -57,47 +62,67 @@ class Scorer:
 
     async def verdict(self, question: Prepared) -> Verdict:
         """Raises EngineError."""
-        logprobs, cached = await self._read(question.forks, question.prompt)
-        passes = len(question.forks)
-        if question.correction:
-            prior, is_new = await self._prior(question)
-            pairs = zip(logprobs, prior, strict=True)
-            logprobs = normalised([own - question.correction * usual for own, usual in pairs])
-            passes = question.most_passes if is_new else passes
-        length = len(question.prompt.tokens)
-        return Verdict(list(map(math.exp, logprobs)), length, min(cached, length), passes)
+        wordings = question.wordings
+        readings = await each_of(partial(self._corrected, question), wordings, len(wordings))
+        return Verdict(
+            list(map(math.exp, _normalised(_mean_logprobs(readings)))),
+            sum(len(wording.prompt.tokens) for wording in wordings),
+            sum(reading.cached_tokens for reading in readings),
+            sum(reading.passes for reading in readings),
+        )
 
-    async def _prior(self, question: Prepared) -> tuple[list[float], bool]:
-        key, blanks = question.prior_key, question.blanks
+    async def _corrected(self, question: Prepared, wording: Wording) -> _Reading:
+        own = await self._read(question.answers, wording.prompt)
+        if not question.correction:
+            return own
+        prior, passes = await self._prior(question.answers, wording)
+        least = math.log(_LEAST_PRIOR / len(prior)) if wording.tells_options else -math.inf
+        pairs = zip(own.logprobs, prior, strict=True)
+        logprobs = [mine - question.correction * max(usual, least) for mine, usual in pairs]
+        return _Reading(logprobs, own.cached_tokens, own.passes + passes)
+
+    async def _prior(self, answers: Answers, wording: Wording) -> tuple[list[float], int]:
+        """With the passes that it took."""
+        key, blanks = wording.prior_key, wording.blanks
         async with self._priors.lock(key):
             if prior := self._priors.known.get(key):
-                return prior, False
-            readings = await each_of(partial(self._read, question.forks), blanks, len(blanks))
-            by_option = zip(*(reading.logprobs for reading in readings), strict=True)
-            self._priors.known[key] = prior = list(map(fmean, by_option))
-        return prior, True
+                return prior, 0
+            readings = await each_of(partial(self._read, answers), blanks, len(blanks))
+            self._priors.known[key] = prior = _normalised(_mean_logprobs(readings))
+        return prior, sum(reading.passes for reading in readings)
 
-    async def _read(self, forks: Sequence[Fork], prompt: QuestionPrompt) -> _Reading:
-        weights, cached = zip(
-            *await each_of(partial(self._pass, prompt), forks, self._at_once), strict=True
+    async def _read(self, answers: Answers, prompt: QuestionPrompt) -> _Reading:
+        """Whole labels count. Their later words say as much about the input as their first."""
+        weigh = partial(self._weigh, (*prompt.tokens, *answers.opening), prompt.images)
+        logprobs, cached = zip(*await each_of(weigh, answers.rests, self._at_once), strict=True)
+        return _Reading(logprobs, min(*cached, len(prompt.tokens)), sum(map(len, answers.rests)))
+
+    async def _weigh(
+        self, prompt: Tokens, images: tuple[PromptImage, ...], tokens: Tokens
+    ) -> tuple[float, int]:
+        """The logprob of the tokens, and how much of the prompt was cached."""
+        job = Job(
+            prompt=prompt,
+            sampling=Sampling(temperature=0),
+            max_tokens=len(tokens),
+            ignore_eos=True,
+            scheduling=self._scheduling,
+            images=images,
+            dictated=tokens,
         )
-        return _Reading(option_logprobs(forks, weights), min(cached))
+        async with self._window, aclosing(self._engine.generate(job)) as steps:
+            taken = [step async for step in steps]
+        chances = [chance for step in taken for _, chance in step.notes.chances]
+        if len(chances) != len(tokens) or any(map(math.isnan, chances)):
+            raise EngineError("The model gave an option no probability.")
+        return sum(math.log(max(each, _LEAST_CHANCE)) for each in chances), taken[-1].cached_tokens
 
-    async def _pass(self, prompt: QuestionPrompt, fork: Fork) -> tuple[dict[int, float], int]:
-        """The logprobs of the fork's tokens, and how much of the prompt was cached."""
-        async with self._window:
-            job = Job(
-                prompt=(*prompt.tokens, *fork.stem),
-                sampling=Sampling(temperature=0, logprobs=len(fork.branches)),
-                max_tokens=1,
-                ignore_eos=True,
-                scheduling=self._scheduling,
-                images=prompt.images,
-                among=tuple(fork.branches),
-            )
-            async with aclosing(self._engine.generate(job)) as steps:
-                taken = [step async for step in steps if step.logprobs]
-        weights = dict(taken[0].logprobs[0].top) if taken else {}
-        if weights.keys().isdisjoint(fork.branches):
-            raise EngineError("The model gave none of the options a probability.")
-        return weights, taken[0].cached_tokens
+
+def _normalised(logs: Sequence[float]) -> list[float]:
+    most = max(logs)
+    total = most + math.log(math.fsum(math.exp(log - most) for log in logs))
+    return [log - total for log in logs]
+
+
+def _mean_logprobs(readings: Sequence[_Reading]) -> list[float]:
+    return list(map(fmean, zip(*(reading.logprobs for reading in readings), strict=True)))

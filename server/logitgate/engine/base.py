@@ -14,7 +14,7 @@ from logitgate_grammar import Conflict, Constraint, Origin, Outcome, Processor, 
 
 KEY = "logitgate"
 """Our entry in vLLM's `extra_args` and `additional_config`."""
-AMONG = "logitgate_among"
+DICTATED = "logitgate_dictated"
 """In `extra_args`, for a job that has tokens to weigh instead of a constraint."""
 
 
@@ -161,8 +161,8 @@ class Job:
     prompt_logprobs: int | None = None
     """How many alternatives to report beside each token of a free answer's prompt."""
     images: tuple[PromptImage, ...] = ()
-    among: tuple[int, ...] = ()
-    """The only tokens that a job of one step may pick, and so its logprobs' alternatives."""
+    dictated: tuple[int, ...] = ()
+    """The tokens that it has to write. Their notes say how likely the model found each."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ def _value(schema: Any, name: str = "") -> str:
         rest.pop("title", None)  # pydantic makes one of every name
     form = _form(rest)
     notes = [str(rest.pop("description"))] if "description" in rest else []
+    notes += ["copied from the text"] if rest.pop("x-quote", None) else []
     notes += [f"{keyword} {_json(value)}" for keyword, value in rest.items()]
     return f"{form} ({', '.join(notes)})" if notes else form
 

@@ -29,7 +29,8 @@ URGENCY = {"type": "score", "instructions": "How urgent is it?", "levels": LEVEL
 
 
 def liking(**odds):
-    return lambda prompt, token: math.log(odds.get(token, 1))
+    """So many times as likely as any other token."""
+    return lambda before, token: odds.get(token, 1)
 
 
 def refusal(client, *questions, **fields):
@@ -50,7 +51,7 @@ def asking(client, *questions):
 
 
 def test_each_kind_of_question_is_answered_in_order(client, engine):
-    engine.logit = liking(dog=6, fish=3, Yes=3, high=2)
+    engine.chance = liking(dog=6, fish=3, Yes=3, high=2)
     reply = client.decide("Woof", PETS | {"name": "pet"}, IS_LATE, URGENCY, prior_correction=0)
     pet, late, urgency = reply.answers
     assert (pet.name, pet.choice, pet.confidence) == ("pet", "dog", pytest.approx(0.6))
@@ -59,7 +60,8 @@ def test_each_kind_of_question_is_answered_in_order(client, engine):
     assert (late.type, late.name, late.probability) == ("predicate", None, pytest.approx(0.75))
     assert (urgency.score, urgency.confidence) == pytest.approx((1.25, 0.5))
     assert [(each.label, each.value) for each in urgency.probabilities][2] == ("high", 2)
-    assert (reply.model, reply.usage.output_tokens) == (MODEL, 3)
+    assert reply.model == MODEL
+    assert reply.usage.output_tokens == sum(len(job.dictated) for job in engine.jobs)
 
 
 def test_every_field_of_the_sdk_is_taken():
@@ -68,7 +70,7 @@ def test_every_field_of_the_sdk_is_taken():
 
 
 def test_booleans_and_strings_are_different_choices(client, engine):
-    engine.logit = liking(**{" true": 6, "No": 3})
+    engine.chance = liking(**{" true": 6, "No": 3})
     mixed, plain = client.decide(
         "x", one_of("true", True), one_of(False, True), prior_correction=0
     ).answers
@@ -77,40 +79,69 @@ def test_booleans_and_strings_are_different_choices(client, engine):
 
 
 def test_the_prior_is_divided_out(client_with, engine):
-    def logit(prompt, token):
-        return math.log({"cat": 16, "dog": 4 if "Woof" in prompt else 1}[token])
+    def chance(before, token):
+        return {"cat": 0.16, "dog": 0.04 if "Woof" in before else 0.01}.get(token, 1)
 
     def odds(client, **fields):
         cat, dog = chances(client.decide("Woof", one_of("cat", "dog"), **fields).answers[0])
         return dog / cat
 
-    engine.logit, client = logit, client_with()
+    engine.chance, client = chance, client_with(show_options=False)
     found = odds(client, prior_correction=0), odds(client), odds(client, prior_correction=1)
     assert found == pytest.approx((1 / 4, 2, 4))
     assert odds(client_with(prior_correction=0)) == pytest.approx(1 / 4)
 
 
-def test_a_prior_is_worked_out_once_for_all_inputs(client, engine):
-    def passes(text, question=PETS, **fields):
-        return client.decide(text, question, **fields).usage.output_tokens
+def test_the_prior_does_not_overturn_a_model_that_is_sure(client, engine):
+    def chance(before, token):
+        return 1 if token == "No" else 1e-4 if "noon" in before else 1e-12
+
+    engine.chance = chance
+    assert client.decide("It is noon.", IS_LATE).answers[0].probability < 0.002
+
+
+def test_a_prior_is_worked_out_once_for_all_inputs(client_with, engine):
+    client, tokens = client_with(show_options=False), 6  # each pet, and the end of its JSON
+
+    def readings(text, question=PETS, **fields):
+        return client.decide(text, question, **fields).usage.output_tokens / tokens
 
     with ThreadPoolExecutor(8) as pool:
-        assert sorted(pool.map(passes, "abcdefgh")) == [1] * 7 + [4]
-    assert len(engine.jobs) == 11
-    assert passes([{"role": "system", "content": "Be fair."}], PETS | {"name": "other"}) == 1
-    assert passes("a", cache_salt="another tenant") == 4
-    assert passes("a", PETS | {"instructions": "Which is it not?"}) == 4
-    assert passes("a", one_of("dog", "cat", "fish"), show_options=False) == 4
-    assert passes("a", PETS, show_options=False) == 4
+        assert sorted(pool.map(readings, "abcdefgh")) == [1] * 7 + [4]
+    assert len(engine.jobs) == 11 * 3
+    assert readings([{"role": "system", "content": "Be fair."}], PETS | {"name": "other"}) == 1
+    assert readings("a", cache_salt="another tenant") == 4
+    assert readings("a", PETS | {"instructions": "Which is it not?"}) == 4
+    assert readings("a", one_of("dog", "cat", "fish")) == 4
+    assert readings("a", PETS, show_options=True) == 4
 
 
-def test_the_model_is_asked_only_where_options_part(client, engine, vocabulary):
-    engine.logit = liking(card=3, **{" fee": 2})
-    question = one_of("card", "card fee", "a long label that no other begins like")
+def test_every_token_of_a_label_counts(client, engine, vocabulary):
+    engine.chance = liking(card=3, **{" fee": 2, " transfer": 0.5})
+    question = one_of("card", "card fee", "late transfer")
     [answer] = client.decide("x", question, prior_correction=0).answers
-    assert chances(answer) == pytest.approx([0.25, 0.5, 0.25])
-    endings = [prompt.rpartition("\n")[2] for prompt in prompts(engine, vocabulary)]
-    assert endings == ['{"answer": "', '{"answer": "card']
+    assert chances(answer) == pytest.approx([3 / 9.5, 6 / 9.5, 0.5 / 9.5])
+    assert all(prompt.endswith('\n{"answer": "') for prompt in prompts(engine, vocabulary))
+
+
+def test_a_token_too_unlikely_for_a_float_is_no_error(client, engine):
+    engine.chance = liking(cat=0, dog=0)
+    [answer] = client.decide("x", PETS).answers
+    assert (answer.choice, sum(chances(answer))) == ("fish", pytest.approx(1))
+
+
+def test_a_model_that_gives_no_number_fails_the_request(client, engine):
+    engine.chance = liking(cat=math.nan)
+    assert client.http.post(PATH, json={"input": "", "questions": [PETS]}).status_code == 500
+
+
+def test_the_answers_with_a_list_and_without_are_averaged(client, engine):
+    def chance(before, token):
+        return {"cat": 0.9 if "one of these" in before else 0.1, "dog": 0.1}.get(token, 1)
+
+    engine.chance = chance
+    [answer] = client.decide("x", one_of("cat", "dog"), prior_correction=0).answers
+    assert chances(answer) == pytest.approx([0.75, 0.25])
 
 
 def test_all_questions_begin_with_the_input(client, engine, vocabulary):
@@ -122,24 +153,28 @@ def test_all_questions_begin_with_the_input(client, engine, vocabulary):
 
 
 @pytest.mark.parametrize(
-    ("parameters", "given", "is_shown"),
-    [(10**9, None, True), (10**8, None, False), (10**8, True, True), (10**9, False, False)],
+    ("parameters", "given", "shown"),
+    [
+        (10**9, None, {False, True}),
+        (10**8, None, {False}),
+        (10**8, True, {True}),
+        (10**9, False, {False}),
+    ],
 )
 def test_a_small_model_is_not_shown_the_options(
-    client_with, engine, monkeypatch, parameters, given, is_shown
+    client_with, engine, vocabulary, monkeypatch, parameters, given, shown
 ):
     monkeypatch.setattr(engine, "model", replace(engine.model, parameters=parameters))
     client_with().decide("x", PETS, show_options=given)
-    assert ("cat, dog, fish" in engine.prompt) is is_shown
     client_with(show_options=given).decide("x", PETS)
-    assert ("cat, dog, fish" in engine.prompt) is is_shown
+    assert {"cat, dog, fish" in prompt for prompt in prompts(engine, vocabulary)} == shown
 
 
 def test_descriptions_are_always_shown(client, engine):
     choices = [{"value": "A", "description": "It purrs"}, {"value": "B"}]
     client.decide("x", PETS | {"choices": choices}, show_options=False)
     assert "- A: It purrs\n- B\n" in engine.prompt
-    client.decide("x", one_of("a, b", "c"))
+    client.decide("x", one_of("a, b", "c"), show_options=True)
     assert '"a, b", "c"' in engine.prompt
 
 
@@ -175,7 +210,7 @@ def test_a_callers_text_holds_no_special_token(client, engine, vocabulary):
 def test_any_choices_get_probabilities_that_do_not_depend_on_their_order(
     client, engine, values, text
 ):
-    engine.logit = lambda prompt, token: crc32((prompt + token).encode()) % 50 / 10
+    engine.chance = lambda before, token: (1 + crc32((before + token).encode()) % 50) / 50
     questions = one_of(*values), one_of(*reversed(values))
     reply = client.http.post(
         PATH, json={"input": text[:20], "questions": questions, "show_options": False}
@@ -228,7 +263,7 @@ def test_no_field_is_dropped(client, field):
 
 
 def test_many_questions_about_a_long_input_are_refused(client_with, engine):
-    client = client_with(max_decision_tokens=1000)
+    client = client_with(max_decision_tokens=2000)
     client.decide("word " * 200, *[IS_LATE] * 4)
     error = refusal(client, *[IS_LATE] * 5, input="word " * 200)
     assert (error["code"], "max_decision_tokens" in error["message"]) == ("limit_exceeded", True)
@@ -246,17 +281,17 @@ def test_passes_take_places_in_the_queue_until_the_client_leaves(client_with, en
 
 
 def test_a_prior_that_its_request_gave_up_is_worked_out_by_the_next(client, engine):
-    def logit(prompt, token):
-        engine.stalls = len(engine.jobs) == 2  # the first of the blanks
-        return 0
+    def chance(before, token):
+        engine.stalls = len(engine.jobs) == 3  # the first of the blanks'
+        return 1
 
-    engine.logit = logit
+    engine.chance = chance
     with ThreadPoolExecutor(1) as pool:
-        with asking(client, PETS):
-            wait_until(lambda: len(engine.jobs) == 2)
-            second = pool.submit(client.decide, "Hello", PETS)
-            wait_until(lambda: len(engine.jobs) == 3)
-        assert second.result().usage.output_tokens == 4
+        with asking(client, IS_LATE):
+            wait_until(lambda: len(engine.jobs) == 8)
+            second = pool.submit(client.decide, "Hello", IS_LATE)
+            wait_until(lambda: len(engine.jobs) == 10)
+        assert second.result().usage.output_tokens == 8
 
 
 def test_a_failed_pass_fails_only_its_request(client, engine):
@@ -269,7 +304,7 @@ def test_a_failed_pass_fails_only_its_request(client, engine):
 def test_an_engine_that_dies_ends_the_request(engine, prompter):
     pipeline = Pipeline(Settings(model=MODEL), engine, prompter)
     engine.stalls = True
-    engine.logit = lambda *_: pipeline.interruption.trigger(EngineDownError) or 0
+    engine.chance = lambda *_: pipeline.interruption.trigger(EngineDownError) or 0
     with serving(pipeline) as client:
         assert client.http.post(PATH, json={"input": "", "questions": [PETS]}).status_code == 503
 
@@ -283,6 +318,6 @@ def test_keys_scheduling_and_metrics_are_those_of_every_route(client_with, engin
         (-2, "tenant")
     }
     assert client.metric("logitgate_prompt_tokens_total") == usage.input_tokens
-    assert client.metric("logitgate_completion_tokens_total") == usage.output_tokens == 8
+    assert client.metric("logitgate_completion_tokens_total") == usage.output_tokens == 56
     answered = 'logitgate_answers_total{constraint="decision",finish_reason="stop"} 2'
     assert answered in client.http.get("/metrics").text

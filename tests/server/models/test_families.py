@@ -14,7 +14,7 @@ from logitgate.prompts.prompter import Prompter
 from logitgate.settings import AnswerSettings, ReasoningFormat, Settings, ToolFormat
 from logitgate_grammar import Vocabulary
 from tests.server.conftest import serving
-from tests.server.helpers import HELLO, as_format, as_tool, calls_of
+from tests.server.helpers import HELLO, as_format, as_tool, calls_of, one_of
 from tests.server.models.templates import FAMILIES
 from tests.server.scripted import MODEL, ScriptedEngine
 
@@ -218,3 +218,12 @@ def test_what_a_template_would_hide_of_a_schema_is_in_the_description(served_wit
     assert '"maximum":5' in engine.prompt and "count=1" in engine.prompt
     client.chat(tools=TOOLS)
     assert "maximum" not in engine.prompt
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_decisions_options_stand_where_an_answer_would(served, engine, name):
+    client, begun = served(name), {"role": "assistant", "content": '{"answer": "'}
+    client.decide("Woof", one_of("cat", "dog"), prior_correction=0, show_options=False)
+    asked = {"role": "user", "content": "Woof\n\nWhich is it?"}
+    client.chat([asked, begun], continue_final_message=True, token_healing=False)
+    assert len({job.prompt for job in engine.jobs}) == 1, [j.prompt[-12:] for j in engine.jobs]

@@ -94,7 +94,8 @@ class DecisionRequest(ModelFields):
     prior_correction: float | None = Field(None, ge=0, le=1)
     """How much of the model's leaning to an option, whatever the input, is divided out."""
     show_options: bool | None = None
-    """Whether the prompt lists the options of a question that describes none of them."""
+    """Whether the prompt lists the options of a question that describes none of them. By default it
+    is asked both ways, but a model under 500M parameters only without."""
 
     def inquiry(self, scheduling: Scheduling) -> Inquiry:
         """Raises RequestError."""

@@ -14,7 +14,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
 from logitgate.engine.base import (
-    AMONG,
+    DICTATED,
     KEY,
     Job,
     ModelInfo,
@@ -37,11 +37,6 @@ _SENT_BY_DIGEST = 4096
 class _SamplingParams(SamplingParams):  # type: ignore[misc]
     def _validate_spec_decode(self, speculative_config: Any) -> None:
         """vLLM refuses logit_bias and min_p beside speculation, though V2 applies both."""
-
-    def _validate_logprobs(self, model_config: Any) -> None:
-        """--max-logprobs is for what a caller gets back, and a decision has its own limit."""
-        if AMONG not in (self.extra_args or ()):
-            super()._validate_logprobs(model_config)
 
 
 class VllmEngine:
@@ -168,7 +163,7 @@ class VllmEngine:
 def _extra_args(job: Job) -> dict[str, Any] | None:
     if job.spec:
         return {KEY: dump_spec(job.spec)}
-    return {AMONG: list(job.among)} if job.among else None
+    return {DICTATED: list(job.dictated)} if job.dictated else None
 
 
 def _parameters(model_config: Any) -> int | None:

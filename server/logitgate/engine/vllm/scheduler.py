@@ -22,7 +22,7 @@ from vllm.v1.engine.core import EngineCoreProc
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output.request import StructuredOutputRequest
 
-from logitgate.engine.base import AMONG, KEY, vocabulary_loader
+from logitgate.engine.base import DICTATED, KEY, vocabulary_loader
 from logitgate.engine.batch_masks import BatchMasks
 from logitgate.engine.constraints import Constraints
 from logitgate.engine.drafts import least_chance
@@ -97,8 +97,8 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             # Popped, or each announcement would carry the constraint to the workers again.
             _mask_by(self._constraints.host(extra_args.pop(KEY)), request)
             request.status = RequestStatus.WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR
-        elif extra_args and AMONG in extra_args:
-            _mask_by(Weighing(extra_args.pop(AMONG), self.vocabulary), request)
+        elif extra_args and DICTATED in extra_args:
+            _mask_by(Weighing(extra_args.pop(DICTATED), self.vocabulary), request)
         super().add_request(request)
 
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:

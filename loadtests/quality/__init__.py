@@ -1,0 +1,1 @@
+"""Whether answers about labelled data are right, and whether their confidence tells."""

@@ -221,9 +221,9 @@ def test_what_a_template_would_hide_of_a_schema_is_in_the_description(served_wit
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_a_decisions_options_stand_where_an_answer_would(served, engine, name):
+def test_a_decisions_options_stand_where_an_answer_would(served, model, engine, name):
     client, begun = served(name), {"role": "assistant", "content": '{"answer": "'}
     client.decide("Woof", one_of("cat", "dog"), prior_correction=0, show_options=False)
     asked = {"role": "user", "content": "Woof\n\nWhich is it?"}
     client.chat([asked, begun], continue_final_message=True, token_healing=False)
-    assert len({job.prompt for job in engine.jobs}) == 1, [j.prompt[-12:] for j in engine.jobs]
+    assert len({model[0].decode(job.prompt) for job in engine.jobs}) == 1

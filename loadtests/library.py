@@ -5,8 +5,11 @@ It needs no model. Each figure is a ratio to a peer, or to a smaller run, in the
 
 import argparse
 import json
+import random
+import re
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +18,7 @@ from llguidance import LLMatcher
 
 from loadtests.workloads import VARIED
 from logitgate_grammar import (
+    Constraint,
     Gbnf,
     JsonSchema,
     Regex,
@@ -48,8 +52,13 @@ GROWING: dict[str, tuple[Source, Callable[[int], str]]] = {
 
 
 def our_steps(source: Source, text: str, vocabulary: Vocabulary) -> list[float]:
+    return steps_of(compile_constraint(source, vocabulary), text)
+
+
+def steps_of(constraint: Constraint, text: str) -> list[float]:
+    vocabulary = constraint.vocabulary
     tokens = vocabulary.encode(text)
-    processor = compile_constraint(source, vocabulary).processor(2 * len(tokens) + 99, jump=False)
+    processor = constraint.processor(2 * len(tokens) + 99, jump=False)
     row = np.zeros(-(-vocabulary.size // 32), np.int32)
     seconds = []
     for token in tokens:
@@ -108,6 +117,31 @@ def compare_sizes(vocabulary: Vocabulary) -> None:
     print(f"Ten times the schema takes {large / small:.1f} times as long to compile")
 
 
+def compare_passages(vocabulary: Vocabulary) -> None:
+    source, rng = JsonSchema({"type": "string", "x-quote": True}), random.Random(0)
+    constraint = compile_constraint(source, vocabulary)
+    pieces = [piece.decode() for piece in vocabulary.pieces if re.fullmatch(rb" [a-z]+", piece)]
+
+    def quote_from(text: str) -> tuple[Constraint, float, list[float]]:
+        start = time.perf_counter()
+        bound = constraint.quoting(text)
+        indexing = time.perf_counter() - start
+        return bound, indexing, steps_of(bound, json.dumps(" ".join(text.split()[-21:-1])))
+
+    for size in (10_000, 100_000):
+        texts = ["".join(rng.choices(pieces, k=size // 2))[:size] for _ in range(6)]
+        _, indexing, steps = zip(*map(quote_from, texts[1:]), strict=True)
+        tracemalloc.start()
+        held = quote_from(texts[0]), tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        slowest, usual = np.median([(max(each), np.median(each)) for each in steps], axis=0)
+        print(
+            f"Quoting from {size:,} characters takes {min(indexing) * 1000:.1f} ms and "
+            f"{held[1] / 2**20:.1f} MiB, then {usual * 1000:.2f} ms a step and "
+            f"{slowest * 1000:.1f} ms at most"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -115,6 +149,7 @@ def main() -> None:
     compare_steps(vocabulary)
     compare_lengths(vocabulary)
     compare_sizes(vocabulary)
+    compare_passages(vocabulary)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from .passages import Passages
 from .sources import Source
 from .state import MAX_ENDING, Bind, State
 from .tokens.vocabulary import Vocabulary
-from .work import MAX_COMPILE_WORK, WorkLimit, repeatably
+from .work import MAX_COMPILE_WORK, TooInvolvedError, WorkLimit, repeatably
 
 _RECURSION_LIMIT = 6000
 """Python's default of 1,000 is too low for a schema that is nested 128 deep."""
@@ -96,9 +96,12 @@ class Constraint:
         alphabet = self.vocabulary.alphabet
         passages = Passages(texts, lambda char: char < " " or char in alphabet)  # those are escaped
         lacking: list[str] = []
-        with WorkLimit(MAX_COMPILE_WORK):
-            start = bind(passages, lacking)
-            witness = first_witness(start, self.vocabulary)
+        try:
+            with WorkLimit(MAX_COMPILE_WORK):
+                start = bind(passages, lacking)
+                witness = first_witness(start, self.vocabulary)
+        except TooInvolvedError:
+            raise ConstraintError("The search for quotes that fit takes too long.") from None
         if witness is None:
             reason = " ".join(lacking[:3]) or "The text has too few different quotes that fit."
             raise ConstraintError(f"No valid answer can be quoted from the text. {reason}")

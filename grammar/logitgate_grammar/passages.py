@@ -23,7 +23,9 @@ _BARRIER = "\ud800"
 _UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}\p{Line_Break=SA}"
 """Only a dictionary could find their words. Korean has spaces, but joins particles to names."""
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{Pc}}]--[{_UNSPACED}]]"
-_WORD = regex.compile(rf"{_LETTER}[{_LETTER}\p{{M}}\u200c\u200d]*|(?=[^\s\p{{Cs}}])\X", regex.V1)
+_WORD = regex.compile(
+    rf"{_LETTER}[{_LETTER}\p{{M}}\xad\u200c\u200d]*|(?=[^\s\p{{Cs}}])\X", regex.V1
+)
 """A run of letters and digits, or any other visible character, with the marks that it bears."""
 
 

@@ -73,6 +73,8 @@ def _task(path: Path, draw: Draw) -> Classification | Extraction | None:
         case _, {"label": _}:
             labelled = _rows(path, Labelled)
             labels = _some(sorted({row.label for row in labelled}), draw.labels, rng)
+            if len(labels) < 2:
+                raise DataError(f"{path} has only one label, so there is nothing to choose.")
             labelled = [row for row in labelled if row.label in labels]
             return Classification(name, _some(labelled, draw.items, rng), labels)
         case _, {"slots": _}:
@@ -111,3 +113,5 @@ def _values(path: Path) -> Iterator[tuple[int, object]]:
         raise DataError(f"{path}, line {number}: it is not JSON in UTF-8 ({error.msg}).") from error
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8. Save it in that encoding.") from error
+    except (lzma.LZMAError, EOFError) as error:
+        raise DataError(f"{path} is no whole xz file.") from error

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -113,7 +114,9 @@ def _confidence(choice: Any, name: str) -> float:
     if "confidence" in choice:
         return float(choice["confidence"]["/" + name.replace("~", "~0").replace("/", "~1")])
     text, key = choice["message"]["content"], json.dumps(name, ensure_ascii=False)
-    start = text.index('"', text.find(key) + len(key))
+    if not (found := re.search(re.escape(key) + r'\s*:\s*"', text)):
+        return 0
+    start = found.end() - 1
     end, total, place = json.JSONDecoder().raw_decode(text, start)[1], 0.0, 0
     for token in choice["logprobs"]["content"]:
         before, place = place, place + len(token["token"])

@@ -1,8 +1,8 @@
 """What every endpoint asks for, and the events that it gets back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Literal
 
 from logitgate.parts import Parts, kind_of
@@ -111,9 +111,9 @@ class Generation:
     """Each message's text, if quotes may come from it, or else an empty one."""
 
     @cached_property
-    def indexed_passages(self) -> Passages:
-        """Blocks."""
-        return Passages(self.passages or ())
+    def index_passages(self) -> Callable[[], Passages]:
+        """It blocks, so it must not run under the lock that a cached property has for all."""
+        return cache(partial(Passages, self.passages or ()))
 
     @cached_property
     def source_text(self) -> str:

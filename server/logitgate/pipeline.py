@@ -1,5 +1,6 @@
 """The way from generations to one stream of events, shared by every endpoint."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -162,13 +163,14 @@ class Pipeline:
         if asked.kind == "structural_tag":
             message = "x-quote does not go with a structural tag. Use tools or a template."
             raise RequestError(message, param=param)
+        binding = self._grammars.bind(Trial(source_text, asked.passages or ()), summary.is_costly)
         try:
-            binding = self._grammars.bind(Trial(source_text, asked.passages or ()), summary)
-            return await self.interruption.race(binding)
+            bound = await first_of(asyncio.wrap_future(binding), self.interruption.wait())
         except LimitError as error:
             raise _invalid(param, error) from error
         except ConstraintError as error:
             raise RequestError(str(error), param=param, code="quote_not_found") from error
+        return replace(bound, is_costly=summary.is_costly)
 
     async def _faults_in(self, parts: Parts) -> dict[str, RequestError]:
         """A composed constraint does not say which of the caller's pieces is at fault."""
@@ -228,9 +230,10 @@ class Pipeline:
     async def _checked_quotes(self, answer: Answer, asked: Generation) -> dict[str, Quote]:
         """Only validation tells which values the schema wants quoted."""
         size, quotes = sum(map(len, asked.passages or ())), dict[str, Quote]()
-        passages = await by_size(size, lambda: asked.indexed_passages)
+        passages = await by_size(size, asked.index_passages)
         for pointer, (schema, text) in zip(answer.pointers, answer.documents, strict=True):
-            found = await by_size(size + len(text), Quotes, text, passages)
+            searched = size * text.count('"') // 2  # each string is looked up
+            found = await by_size(searched + len(text), Quotes, text, passages)
             await self._safety_net.check(schema, text, asked.source_text, found)
             quotes |= {pointer + inner: quote for inner, quote in found.by_pointer.items()}
         return quotes

@@ -88,7 +88,7 @@ class Limits(BaseModel):
         10_000, ge=2, description="most options in all questions of a decision"
     )
     max_decision_tokens: int = Field(
-        8_000_000, ge=1, description="most options of a decision times the tokens of a prompt"
+        32_000_000, ge=1, description="most tokens of a decision's options times those of a prompt"
     )
     max_compile_seconds: float = Field(10, gt=0, description="processor time for one compile")
     max_compile_mib: int = Field(1024, ge=1, description="memory for one compile")

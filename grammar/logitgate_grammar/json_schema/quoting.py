@@ -37,10 +37,14 @@ def _quote_shapes(document: Document) -> dict[str, tuple[Shape, ...]]:
     """By the pointer of the keyword."""
     quotes = {}
     for schema in document.quoting:
-        if not (shapes := document.node(schema).shapes[Kind.STRING]):
+        by_kind = document.node(schema).shapes
+        if not (shapes := by_kind[Kind.STRING]):
             problem = (
                 "no string with any text is allowed here. For a list of quotes, put it in items"
             )
             schema.fail("x-quote", problem)
+        if by_kind[Kind.ARRAY] or by_kind[Kind.OBJECT]:
+            advice = "x-quote holds only for a string, and an array or an object is allowed too"
+            document.hint(schema.contents, "x-quote", advice)
         quotes[document.pointer(schema.contents, "x-quote")] = shapes
     return quotes

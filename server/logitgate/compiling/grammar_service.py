@@ -4,12 +4,11 @@ import hashlib
 import threading
 import time
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 
 from cachetools import LRUCache
 
-from logitgate.compiling.sandbox.lanes import Report, Sandbox
+from logitgate.compiling.sandbox.lanes import Report, Sandbox, settle
 from logitgate.compiling.summary import Summary, Trial, summarise
 from logitgate.telemetry.metrics import Metrics
 from logitgate_grammar import Vocabulary
@@ -53,20 +52,19 @@ class GrammarService:
             self._begin(Trial(source_text), partial(self._finish, digest, time.perf_counter()))
         return future
 
-    def bind(self, trial: Trial, unbound: Summary) -> Future[Summary]:
-        """The summary of a compiled constraint for its passages, which seldom come twice."""
-        future: Future[Summary] = Future()
+    def bind(self, trial: Trial, is_costly: bool) -> Future[Summary]:
+        """The summary of a compiled constraint for its passages, which seldom come twice.
 
-        def report(outcome: Summary | Exception) -> None:
-            if isinstance(outcome, Exception):
-                future.set_exception(outcome)
-            else:
-                future.set_result(replace(outcome, is_costly=unbound.is_costly))
+        Cancel the future if nobody waits for it any more.
+        """
+        binding: Future[Summary] = Future()
+        if self._sandbox is None:
+            self._begin(trial, partial(settle, binding))
+        else:
+            self._sandbox.bind(trial, is_costly, binding)
+        return binding
 
-        self._begin(trial, report, unbound.is_costly)
-        return future
-
-    def _begin(self, trial: Trial, report: Report, is_costly: bool = False) -> None:
+    def _begin(self, trial: Trial, report: Report) -> None:
         def compile_here() -> None:
             try:
                 report(summarise(trial, self._vocabulary))
@@ -76,7 +74,7 @@ class GrammarService:
         if self._sandbox is None:
             threading.Thread(target=compile_here, daemon=True).start()
         else:
-            self._sandbox.check(trial, report, is_costly)
+            self._sandbox.check(trial, report)
 
     def _finish(self, digest: str, started: float, outcome: Summary | Exception) -> None:
         self._metrics.compile_seconds.observe(time.perf_counter() - started)
@@ -86,7 +84,4 @@ class GrammarService:
                 self._cache[digest] = future, outcome.size_bytes
             self._metrics.open_compiles.set(len(self._running))
             self._metrics.constraint_cache_bytes.set(self._cache.currsize)
-        if isinstance(outcome, Exception):
-            future.set_exception(outcome)
-        else:
-            future.set_result(outcome)
+        settle(future, outcome)

@@ -73,7 +73,8 @@ class Preparer:
         self._prompter = prompter
         self._model = model
         self._settings = settings
-        self._options = inquiry.option_count
+        self._passes = inquiry.option_count
+        """One for each token of each option. An option that is yet to be spelled counts as one."""
         self._expanded: tuple[Tokens, QuestionPrompt] | None = None
         """A prompt with the input's images alone, before and after they got their tokens."""
 
@@ -90,6 +91,7 @@ class Preparer:
         correction = _or(inquiry.prior_correction, settings.prior_correction)
         shows_options = _or(inquiry.show_options, settings.show_options)
         answers, wordings = self._answers(question, param), []
+        self._passes += sum(len(rest) - 1 for rest in answers.rests)
         for asking, tells_options in wording.askings(question, shows_options, self._model):
             prompt = self._prompt(inquiry.turns, asking)
             blanks = [self._prompt([blank], asking) for blank in wording.BLANKS if correction]
@@ -141,11 +143,12 @@ class Preparer:
                 param="input",
                 code="context_length_exceeded",
             )
-        count, limit = self._options, self._settings.max_decision_tokens
-        if count * length > limit:
+        count, limit = self._passes, self._settings.max_decision_tokens
+        if count * (length + answer) > limit:
             raise RequestError(
-                f"{count:,} options, each after a prompt of {length:,} tokens, are above the limit "
-                f"of {limit:,} tokens (max_decision_tokens). Ask fewer questions in a request.",
+                f"The options take at least {count:,} tokens, each of which reads "
+                f"{length + answer:,} others. That is above the limit of {limit:,} "
+                "(max_decision_tokens). Ask fewer questions in a request, or shorten the options.",
                 param="questions",
                 code="limit_exceeded",
             )

@@ -1,16 +1,16 @@
 """Runs coroutines side by side, and leaves none running behind."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-async def first_of(*rivals: Coroutine[Any, Any, R]) -> R:
+async def first_of(*rivals: Awaitable[R]) -> R:
     """The result or the error of the one that ends first. In a tie, the earlier one counts."""
-    tasks = [asyncio.create_task(rival) for rival in rivals]
+    tasks = [asyncio.ensure_future(rival) for rival in rivals]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -34,7 +34,7 @@ async def each_of(work: Callable[[T], Awaitable[R]], items: Sequence[T], at_once
     return [results[place] for place in range(len(items))]
 
 
-async def _end(tasks: Sequence[asyncio.Task[Any]]) -> None:
+async def _end(tasks: Sequence[asyncio.Future[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

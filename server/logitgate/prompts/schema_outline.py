@@ -24,8 +24,10 @@ def _value(schema: Any, name: str = "") -> str:
     if str(rest.get("title", "")).lower() == name.replace("_", " ").lower():
         rest.pop("title", None)  # pydantic makes one of every name
     form = _form(rest)
+    if rest.get("x-quote") is True and "string" in (kinds := form.split(" | ")):
+        del rest["x-quote"]  # a note for each field would take longer to read than quotes save
+        form = " | ".join("quote" if kind == "string" else kind for kind in kinds)
     notes = [str(rest.pop("description"))] if "description" in rest else []
-    notes += ["copied from the text"] if rest.pop("x-quote", None) else []
     notes += [f"{keyword} {_json(value)}" for keyword, value in rest.items()]
     return f"{form} ({', '.join(notes)})" if notes else form
 

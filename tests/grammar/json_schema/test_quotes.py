@@ -163,6 +163,7 @@ def test_exactly_the_runs_of_whole_words_can_be_written(vocabulary, text, limits
         ("明天飞往东京的航班", ["东京", "明天"], ["京东"]),
         ("พรุ่งนี้ไปกรุงเทพ", ["กรุงเทพ"], ["กร"]),
         ("iPhone15を買った", ["iPhone15", "買った"], ["iPhone"]),
+        ("co\xadoperate", ["co\xadoperate"], ["co", "operate"]),
         ("서울에서 만나요", ["서울"], ["서울 에서"]),
         ("cafe\u0301 👩‍👩‍👧 ok", ["cafe\u0301", "👩‍👩‍👧"], ["cafe", "👩"]),
         ('He said "a\\b"\r\nthen', ['"a\\b"', '"\r\nthen'], ["\r\nthen", "a\b"]),
@@ -221,6 +222,21 @@ def test_without_passages_there_is_no_answer(vocabulary):
 def test_a_misplaced_keyword_is_refused(vocabulary, schema, reason):
     with pytest.raises(ConstraintError, match=reason):
         compile_constraint(JsonSchema(schema), vocabulary)
+
+
+def test_a_keyword_that_a_list_would_escape_gets_a_warning(vocabulary):
+    either = QUOTE | {"type": ["string", "array"]}
+    [warning] = compile_constraint(JsonSchema(either), vocabulary).warnings
+    assert "only for a string" in warning and not any_quote(vocabulary).warnings
+
+
+def test_a_quote_is_not_begun_far_ahead_of_what_its_pattern_needs(vocabulary):
+    unbound = compile_constraint(JsonSchema(QUOTE | {"pattern": "@"}), vocabulary)
+    constraint, taken = unbound.quoting("far " + "word " * 1000 + "near a@b"), []
+    for word in ("far", "near"):
+        processor = constraint.processor(5000, jump=False)
+        taken.append(all(map(processor.advance, vocabulary.encode(f'"{word}'))))
+    assert taken == [False, True]
 
 
 def test_a_quote_that_occurs_once_tells_how_it_goes_on(vocabulary):

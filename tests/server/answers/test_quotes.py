@@ -84,7 +84,7 @@ def test_in_responses_and_completions(client, engine):
         model=MODEL, instructions="Go", input=TRIP[:2], text={"format": format_}
     )
     assert reply.quotes == {"/city": span(1, 9, 14)}
-    [choice] = client.complete("To Paris\n", json_schema=CITY).choices
+    [choice] = client.complete("To Paris\n", json_schema=CITY, token_healing=False).choices
     assert choice.quotes == {"/city": span(0, 3, 8)}
 
 

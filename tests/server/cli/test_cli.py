@@ -46,6 +46,14 @@ def test_files_load_as_editors_save_them(run, name, text, flags):
     assert re.fullmatch(r"(\d\d\n){3}", run("sample", name, text, *flags)[1])
 
 
+def test_quotes_are_sampled_from_the_given_text(run):
+    arguments = ("sample", "a.json", '{"type": "string", "x-quote": true}')
+    status, out, _ = run(*arguments, "--quote-from", "red wine")
+    assert status == 0 and set(out.splitlines()) <= {'"red"', '"wine"', '"red wine"'} and out
+    status, _, err = run(*arguments)
+    assert status == 1 and "--quote-from" in err
+
+
 def test_check_gives_the_shortest_answer_and_warnings(run):
     status, out, err = run("check", "a.json", '{"type": "string", "format": "shoe"}')
     assert status == 0

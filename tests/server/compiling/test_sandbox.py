@@ -4,6 +4,7 @@ import queue
 import signal
 import subprocess
 import sys
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from functools import partial
 
@@ -63,6 +64,21 @@ def test_verdicts_and_the_cap_on_time():
         assert isinstance(refusal, LimitError)
         assert "0.3 seconds (max_compile_seconds)" in str(refusal)
         assert isinstance(verdict(sandbox, JsonSchema({"title": "long " * 30_000})), Summary)
+
+
+def test_a_trial_with_passages_gives_their_shortest_answer_or_the_reason():
+    digits = dump_source(JsonSchema({"type": "string", "x-quote": True, "pattern": "^[0-9]+$"}))
+    with closing(Sandbox(LOAD, Limits())) as sandbox:
+
+        def bind(text, is_costly=False):
+            sandbox.bind(Trial(digits, (text,)), is_costly, binding := Future())
+            return binding
+
+        assert "No span of the text" in str(bind("no room").exception(120))
+        assert bind("room " * 20_000 + "12").result(120).shortest == '"12"'
+        many = [bind(f"room {n}", is_costly=True) for n in range(20)]
+        many.pop().cancel()
+        assert [each.result(120).shortest for each in many] == [f'"{n}"' for n in range(19)]
 
 
 def test_the_cap_on_memory():

@@ -269,6 +269,18 @@ def test_many_questions_about_a_long_input_are_refused(client_with, engine):
     assert (error["code"], "max_decision_tokens" in error["message"]) == ("limit_exceeded", True)
 
 
+def test_so_are_long_options(client_with, engine):
+    long = one_of("1" * 50, "2" * 50)
+    assert refusal(client_with(max_decision_tokens=2000), long)["code"] == "limit_exceeded"
+    assert not engine.jobs
+
+
+def test_json_in_the_input_counts_whole_against_the_limit_on_prompts(client):
+    part = {"type": "input_json", "data": {"file": "a" * 32 * CONTEXT}}
+    error = refusal(client, IS_LATE, input=[{"role": "user", "content": [part]}])
+    assert "max_prompt_chars" in error["message"]
+
+
 def test_passes_take_places_in_the_queue_until_the_client_leaves(client_with, engine):
     client = client_with(max_open_answers=4)
     assert refusal(client, *[IS_LATE] * 5)["param"] == "questions"

@@ -34,6 +34,11 @@ def test_an_outline_keeps_descriptions_bounds_and_definitions():
     )
 
 
+def test_a_quote_is_drawn_as_a_type():
+    assert outline({"type": ["string", "null"], "x-quote": True}) == "quote | null"
+    assert outline({"enum": ["string"], "x-quote": True}) == '"string" (x-quote true)'
+
+
 def test_what_cannot_be_drawn_is_quoted():
     schema = {"type": "array", "prefixItems": [{"const": 1}], "not": {"maxItems": 1}}
     assert outline(schema) == 'array (prefixItems [{"const":1}], not {"maxItems":1})'

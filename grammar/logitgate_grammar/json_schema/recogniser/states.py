@@ -35,6 +35,8 @@ _OPENINGS = {Kind.STRING: b'"', Kind.ARRAY: b"[", Kind.OBJECT: b"{"}
 _SHORT_WORD = 3
 _MAX_KEYS_TRIED = 16
 _MAX_QUOTES_TRIED = 4
+_QUOTE_REACH = 2048
+"""How far ahead a begun quote looks for what its pattern lacks. It has to look at each step."""
 _LONGEST_TOKEN = 256
 _Track = tuple[StringShape, Term]
 
@@ -402,6 +404,8 @@ class _InQuote(_InString):
             return
         found, begun = self._found, len(self._pending)
         least, most = max(shape.min_length - self._length, 0), shape.max_length - self._length
+        if not found.is_unbegun:
+            most = min(most, least + _QUOTE_REACH)
         if begun:
             found, least = found.before(could_become(self._pending).__contains__), max(least, 1)
         for text in islice(quote_endings(found, term, least, most), _MAX_QUOTES_TRIED):

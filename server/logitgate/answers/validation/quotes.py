@@ -1,6 +1,7 @@
 """Tells which strings of an answer are quotes, and where they stand in the passages."""
 
 import json
+from functools import cache
 from typing import Any, cast
 
 from logitgate.answers.leaves import leaves
@@ -18,7 +19,8 @@ class Quotes:
     def __init__(self, text: str, passages: Passages) -> None:
         """Looks up every string of the JSON text. Blocks."""
         strings = (leaf for leaf in leaves(text.encode()) if leaf.text.startswith(b'"'))
-        places = ((leaf.pointer, passages.find(json.loads(leaf.text))) for leaf in strings)
+        find = cache(passages.find)
+        places = ((leaf.pointer, find(json.loads(leaf.text))) for leaf in strings)
         self._found = {pointer: quote for pointer, quote in places if quote}
         self._asked_for: set[str] | None = None
 

@@ -63,6 +63,8 @@ def _text_length(value: Any) -> int:
     while stack:
         if isinstance(value := stack.pop(), str):
             length += len(value)
+        elif isinstance(value, dict) and value.get("type") == "input_json":
+            length += len(json.dumps(value.get("data"), ensure_ascii=False))
         elif isinstance(value, dict):
             stack += [inner for key, inner in value.items() if key not in _ATTACHMENT_KEYS]
         elif isinstance(value, list):

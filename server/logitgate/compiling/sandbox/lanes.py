@@ -6,7 +6,7 @@ priority, so that they delay neither small constraints nor the model.
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from logitgate.compiling.limits import LimitError, check_source
 from logitgate.compiling.sandbox.pool import ForkServer, Lane, Overrun, VocabularyLoader
@@ -37,20 +37,30 @@ class Sandbox:
         self._costly_places = threading.BoundedSemaphore(_MAX_COSTLY)
         self._quick_queue.submit(self._quick.prepare)
 
-    def check(self, trial: Trial, report: Report, is_costly: bool = False) -> None:
+    def check(self, trial: Trial, report: Report) -> None:
         """Calls `report` from another thread, with a summary or the reason for a refusal."""
-        self._quick_queue.submit(self._check_quickly, trial, report, is_costly)
+        self._quick_queue.submit(self._check_quickly, trial, report)
+
+    def bind(self, trial: Trial, is_costly: bool, binding: Future[Summary]) -> None:
+        """For a constraint that has passed, and one request's passages.
+
+        The request holds its own place in the server's queue, and cancels `binding` if it leaves.
+        """
+        is_long = len(trial.source_text) + 3 * sum(map(len, trial.passages or ())) > _QUICK_LENGTH
+        if is_costly or is_long:
+            self._costly_queue.submit(self._bind_patiently, trial, binding)
+        else:
+            self._quick_queue.submit(self._bind_quickly, trial, binding)
 
     def close(self) -> None:
         for queue in (self._quick_queue, self._costly_queue):
             queue.shutdown(wait=False, cancel_futures=True)
         self._fork_server.close()
 
-    def _check_quickly(self, trial: Trial, report: Report, is_costly: bool) -> None:
+    def _check_quickly(self, trial: Trial, report: Report) -> None:
         try:
-            if trial.passages is None:
-                check_source(load_source(trial.source_text), self._limits)
-            is_short = len(trial.source_text) <= _QUICK_LENGTH and not is_costly
+            check_source(load_source(trial.source_text), self._limits)
+            is_short = len(trial.source_text) <= _QUICK_LENGTH
             if not isinstance(summary := is_short and self._quick.run(trial), Summary):
                 self._queue_costly(trial, report)
                 return
@@ -66,18 +76,43 @@ class Sandbox:
         self._costly_queue.submit(self._check_patiently, trial, report)
 
     def _check_patiently(self, trial: Trial, report: Report) -> None:
-        outcome: Summary | Exception
-        try:
-            verdict = self._patient.run(trial)
-            outcome = verdict if isinstance(verdict, Summary) else self._too_costly(verdict)
-        except Exception as error:
-            outcome = error
+        outcome = self._judged(_verdict_of(self._patient, trial))
         self._costly_places.release()
         report(outcome)
 
-    def _too_costly(self, overrun: Overrun) -> LimitError:
+    def _bind_quickly(self, trial: Trial, binding: Future[Summary]) -> None:
+        if binding.cancelled():
+            return
+        if isinstance(verdict := _verdict_of(self._quick, trial), str):
+            self._costly_queue.submit(self._bind_patiently, trial, binding)
+        else:
+            settle(binding, verdict)
+
+    def _bind_patiently(self, trial: Trial, binding: Future[Summary]) -> None:
+        if not binding.cancelled():
+            settle(binding, self._judged(_verdict_of(self._patient, trial)))
+
+    def _judged(self, verdict: Summary | Exception | Overrun) -> Summary | Exception:
+        if not isinstance(verdict, str):
+            return verdict
         limit = {
             "time": f"{self._limits.max_compile_seconds:g} seconds (max_compile_seconds)",
             "memory": f"{self._limits.max_compile_mib:,} MiB (max_compile_mib)",
-        }[overrun]
+        }[verdict]
         return LimitError(f"Compiling it takes more than the limit of {limit}. Simplify it.")
+
+
+def _verdict_of(lane: Lane, trial: Trial) -> Summary | Exception | Overrun:
+    try:
+        return lane.run(trial)
+    except Exception as error:
+        return error
+
+
+def settle(future: Future[Summary], outcome: Summary | Exception) -> None:
+    if not future.set_running_or_notify_cancel():
+        return
+    if isinstance(outcome, Exception):
+        future.set_exception(outcome)
+    else:
+        future.set_result(outcome)

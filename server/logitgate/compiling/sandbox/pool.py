@@ -26,7 +26,7 @@ VocabularyLoader = Callable[[], Vocabulary]
 Overrun = Literal["time", "memory"]
 
 _WATCH_SECONDS = 0.02
-_SECONDS_TO_INDEX = 2e-6  # for a character, so that a long text alone is no overrun
+_SECONDS_TO_INDEX = 6e-6  # for a character, so that one search of the text is no overrun
 _ATTEMPTS = 2
 _DYING_SECONDS = 0.1
 _GONE = (EOFError, OSError, psutil.NoSuchProcess)

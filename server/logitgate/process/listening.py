@@ -59,6 +59,8 @@ def _keep_the_loop_lively() -> None:
     # A full collection would otherwise stop the loop to go over all of torch and vLLM.
     gc.collect()
     gc.freeze()
+    # At Python's 700, a burst of requests has it go over all the open ones again and again.
+    gc.set_threshold(20_000)
 
 
 async def _prove_engine(pipeline: Pipeline) -> None:

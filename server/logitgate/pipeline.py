@@ -19,7 +19,7 @@ from logitgate.compiling.named_constraints import NamedConstraint, load_named_co
 from logitgate.compiling.sandbox.lanes import Sandbox
 from logitgate.compiling.summary import Summary, Trial
 from logitgate.deciding.decider import Decider
-from logitgate.deciding.questions import Inquiry, Verdict
+from logitgate.deciding.questions import Decided, Inquiry
 from logitgate.engine.base import Engine, Job, Notes, Step
 from logitgate.errors import (
     EngineDownError,
@@ -132,7 +132,7 @@ class Pipeline:
         model = generations[0].scheduling.adapter or self.settings.model_name
         return Run(model, len(plans), prompt_tokens, tuple(dict.fromkeys(warnings)), events)
 
-    async def decide(self, inquiry: Inquiry, ticket: Ticket | None = None) -> list[Verdict]:
+    async def decide(self, inquiry: Inquiry, ticket: Ticket | None = None) -> list[Decided]:
         """Raises RequestError for bad input, before the engine has any work."""
         if not self.is_alive:
             raise EngineDownError

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from PIL.Image import Image
 
 from logitgate.deciding.preparing import Prepared, Preparer
-from logitgate.deciding.questions import Inquiry, Verdict
+from logitgate.deciding.questions import Decided, Inquiry
 from logitgate.deciding.scoring import Priors, Scorer
 from logitgate.engine.base import Engine
 from logitgate.errors import RequestError
@@ -42,7 +42,7 @@ class Decider:
         self._accounts = accounts
         self._priors = Priors()
 
-    async def decide(self, inquiry: Inquiry, ticket: Ticket | None) -> list[Verdict]:
+    async def decide(self, inquiry: Inquiry, ticket: Ticket | None) -> list[Decided]:
         began, count = time.perf_counter(), len(inquiry.questions)
         self._check(inquiry)
         if ticket:
@@ -55,7 +55,7 @@ class Decider:
             ticket.reserve(max(count, at_once), "questions")
         scorer = Scorer(self._engine, self._priors, inquiry.scheduling, at_once)
 
-        async def answer(question: Prepared) -> Verdict:
+        async def answer(question: Prepared) -> Decided:
             verdict = await scorer.verdict(question)
             finish = Finish(0, "stop", verdict.passes)
             self._accounts.add_prompt(verdict.prompt_tokens)

@@ -42,7 +42,7 @@ class Inquiry:
         return [image for turn in turns for image in turn.images]
 
 
-class Verdict(NamedTuple):
+class Decided(NamedTuple):
     probabilities: list[float]
     """In the order of the question's options."""
     prompt_tokens: int

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from logitgate.deciding.preparing import Answers, Prepared, QuestionPrompt, Tokens, Wording
-from logitgate.deciding.questions import Verdict
+from logitgate.deciding.questions import Decided
 from logitgate.engine.base import Engine, Job
 from logitgate.errors import EngineError
 from logitgate.flow.tasks import each_of
@@ -60,11 +60,11 @@ class Scorer:
         self._at_once = at_once
         self._window = asyncio.Semaphore(at_once)
 
-    async def verdict(self, question: Prepared) -> Verdict:
+    async def verdict(self, question: Prepared) -> Decided:
         """Raises EngineError."""
         wordings = question.wordings
         readings = await each_of(partial(self._corrected, question), wordings, len(wordings))
-        return Verdict(
+        return Decided(
             list(map(math.exp, _normalised(_mean_logprobs(readings)))),
             sum(len(wording.prompt.tokens) for wording in wordings),
             sum(reading.cached_tokens for reading in readings),

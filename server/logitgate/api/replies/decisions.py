@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from logitgate.api.replies.usage import ResponseUsage
 from logitgate.api.requests.decisions import AnyQuestion, ChoiceQuestion, ScoreQuestion
-from logitgate.deciding.questions import Verdict
+from logitgate.deciding.questions import Decided
 
 
 class PredicateAnswer(BaseModel):
@@ -53,7 +53,7 @@ class DecisionBody(BaseModel):
 
 
 def decision_body(
-    model: str, questions: Sequence[AnyQuestion], verdicts: Sequence[Verdict]
+    model: str, questions: Sequence[AnyQuestion], verdicts: Sequence[Decided]
 ) -> DecisionBody:
     answers = [_answer(q, v.probabilities) for q, v in zip(questions, verdicts, strict=True)]
     usage = ResponseUsage.of(

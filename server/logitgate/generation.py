@@ -153,7 +153,10 @@ class Logprob:
 @dataclass(frozen=True)
 class TracedToken:
     text: str
+    """The token's text, in whole characters. The texts join to make the content."""
     origin: Origin
+    """Who chose it: the `model`, the constraint in a `jump`, the token limit (`budget`), or the
+    constraint against the model's wish (`conflict`)."""
 
 
 @dataclass(frozen=True)

@@ -46,16 +46,24 @@ _STATUS = {
 _TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 
 
-class ErrorDetail(BaseModel):
+# These lie below the replies, and so cannot inherit from their `ReplyModel`.
+class ErrorDetail(BaseModel, use_attribute_docstrings=True):
     message: str
+    """What went wrong, for a person to read."""
     type: str
+    """`invalid_request_error`, `authentication_error`, `rate_limit_error` or `server_error`."""
     param: str | None
+    """The request field at fault, such as `messages[0].role`, or null if there is none."""
     code: str | None
+    """The cause, for a program to test, such as `budget_too_small` or `server_busy`."""
     overruled: list[dict[str, Any]] | None = Field(None, exclude_if=lambda value: value is None)
+    """In a 422, the value that failed the request: its `pointer`, the `keyword` that stood in the
+    way, and what the model `wanted`."""
 
 
-class ErrorReply(BaseModel):
+class ErrorReply(BaseModel, use_attribute_docstrings=True):
     error: ErrorDetail
+    """Why the request failed. A stream that fails late sends this as an event."""
 
 
 def install_error_handlers(app: FastAPI, metrics: Metrics) -> None:

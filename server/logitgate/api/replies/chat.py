@@ -6,43 +6,58 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from logitgate.api.replies.choices import Ending, optional, traced
+from logitgate.api.replies.base import ReplyModel, optional
+from logitgate.api.replies.choices import Ending, traced
 from logitgate.generation import Call, Channel, Delta, Event, Finish, Logprob, TracedToken
 from logitgate_grammar import Vocabulary
 
 
-class TopLogprob(BaseModel):
+class TopLogprob(ReplyModel):
     token: str
+    """The token's text, with escapes for bytes that are not a whole character."""
     bytes: list[int]
+    """The token's UTF-8 bytes, for joining characters that span several tokens."""
     logprob: float
+    """Its log probability among the allowed tokens, before bias, penalties and temperature."""
 
 
 class TokenLogprob(TopLogprob):
     top_logprobs: list[TopLogprob]
+    """The likeliest allowed tokens at this place, best first."""
 
 
-class ChatLogprobs(BaseModel):
+class ChatLogprobs(ReplyModel):
     content: list[TokenLogprob]
+    """An entry for each token written, those of thinking and tool calls included."""
     refusal: None = None
+    """Always null, since the server does not tell refusals from other content."""
 
 
-class AssistantMessage(BaseModel):
+class AssistantMessage(ReplyModel):
     role: Literal["assistant"] = "assistant"
+    """Always `assistant`, so that the message can be sent back in `messages`."""
     content: str | None
+    """The answer's text, or null if the model only called tools."""
     refusal: None = None
+    """Always null: if the model refuses, it does so in `content`."""
     reasoning_content: str | None = optional()
+    """What the model thought before it answered, if it did and the request shows it."""
     reasoning: str | None = optional()
-    """The same, for the clients that look here."""
+    """The same as `reasoning_content`, for the clients that look here."""
     tool_calls: list[dict[str, Any]] | None = optional()
+    """The complete calls, if any. Each has an `id`, a `type`, and a `function` or `custom`."""
     function_call: dict[str, str] | None = optional()
+    """The call's `name` and `arguments`, if the request used the older `functions`."""
 
 
 class ChatChoice(Ending):
     message: AssistantMessage
+    """What the model wrote. A stream's chunks have a `delta` in its place."""
     logprobs: ChatLogprobs | None = None
+    """How likely each token was, or null unless the request has `logprobs`."""
 
 
-class ChatChunkChoice(BaseModel):
+class ChatChunkChoice(ReplyModel):
     """It has no `closed_at`: the SDK's stream helper would keep the first one that it sees."""
 
     index: int

@@ -6,67 +6,96 @@ from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
+from logitgate.api.replies.base import ReplyModel, optional
 from logitgate.generation import Delta, Event, Finish, FinishReason, TracedToken
 from logitgate.pipeline import Run
 
 ChoiceT = TypeVar("ChoiceT", bound=BaseModel)
 
 
-def optional() -> Any:
-    """A field that is left out of a reply while it is None."""
-    return Field(None, exclude_if=lambda value: value is None)
-
-
-class CompletionDetails(BaseModel):
+class CompletionDetails(ReplyModel):
     reasoning_tokens: int
+    """How many of the completion's tokens were thinking."""
 
 
-class PromptDetails(BaseModel):
+class PromptDetails(ReplyModel):
     cached_tokens: int
+    """How many of the prompt's tokens came from the prefix cache."""
 
 
-class Usage(BaseModel):
+class Usage(ReplyModel):
     prompt_tokens: int
+    """The length of the prompt in tokens, with its images and what the server added."""
     completion_tokens: int
+    """The tokens of all choices, with thinking and forced text, but without end tokens."""
     total_tokens: int
+    """The sum of `prompt_tokens` and `completion_tokens`."""
     prompt_tokens_details: PromptDetails
+    """How much of the prompt was cached."""
     completion_tokens_details: CompletionDetails
+    """How much of the completion was thinking."""
 
 
-class Reply(BaseModel, Generic[ChoiceT]):
+class Reply(ReplyModel, Generic[ChoiceT]):
     """A whole reply, or one chunk of a stream."""
 
     id: str
+    """Unique to the reply, and the same in all chunks of a stream."""
     object: str
+    """`chat.completion`, `chat.completion.chunk` or `text_completion`."""
     created: int
+    """When the reply was begun, in seconds since 1970."""
     model: str
+    """The model or adapter that answered, whatever name the request gave."""
     choices: list[ChoiceT]
+    """The answers, `n` for each prompt. A chunk has a piece of one."""
     usage: Usage | None = None
+    """The token counts. A stream has them only in a last chunk, with `include_usage`."""
     warnings: list[str] | None = None
+    """What the server repaired or left out, if anything. A stream's first chunk has them."""
 
 
-class QuotedSpan(BaseModel):
+_AnyReply = Reply[Any]
+"""Made once: pydantic forgets such a class when nothing holds it, and is slow to make it again."""
+
+
+class QuotedSpan(ReplyModel):
     """A value is the text of that message from `start` to `end`, in code points."""
 
     message: int
+    """The index of the quoted message, or item of `input`. A raw prompt is 0."""
     start: int
+    """Where the quote begins in that message's text, in code points from 0."""
     end: int
+    """The offset just after the quote's last code point."""
 
 
-class Ending(BaseModel):
+class Ending(ReplyModel):
     """What each endpoint's choices have in common."""
 
     index: int
+    """Which of the answers this is, counted from 0."""
     finish_reason: FinishReason | Literal["function_call"] | None = None
+    """`length` if the token limit closed or cut off the answer (unless `on_length` is `accept`),
+    `tool_calls` or `function_call` after a call, and otherwise `stop`."""
     closed_at: str | int | None = None
+    """Where the server began to close the answer at its token limit: a JSON Pointer, or else a
+    character offset. It is null if the answer ended by itself or was cut off."""
     slots: dict[str, Any] | None = optional()
+    """With a `template`, each slot's value by name: text, or parsed JSON under a schema."""
     limited: list[str] | None = optional()
+    """The slots, or `reasoning`, that a token limit of their own ended, if any."""
     overruled: list[dict[str, Any]] | None = optional()
+    """The values, if any, where the constraint forbade what the model most wanted, so that they may
+    be wrong. Each has a `pointer`, a `keyword` and the text `wanted`."""
     confidence: dict[str, float] | None = optional()
+    """If asked for, the model's probability for each value, by its JSON Pointer."""
     quotes: dict[str, QuotedSpan] | None = optional()
+    """Where each `x-quote` string stands in the messages, by its JSON Pointer."""
     tokens: list[TracedToken] | None = optional()
+    """With `trace`, the tokens of the content, and who chose each."""
 
     @staticmethod
     def of(finish: Finish) -> dict[str, Any]:
@@ -150,7 +179,7 @@ class ChoicesWriter:
         self, kind: str, choices: Iterable[BaseModel], usage: Usage | None = None
     ) -> BaseModel:
         warnings, self._unsent_warnings = self._unsent_warnings or None, []
-        return Reply[Any](
+        return _AnyReply(
             **self._head, object=kind, choices=list(choices), usage=usage, warnings=warnings
         )
 

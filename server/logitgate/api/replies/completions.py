@@ -5,23 +5,28 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pydantic import BaseModel
-
+from logitgate.api.replies.base import ReplyModel
 from logitgate.api.replies.choices import Ending, traced
 from logitgate.generation import Delta, Echo, Event, Finish, Logprob
 from logitgate_grammar import Vocabulary
 
 
-class CompletionLogprobs(BaseModel):
+class CompletionLogprobs(ReplyModel):
     tokens: list[str]
+    """The text of each token, beginning with the prompt's under `echo`."""
     token_logprobs: list[float | None]
+    """Each token's log probability among those allowed. An echoed prompt's first is null."""
     top_logprobs: list[dict[str, float] | None]
+    """For each token, the log probabilities of itself and the likeliest allowed tokens."""
     text_offset: list[int]
+    """Where each token begins in the choice's text, in characters."""
 
 
 class CompletionChoice(Ending):
     text: str
+    """The continuation, after the prompt if the request has `echo`."""
     logprobs: CompletionLogprobs | None = None
+    """How likely each token was, or null unless the request has `logprobs`."""
 
 
 class _Offsets:

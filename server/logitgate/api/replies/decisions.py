@@ -3,53 +3,73 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import BaseModel
-
+from logitgate.api.replies.base import ReplyModel
 from logitgate.api.replies.usage import ResponseUsage
 from logitgate.api.requests.decisions import AnyQuestion, ChoiceQuestion, ScoreQuestion
 from logitgate.deciding.questions import Decided
 
 
-class PredicateAnswer(BaseModel):
+class PredicateAnswer(ReplyModel):
     type: Literal["predicate"] = "predicate"
+    """Marks the answer to a yes-or-no question."""
     name: str | None
+    """The question's `name`, or null if it had none."""
     probability: float
+    """How likely the answer is yes, from 0 to 1."""
 
 
-class ChoiceProbability(BaseModel):
+class ChoiceProbability(ReplyModel):
     value: str | bool
+    """The option, as the question gave it."""
     probability: float
+    """How likely this option is, from 0 to 1."""
 
 
-class ChoiceAnswer(BaseModel):
+class ChoiceAnswer(ReplyModel):
     type: Literal["choice"] = "choice"
+    """Marks the answer to a question with `choices`."""
     name: str | None
+    """The question's `name`, or null if it had none."""
     choice: str | bool
+    """The `value` of the likeliest option."""
     confidence: float
+    """That option's probability. It ranks answers well, but tends to be too high."""
     probabilities: list[ChoiceProbability]
+    """Every option in the question's order, with probabilities that sum to 1."""
 
 
-class LevelProbability(BaseModel):
+class LevelProbability(ReplyModel):
     label: str
+    """The level, as the question gave it."""
     value: int
+    """The level's number, counted from 0."""
     probability: float
+    """How likely this level is, from 0 to 1."""
 
 
-class ScoreAnswer(BaseModel):
+class ScoreAnswer(ReplyModel):
     type: Literal["score"] = "score"
+    """Marks the answer to a question with `levels`."""
     name: str | None
+    """The question's `name`, or null if it had none."""
     score: float
+    """The mean of the levels' numbers, which start at 0, weighted by their probabilities."""
     confidence: float
+    """The probability of the likeliest level."""
     probabilities: list[LevelProbability]
+    """Every level in the question's order, with probabilities that sum to 1."""
 
 
 AnyAnswer = PredicateAnswer | ChoiceAnswer | ScoreAnswer
 
 
-class DecisionBody(BaseModel):
+class DecisionBody(ReplyModel):
     model: str
+    """The model or adapter that answered, whatever name the request gave."""
     answers: list[AnyAnswer]
+    """One for each question, in the same order."""
     usage: ResponseUsage
+    """The tokens that were read and scored, for all questions together."""
 
 
 def decision_body(

@@ -7,10 +7,11 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from logitgate.api.errors import ErrorReply
-from logitgate.api.replies.choices import QuotedSpan, findings, optional
+from logitgate.api.replies.base import ReplyModel, optional
+from logitgate.api.replies.choices import QuotedSpan, findings
 from logitgate.api.replies.repeated import repeated_fields
 from logitgate.api.replies.usage import ResponseUsage
 from logitgate.api.requests.responses import ResponsesRequest
@@ -24,36 +25,61 @@ Happening = tuple[str, Fields]
 _OUT_OF_TOKENS = {"reason": "max_output_tokens"}
 
 
-class ResponseBody(BaseModel):
-    """It also repeats the request's `tools`, `tool_choice`, `text` and the like."""
+class ResponseBody(ReplyModel):
+    """An answer, which also repeats the request's `tools`, `text` and the like."""
 
     model_config = ConfigDict(extra="allow")
 
     id: str
+    """Unique to the response. Nothing is stored, so it cannot be used to fetch it again."""
     object: Literal["response"] = "response"
+    """Tells a response from the API's other objects."""
     created_at: int
+    """When the response was begun, in seconds since 1970."""
     completed_at: int | None = None
+    """When it ended, in seconds since 1970, or null unless `status` is `completed`."""
     model: str
+    """The model or adapter that answered, whatever name the request gave."""
     status: Status = "in_progress"
-    output: list[Fields] = []
+    """`incomplete` if the token limit closed or cut off the answer (unless `on_length` is
+    `accept`). Only a stream has `in_progress` and `failed`."""
+    output: list[Fields] = Field([])
+    """What the model wrote, in order, as items: reasoning, a message and tool calls."""
     incomplete_details: dict[str, str] | None = None
+    """`{"reason": "max_output_tokens"}` if `status` is `incomplete`, and otherwise null."""
     error: dict[str, str] | None = None
+    """The `code` and `message` of what made a stream fail, and otherwise null."""
     usage: ResponseUsage | None = None
+    """The token counts, which are null until the answer has ended."""
     store: Literal[False] = False
+    """Always false, since the server stores nothing."""
     background: Literal[False] = False
+    """Always false, since a response is made while its request is open."""
     previous_response_id: None = None
+    """Always null, since the server keeps no earlier responses."""
     service_tier: Literal["default"] = "default"
+    """Always `default`, since the server has no tiers."""
     top_logprobs: Literal[0] = 0
+    """Always 0: only chat and completions have logprobs."""
     closed_at: str | int | None = None
+    """Where the server began to close the answer at its token limit: a JSON Pointer, or else a
+    character offset. It is null if the answer ended by itself or was cut off."""
     slots: Fields | None = optional()
+    """With a `template`, each slot's value by name: text, or parsed JSON under a schema."""
     limited: list[str] | None = optional()
+    """The slots, or `reasoning`, that a token limit of their own ended, if any."""
     overruled: list[Fields] | None = optional()
+    """The values, if any, where the constraint forbade what the model most wanted, so that they may
+    be wrong. Each has a `pointer`, a `keyword` and the text `wanted`."""
     confidence: dict[str, float] | None = optional()
+    """If asked for, the model's probability for each value, by its JSON Pointer."""
     quotes: dict[str, QuotedSpan] | None = optional()
+    """Where each `x-quote` string stands in the messages, by its JSON Pointer."""
     warnings: list[str] | None = None
+    """What the server repaired or left out, or null if there was nothing."""
 
 
-class ResponseEvent(BaseModel):
+class ResponseEvent(ReplyModel):
     model_config = ConfigDict(extra="allow")
 
     type: str

@@ -2,25 +2,32 @@
 
 from typing import Self
 
-from pydantic import BaseModel
+from logitgate.api.replies.base import ReplyModel
 
 
-class InputDetails(BaseModel):
+class InputDetails(ReplyModel):
     cached_tokens: int
+    """How many of the input's tokens came from the prefix cache."""
     cache_write_tokens: int = 0
-    """The SDK requires a count of writes, which OpenAI charges for. Here they are free."""
+    """Always 0. OpenAI's SDK requires this count, but writes are free here."""
 
 
-class OutputDetails(BaseModel):
+class OutputDetails(ReplyModel):
     reasoning_tokens: int
+    """How many of the output's tokens were thinking."""
 
 
-class ResponseUsage(BaseModel):
+class ResponseUsage(ReplyModel):
     input_tokens: int
+    """The prompt's length in tokens, images included. A decision counts each prompt once."""
     input_tokens_details: InputDetails
+    """How much of the input was cached."""
     output_tokens: int
+    """The tokens written, without the end token. In a decision, the option tokens scored."""
     output_tokens_details: OutputDetails
+    """How much of the output was thinking."""
     total_tokens: int
+    """The sum of `input_tokens` and `output_tokens`."""
 
     @classmethod
     def of(cls, read: int, cached: int, written: int, reasoning: int = 0) -> Self:

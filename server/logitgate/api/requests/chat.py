@@ -17,22 +17,30 @@ from logitgate.prompts.turns import PastCall, Turn
 
 class FunctionArguments(WireModel):
     name: str
+    """The function that was called."""
     arguments: str = "{}"
+    """What it was called with, as a JSON object in a string."""
 
 
 class FunctionName(WireModel):
     name: str
+    """The one of `functions` that the model must call."""
 
 
 class CustomInput(WireModel):
     name: str
+    """The custom tool that was called."""
     input: str
+    """The text that it was called with."""
 
 
 class PastFunctionCall(WireModel):
     type: Literal["function"] = "function"
+    """Marks an earlier call of a function."""
     id: str = ""
+    """What the `tool_call_id` of the message with the result refers to."""
     function: FunctionArguments
+    """The name and the arguments of the call."""
 
     def past(self) -> PastCall:
         return PastCall(self.id, self.function.name, self.function.arguments)
@@ -40,8 +48,11 @@ class PastFunctionCall(WireModel):
 
 class PastCustomCall(WireModel):
     type: Literal["custom"]
+    """Marks an earlier call of a custom tool."""
     id: str = ""
+    """What the `tool_call_id` of the message with the result refers to."""
     custom: CustomInput
+    """The name and the input of the call."""
 
     def past(self) -> PastCall:
         return PastCall.custom(self.id, self.custom.name, self.custom.input)
@@ -51,18 +62,27 @@ class ChatMessage(WireModel):
     """Other keys, such as the `parsed` that the SDK replays, mean nothing to a model."""
 
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    """Who speaks. `developer` is read as `system`, and `function` is the older `tool`."""
     content: str | list[ChatPart] = ""
+    """What was said, as a string or as a list of text and image parts."""
     refusal: str = ""
+    """An assistant's earlier refusal, which is read as the content if that is empty."""
     name: str | None = None
+    """The speaker, for chat templates that show one, or the function whose result this is."""
     reasoning_content: Annotated[
         str | None, Field(validation_alias=AliasChoices("reasoning_content", "reasoning"))
     ] = None
+    """An assistant's earlier thinking. The chat template decides if the model sees it again."""
     tool_calls: list[PastFunctionCall | PastCustomCall] = Field([])
+    """The calls that the assistant made in this message."""
     tool_call_id: str = ""
+    """In a `tool` message, the `id` of the call whose result this is."""
     function_call: FunctionArguments | None = None
+    """The older form of `tool_calls`, which is ignored if the message has those."""
     audio: Any = None
+    """Must be empty, since the server takes no audio."""
     images: Any = None
-    """Ollama's. Here an image is a part of the content."""
+    """Ollama's field, which must be empty. Send an image as a part of `content`."""
 
     @field_validator("audio", "images")
     @classmethod
@@ -96,16 +116,25 @@ class ChatMessage(WireModel):
 
 
 class ChatRequest(ConversationRequest):
+    """A conversation to answer, with at most one constraint on the answer."""
+
     messages: list[ChatMessage] = Field(min_length=1)
+    """The conversation so far, oldest first."""
     tools: list[ChatTool] = Field([], max_length=MAX_TOOLS)
+    """The tools that the model may call. A call's name and arguments are always enforced."""
     functions: list[Function] = Field([], max_length=MAX_TOOLS)
     """The older form of `tools`. The reply then has a `function_call`."""
     function_call: Literal["none", "auto"] | FunctionName = "auto"
+    """The older form of `tool_choice`, which goes with `functions`."""
     max_completion_tokens: TokenLimit | None = None
+    """OpenAI's newer name for `max_tokens`, which wins if you send both."""
     logprobs: bool = False
+    """Whether each token comes with its log probability. It turns jumps off."""
     top_logprobs: int = Field(0, ge=0, le=20)
+    """How many of the likeliest allowed tokens to list beside each. It needs `logprobs`."""
     continue_final_message: bool | None = None
-    """Whether the reply continues a last message from the assistant."""
+    """Whether the reply continues a last message from the assistant. By default it does, unless the
+    request has tools or a JSON constraint."""
     add_generation_prompt: bool | None = None
     """vLLM's opposite of `continue_final_message`."""
 

@@ -11,12 +11,17 @@ Prompt = str | list[StrictInt]
 
 
 class CompletionRequest(GenerationRequest):
+    """A raw prompt to continue, without the chat template."""
+
     prompt: list[Prompt] = Field(min_length=1)
-    """Text or token ids, or a list of either."""
+    """The text or token ids to continue, or a list of such prompts, each with `n` choices."""
     logprobs: int | None = Field(None, ge=0, le=20)
+    """Reports each token's log probability, with up to this many of the likeliest tokens."""
     echo: bool = False
     """Whether each choice begins with the prompt, and its logprobs with the prompt's."""
     max_tokens: int | None = Field(None, ge=UNLIMITED, validation_alias=MAX_TOKENS_NAMES)
+    """The most tokens that an answer may take: -1 for all that fit, or 0 to only `echo`. The
+    default is the server's `default_max_tokens`."""
     add_special_tokens: bool = True
     """Whether to add what the tokenizer puts around a text, such as BOS."""
 

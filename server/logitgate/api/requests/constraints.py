@@ -48,8 +48,11 @@ OptionalSchema = Annotated[SchemaOrText | None, BLANK_IS_ABSENT]
 
 class NamedSchema(ClosedModel):
     name: str | None = None
+    """Labels the schema in the server's metrics. The model does not see it."""
     description: str | None = None
+    """What the answer is for. The model sees it, unless `show_schema` is off."""
     schema_: Schema = Field(default_factory=lambda: _ANY_OBJECT, alias="schema")
+    """The JSON Schema that the answer must meet. The default allows any object."""
     strict: bool | None = None
     """Has no effect: the schema is always enforced."""
 
@@ -60,9 +63,11 @@ class NamedSchema(ClosedModel):
 
 class ResponseFormat(ClosedModel):
     type: Literal["text", "json_object", "json_schema"] = "text"
+    """Asks for free `text`, any `json_object`, or JSON that meets a `json_schema`."""
     json_schema: NamedSchema | None = None
+    """The schema that the answer must meet, with its name and description."""
     schema_: Schema | None = Field(None, alias="schema")
-    """llama.cpp's place for the schema."""
+    """A bare JSON Schema in place of `json_schema`, as llama.cpp takes it."""
 
     @model_validator(mode="after")
     def _schema_matches_type(self) -> Self:
@@ -95,21 +100,28 @@ TagOrText = Annotated[StructuralTag, OR_TEXT]
 
 
 class StructuredOutputs(Body):
-    """vLLM's."""
+    """A constraint in vLLM's form."""
 
     PLACE = "structured_outputs."
     NO_EFFECT = frozenset({"disable_fallback"})
     REFUSED = REFUSED
 
     json_: OptionalSchema = Field(None, alias="json")
+    """A JSON Schema that the answer must meet, as JSON or in a string."""
     json_object: bool = False
+    """Whether the answer must be a JSON object, of any shape."""
     regex: str | None = None
+    """A regular expression that the whole answer must match."""
     choice: ChoiceOptions | None = None
+    """The answer is exactly one of these strings."""
     grammar: GrammarText = None
+    """A grammar that the answer must match: GBNF if a rule has `::=`, and otherwise Lark."""
     disable_any_whitespace: bool = False
     """Has no effect: `json_layout` decides."""
     disable_additional_properties: bool = False
+    """If true, it acts as `extra_keys: false`, which is the usual default."""
     structural_tag: TagOrText | None = None
+    """A mix of free text and constrained parts, as an object or as JSON in a string."""
 
     def contents(self, style: JsonStyle) -> Iterator[Content]:
         given = {
@@ -129,7 +141,7 @@ class Notations(ClosedModel):
     """The constraints that both a request and a template's slot take."""
 
     json_schema: OptionalSchema = None
-    """A JSON Schema that the answer is an instance of."""
+    """A JSON Schema that the answer must meet, as JSON or in a string."""
     grammar: GrammarText = None
     """A GBNF grammar that the answer must match."""
     lark: GrammarText = None
@@ -137,9 +149,9 @@ class Notations(ClosedModel):
     regex: str | None = None
     """A regular expression that the whole answer must match."""
     choice: ChoiceOptions | None = None
-    """The answer is one of these."""
+    """The answer is exactly one of these strings."""
     constraint: str | None = None
-    """A name from /v1/constraints."""
+    """The name of a constraint that the server keeps, as `/v1/constraints` lists them."""
 
     def _notations(self, prefix: str, style: JsonStyle, named: Catalogue) -> Iterator[Content]:
         given = {
@@ -155,12 +167,14 @@ class Notations(ClosedModel):
 
 
 class SlotFields(Notations):
-    """Without a constraint, a slot is free text."""
+    """A gap in a template, whose constraint holds for it alone. Without one, it is free text."""
 
     name: str = Field(min_length=1, max_length=128)
+    """The key of the slot's value in the reply's `slots`."""
     stop: StopStrings = Field([])
     """Where free text ends. By default, at the fixed text that follows."""
     max_tokens: int | None = Field(None, ge=1)
+    """Brings the slot to a valid end after this many tokens, and lists it in `limited`."""
 
     def slot(self, param: str, style: JsonStyle, named: Catalogue) -> Slot:
         content = _only(self._notations(f"{param}.", style, named), "slot")
@@ -173,21 +187,30 @@ class SlotFields(Notations):
 
 class ConstraintFields(Notations, Body):
     response_format: AnyFormat | None = None
+    """Holds the answer to a JSON Schema, to any JSON object, or to a structural tag."""
     template: list[str | SlotFields] | None = Field(None, min_length=1, max_length=512)
-    """Fixed text and named slots, in order."""
+    """The answer's fixed texts, and the named slots that the model fills in, in order."""
     json_layout: JsonLayout | None = None
-    """The whitespace of a JSON answer."""
+    """The whitespace of a JSON answer. The usual default, `spaced`, writes `{"a": [1, 2]}`."""
     key_order: KeyOrder | None = None
-    """Which keys may leave the schema's order: none (`schema`), the `optional` ones, or `any`."""
+    """Which keys may leave the schema's order: none (`schema`), the `optional` ones (the usual
+    default), or `any`."""
     extra_keys: bool | None = None
-    """Whether an object may get undeclared keys where its schema is silent about them."""
+    """Whether an object may get undeclared keys where its schema is silent about them. It is off
+    unless the server turns it on."""
 
     structured_outputs: StructuredOutputs | None = None
+    """A constraint in vLLM's form, which works like the top-level fields."""
     structural_tag: TagOrText | None = None
+    """A mix of free text and constrained parts, as an object or as JSON in a string."""
     guided_json: OptionalSchema = None
+    """vLLM's older name for `json_schema`."""
     guided_regex: str | None = None
+    """vLLM's older name for `regex`."""
     guided_choice: ChoiceOptions | None = None
+    """vLLM's older name for `choice`."""
     guided_grammar: GrammarText = None
+    """vLLM's older field for a grammar: GBNF if a rule has `::=`, and otherwise Lark."""
     ebnf: GrammarText = None
     """SGLang's name for a GBNF grammar."""
 

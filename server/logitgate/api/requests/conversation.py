@@ -29,24 +29,35 @@ class Reasoning(Body):
     }
 
     effort: Effort | None = None
+    """Lets the thinking take a share of the token limit, as `reasoning_effort` does."""
     max_tokens: int | None = Field(None, ge=0)
+    """The most tokens to think for. 0 turns thinking off."""
     summary: str | None = None
     """Has no effect: the thinking is returned whole."""
     enabled: bool | None = None
+    """Turns thinking on or off, as `enable_thinking` does."""
     exclude: bool = False
+    """Whether to leave the thinking out of the reply. The model still thinks."""
 
 
 class ThinkingSwitch(ClosedModel):
-    """DeepSeek's and GLM's."""
+    """The switch for thinking in DeepSeek's and GLM's APIs."""
 
     type: Literal["enabled", "disabled"]
+    """Turns thinking on or off, as `enable_thinking` does."""
 
 
 class ConversationRequest(GenerationRequest):
     tool_choice: ToolChoice = "auto"
+    """Whether the model may call tools (`auto`), must (`required`) or does not see them (`none`).
+    An object names one tool to call, or several to choose from."""
     parallel_tool_calls: bool = True
+    """Whether one answer may have more than one tool call."""
     reasoning: Reasoning = Reasoning()
+    """The options for thinking, in place of `reasoning_effort` and `thinking_token_budget`."""
     reasoning_effort: Effort | None = None
+    """The share of the token limit that thinking may take, from 10% (`minimal`) to 90% (`max`).
+    `none` turns thinking off."""
     thinking_token_budget: int = Field(
         UNLIMITED,
         ge=UNLIMITED,
@@ -54,12 +65,13 @@ class ConversationRequest(GenerationRequest):
             "thinking_token_budget", "thinking_budget_tokens", "reasoning_budget"
         ),
     )
-    """The most tokens to think for. 0 turns thinking off."""
+    """The most tokens to think for. 0 turns thinking off, and -1 leaves it to the effort."""
     enable_thinking: bool | None = Field(
         None, validation_alias=AliasChoices("enable_thinking", "think")
     )
-    """The chat template's variable of that name."""
+    """Turns a reasoning model's thinking on or off, by the chat template's own switch."""
     thinking: ThinkingSwitch | None = None
+    """Another way to set `enable_thinking`, as in DeepSeek's and GLM's APIs."""
     include_reasoning: bool = True
     """Whether the reply shows the thinking."""
     add_special_tokens: bool = False
@@ -67,9 +79,10 @@ class ConversationRequest(GenerationRequest):
     chat_template_kwargs: dict[str, Any] = Field({})
     """Variables for the model's chat template."""
     show_schema: bool | None = None
-    """Whether the prompt tells the model of the schema, choice, pattern or named grammar."""
+    """Whether the system message tells the model of the schema, choice, pattern or named grammar.
+    It is on unless the server turns it off."""
     verbosity: Verbosity = "medium"
-    """Other values add a line to the system message."""
+    """`low` or `high` asks the model for a shorter or longer answer, in the system message."""
     quote_from: list[StrictInt | Role] = Field(["user"], min_length=1)
     """The messages that `x-quote` takes from, by index or by role. -1 is the last one."""
 

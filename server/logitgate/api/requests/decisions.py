@@ -20,8 +20,9 @@ MAX_OPTIONS = 255
 
 class _Asked(ClosedModel):
     instructions: str | list[ItemPart]
+    """The question that the model is asked about the input, as a string or as parts."""
     name: str | None = None
-    """It comes back with the answer. The model does not see it."""
+    """Your label for the question, which comes back with the answer. The model never sees it."""
 
     def options(self) -> tuple[Option, ...]:
         raise NotImplementedError
@@ -35,6 +36,7 @@ class PredicateQuestion(_Asked):
     """How likely it is that a statement about the input is true."""
 
     type: Literal["predicate"]
+    """Marks a yes-or-no question, whose answer is the probability of yes."""
 
     def options(self) -> tuple[Option, ...]:
         return Option(True), Option(False)
@@ -42,14 +44,18 @@ class PredicateQuestion(_Asked):
 
 class GivenChoice(ClosedModel):
     value: StrictStr | StrictBool
+    """The option as the model scores it, so use words that say what it means."""
     description: str = ""
+    """Explains the option to the model. With one, the prompt always lists the options."""
 
 
 class ChoiceQuestion(_Asked):
     """Which of the choices fits the input."""
 
     type: Literal["choice"]
+    """Marks a question whose answer is the likeliest of `choices`."""
     choices: list[GivenChoice] = Field(min_length=2, max_length=MAX_OPTIONS)
+    """The options to weigh, whose values must all differ."""
 
     @field_validator("choices")
     @classmethod
@@ -63,14 +69,18 @@ class ChoiceQuestion(_Asked):
 
 class GivenLevel(ClosedModel):
     label: str
+    """The level as the model scores it, so use words that say what it means."""
     description: str = ""
+    """Explains the level to the model. With one, the prompt always lists the levels."""
 
 
 class ScoreQuestion(_Asked):
     """Where the input lies among levels, the first of which counts as 0."""
 
     type: Literal["score"]
+    """Marks a question whose answer is a number on the scale of `levels`."""
     levels: list[GivenLevel] = Field(min_length=2, max_length=MAX_OPTIONS)
+    """The steps of the scale, numbered from 0 in this order. Their labels must all differ."""
 
     @field_validator("levels")
     @classmethod
@@ -91,8 +101,10 @@ class DecisionRequest(ModelFields):
     questions: list[Annotated[AnyQuestion, Field(discriminator="type")]] = Field(
         min_length=1, max_length=MAX_QUESTIONS
     )
+    """What to decide about the input. The reply's `answers` are in the same order."""
     prior_correction: float | None = Field(None, ge=0, le=1)
-    """How much of the model's leaning to an option, whatever the input, is divided out."""
+    """How far to correct for the model's leaning to an option whatever the input, from 0 (not at
+    all) to 1. The usual default is 0.75."""
     show_options: bool | None = None
     """Whether the prompt lists the options of a question that describes none of them. By default it
     is asked both ways, but a model under 500M parameters only without."""

@@ -27,6 +27,7 @@ MAX_TOKENS_NAMES = AliasChoices("max_tokens", "n_predict", "num_predict", "max_n
 
 class StreamOptions(WireModel):
     include_usage: bool = False
+    """Whether a chat or completion stream ends with an extra chunk that has `usage`."""
 
 
 class ModelFields(Body):
@@ -36,10 +37,12 @@ class ModelFields(Body):
     REFUSED = other_fields.REFUSED
 
     model: str | None = None
+    """A name from `/v1/models`, which may pick a LoRA adapter. Any other name means the served
+    model, unless the server has adapters or `--strict-model-name`."""
     priority: int = Field(0, ge=-(2**63), lt=2**63)
-    """The lower, the sooner a waiting request is served."""
+    """Orders the requests that wait for the engine. The lower value goes first."""
     cache_salt: str = Field("", max_length=1024)
-    """Only prompts with the same one share the prefix cache."""
+    """Keeps tenants apart: only prompts with the same salt share the prefix cache."""
 
     def check_image_tuning(self) -> None:
         """For a request with images. Raises RequestError."""
@@ -52,51 +55,81 @@ class GenerationRequest(ModelFields, ConstraintFields):
     model_config = ConfigDict(extra="allow")
 
     stream: bool = False
+    """Whether the reply comes piece by piece, as server-sent events that end with `[DONE]`."""
     stream_options: StreamOptions = StreamOptions()
+    """What a stream includes. It has no effect without `stream`, or in Responses."""
     n: int = Field(1, ge=1, le=MAX_CHOICES, validation_alias=AliasChoices("n", "n_cmpl"))
+    """How many answers to generate for each prompt, at most 128 in all."""
 
     best_of: int = 1
-    """It may be 1 or `n`."""
+    """Has no effect, and must be 1 or `n`: answers are never ranked."""
 
     on_length: OnLength | None = None
-    """What the budget does to a constrained answer that would overrun it."""
+    """At the token limit, `close` (the usual default) brings a constrained answer to a valid end,
+    `accept` does too but reports a normal finish, and `truncate` cuts it off."""
     on_conflict: OnConflict | None = None
-    """Whether an answer with an overruled value is given (`force`), or fails (`error`)."""
+    """When the constraint forbids what the model most wanted in a value, `force` (the usual
+    default) answers and lists it in `overruled`, and `error` fails with a 422."""
     confidence: bool = False
     """Whether each value of a constrained answer comes with its probability."""
     jump_forward: bool | None = None
-    """Whether forced tokens skip their decode steps."""
+    """Whether text that the constraint forces is written without decode steps, which is faster. It
+    is on unless the server turns it off."""
     token_healing: bool | None = None
-    """Whether a prompt or a prefill that ends inside a token is backed up and written again."""
+    """Whether the model rewrites the end of a prompt or prefill that stops inside a token. It is on
+    unless you ask for logprobs or the server turns it off."""
     trace: bool = False
     """Whether each choice lists the tokens of its content, and who chose them."""
 
     max_tokens: TokenLimit | None = Field(None, validation_alias=MAX_TOKENS_NAMES)
+    """The most tokens for thinking and answer together, or -1 for all that fit. The default is the
+    server's `default_max_tokens`."""
     min_tokens: int = Field(0, ge=0, validation_alias=AliasChoices("min_tokens", "min_new_tokens"))
+    """The answer does not end before this many tokens, while the constraint allows more."""
     ignore_eos: bool = False
+    """Whether to write on to the token limit, for as long as the constraint allows more."""
     stop: StopStrings = Field([])
+    """A string, or up to 32, at which the answer ends. Under a constraint, one counts only if the
+    text before it is a complete answer."""
     include_stop_str_in_output: bool = Field(
         False, validation_alias=AliasChoices("include_stop_str_in_output", "no_stop_trim")
     )
+    """Whether the answer keeps the `stop` string that ended it."""
     stop_token_ids: list[StrictInt] = Field([], max_length=64)
+    """Extra end tokens, never shown. Under a constraint, they end only a complete answer."""
 
     truncate_prompt_tokens: TokenLimit | None = None
-    """Keeps only so many of the prompt's last tokens."""
+    """Keeps only this many of the prompt's last tokens. With -1, it keeps what the answer's token
+    limit leaves of the context, and at least half of the context."""
 
     temperature: float | None = Field(None, ge=0, le=2)
+    """How random the sampling is: 0 always takes the likeliest token. The default is the model's
+    own, or else 1."""
     top_p: float | None = Field(None, ge=0, le=1)
+    """Samples only from the likeliest tokens whose probabilities add up to this. The default is the
+    model's own, or else 1."""
     top_k: int | None = Field(None, ge=-1, lt=2**31)
+    """Samples only from this many of the likeliest tokens, or from all with 0 or -1. The default is
+    the model's own, or else 0."""
     min_p: float | None = Field(None, ge=0, le=1)
+    """Rules out tokens with less than this share of the likeliest one's probability. The default is
+    the model's own, or else 0."""
     presence_penalty: float | None = Field(None, ge=-2, le=2)
+    """Above 0, discourages tokens that the answer already has. Any but 0 turns jumps off."""
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    """Above 0, discourages tokens by how often the answer has them. Any but 0 turns jumps off."""
     repetition_penalty: float | None = Field(
         None, ge=0.01, le=100, validation_alias=AliasChoices("repetition_penalty", "repeat_penalty")
     )
+    """Above 1, discourages tokens that the prompt or the answer already has. The default is the
+    model's own, or else 1."""
     repeat_last_n: int = UNLIMITED
-    """llama.cpp's window for the penalties. Here they always see all tokens."""
+    """Has no effect, and must be -1 if you set a penalty: there is no window as in llama.cpp."""
     seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    """Makes the sampling repeatable on an idle server. -1 means no seed."""
     logit_bias: LogitBias | None = None
-    """Token ids or texts, with their biases. Validity wins over any bias."""
+    """Makes tokens more or less likely, as a map or pairs of a token id or text and a bias from
+    -100 to 100. It only reorders what the constraint allows."""
 
     @model_validator(mode="after")
     def _penalties_have_no_window(self) -> Self:

@@ -13,10 +13,14 @@ from logitgate.prompts.turns import PastCall, Turn
 
 
 class MessageItem(WireModel):
+    """A message. Its `type` is `message`, or left out."""
+
     role: Literal["system", "developer", "user", "assistant"]
+    """Who speaks. `developer` is read as `system`."""
     content: str | list[ItemPart] = ""
+    """What was said, as a string or as a list of text, JSON and image parts."""
     tool_calls: list[Any] = Field([], max_length=0)
-    """Earlier calls are items of their own."""
+    """Must be empty: send earlier calls as items of their own."""
 
     def turn(self, param: str) -> Turn:
         return Turn(
@@ -27,17 +31,26 @@ class MessageItem(WireModel):
 
 
 class ReasoningItem(WireModel):
+    """The model's earlier thinking, with the `type` `reasoning`."""
+
     content: list[ItemText] = Field([])
+    """The text of the thinking. The chat template decides if the model sees it again."""
 
     def turn(self, param: str) -> Turn:
         return Turn("assistant", reasoning=text_of(self.content))
 
 
 class FunctionCallItem(WireModel):
+    """An earlier call of a function, with the `type` `function_call`."""
+
     call_id: str
+    """Pairs the call with the item that has its output."""
     name: str
+    """The function that was called."""
     namespace: str | None = None
+    """The group that the function is in, if any."""
     arguments: str
+    """What it was called with, as a JSON object in a string."""
 
     def turn(self, param: str) -> Turn:
         name = full_name(self.namespace, self.name)
@@ -45,10 +58,16 @@ class FunctionCallItem(WireModel):
 
 
 class CustomCallItem(WireModel):
+    """An earlier call of a custom tool, with the `type` `custom_tool_call`."""
+
     call_id: str
+    """Pairs the call with the item that has its output."""
     name: str
+    """The custom tool that was called."""
     namespace: str | None = None
+    """The group that the tool is in, if any."""
     input: str
+    """The text that it was called with."""
 
     def turn(self, param: str) -> Turn:
         name = full_name(self.namespace, self.name)
@@ -56,8 +75,12 @@ class CustomCallItem(WireModel):
 
 
 class CallOutputItem(WireModel):
+    """A tool's result, with the `type` `function_call_output` or `custom_tool_call_output`."""
+
     call_id: str
+    """The `call_id` of the call whose result this is."""
     output: str | list[ItemPart]
+    """What the tool returned, as a string or as a list of text, JSON and image parts."""
 
     def turn(self, param: str) -> Turn:
         images = images_of(self.output, "tool", f"{param}.output")

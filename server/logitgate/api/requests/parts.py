@@ -16,7 +16,7 @@ _ATTACHMENTS = ("audio", "file", "video")
 
 class _Image(WireModel):
     detail: Detail = "auto"
-    """`low` scales the image down to fit 512 by 512 pixels."""
+    """`low` scales the image down to fit 512 by 512 pixels. Other values have no effect."""
 
     @model_validator(mode="before")
     @classmethod
@@ -30,7 +30,9 @@ class _Image(WireModel):
 
 class TextPart(WireModel):
     type: Literal["text", "refusal"]
+    """`refusal` is read as `text`. Audio, video and files are refused."""
     text: str = Field(validation_alias=AliasChoices("text", "refusal"))
+    """What the model reads. A message's text parts are joined with newlines."""
 
     @field_validator("type", mode="before")
     @classmethod
@@ -40,11 +42,14 @@ class TextPart(WireModel):
 
 class ImageUrl(_Image):
     url: str
+    """A data URL, or an HTTP(S) URL on a host that `--allowed-media-domains` lists."""
 
 
 class ImagePart(_Image):
     type: Literal["image_url"]
+    """Marks the part as an image, which needs a vision model and a user or tool message."""
     image_url: ImageUrl
+    """Where the image is, as an object or as the bare URL."""
 
     @field_validator("image_url", mode="before", json_schema_input_type=str | ImageUrl)
     @classmethod
@@ -58,7 +63,9 @@ class ImagePart(_Image):
 
 class ItemText(WireModel):
     type: Literal["input_text", "output_text", "reasoning_text", "summary_text", "text", "refusal"]
+    """All of these are read as plain text. Audio, video and files are refused."""
     text: str = Field(validation_alias=AliasChoices("text", "refusal"))
+    """What the model reads. An item's text parts are joined with newlines."""
 
     @field_validator("type", mode="before")
     @classmethod
@@ -68,7 +75,9 @@ class ItemText(WireModel):
 
 class ItemJson(WireModel):
     type: Literal["input_json"]
+    """Marks the part as structured data."""
     data: dict[str, Any] | list[dict[str, Any]]
+    """An object or a list of objects, which the model reads as JSON text."""
 
     @property
     def text(self) -> str:
@@ -77,7 +86,9 @@ class ItemJson(WireModel):
 
 class ItemImage(_Image):
     type: Literal["input_image"]
+    """Marks the part as an image, which needs a vision model and a user or tool message."""
     image_url: str
+    """A data URL, or an HTTP(S) URL on a host that `--allowed-media-domains` lists."""
 
     def placed(self, offset: int, param: str) -> PlacedImage:
         return PlacedImage(offset, self.image_url, f"{param}.image_url", self.detail)

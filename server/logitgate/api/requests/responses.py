@@ -20,15 +20,19 @@ from logitgate.prompts.turns import Turn
 
 class PlainFormat(ClosedModel):
     type: Literal["text", "json_object"] = "text"
+    """`text` sets no constraint, and `json_object` allows any JSON object."""
 
 
 class SchemaFormat(NamedSchema):
     type: Literal["json_schema"]
+    """Asks for JSON that meets `schema`."""
 
 
 class TextOptions(ClosedModel):
     format: Annotated[PlainFormat | SchemaFormat, Field(discriminator="type")] = PlainFormat()
+    """Whether the answer is free text, any JSON object, or JSON that meets a schema."""
     verbosity: Verbosity | None = None
+    """`low` or `high` asks the model for a shorter or longer answer, in the system message."""
 
 
 Includable = Literal[
@@ -43,19 +47,29 @@ Includable = Literal[
 
 
 class ResponsesRequest(ConversationRequest):
+    """A conversation to answer. Nothing is stored, so send the whole history each time."""
+
     input: Input
-    """Text, or the items of a conversation."""
+    """A user's text, or a conversation's messages, reasoning, tool calls and their outputs."""
     instructions: str | None = None
+    """A system message, which goes before `input`."""
     max_output_tokens: TokenLimit | None = None
+    """The most tokens for thinking and answer together, or -1 for all that fit. The default is
+    `max_tokens`, or else the server's `default_max_tokens`."""
     text: TextOptions = TextOptions()
+    """The answer's format, such as a JSON Schema, and its verbosity."""
     tools: list[FlatTool] = Field([], max_length=MAX_TOOLS)
+    """The tools that the model may call. A call's name and arguments are always enforced."""
     include: list[Includable] = Field([])
-    """Has no effect: reasoning is plain text, and the rest is about what is never there."""
+    """Has no effect: reasoning is always plain text, and no built-in tool ever runs."""
     truncation: Literal["auto", "disabled"] = "disabled"
     """`auto` drops the earliest exchanges of a conversation that overflows the context."""
     metadata: dict[str, str] = Field({})
+    """Your own labels, which the response repeats. They have no other effect."""
     n: Literal[1] = 1
+    """Must be 1, since a response has one answer."""
     trace: Literal[False] = False
+    """Must be false: only chat and completions have traces."""
 
     def budget(self) -> tuple[str, int | None]:
         if self.max_output_tokens is None and self.max_tokens is not None:

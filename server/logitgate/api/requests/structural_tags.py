@@ -58,7 +58,9 @@ class _Place:
 
 class ConstString(ClosedModel):
     type: Literal["const_string"]
+    """Marks a fixed text."""
     value: str
+    """The exact text that the answer has here."""
 
     def source(self, place: _Place) -> Source:
         return place.text(Text(self.value))
@@ -66,12 +68,17 @@ class ConstString(ClosedModel):
 
 class JsonFormat(ClosedModel):
     type: Literal["json_schema"]
+    """Marks a piece of JSON."""
     json_schema: SchemaOrText
+    """The JSON Schema that this piece must meet, as JSON or in a string."""
     style: Literal["json"] = "json"
+    """Must be `json`: XGrammar's XML styles are not supported."""
     any_order: bool = False
+    """If true, keys may come in any order, whatever `key_order` says."""
     max_whitespace_cnt: int | None = None
     """Has no effect: `json_layout` decides."""
     excludes: Strings = Field([], max_length=0)
+    """Must be empty, since strings cannot be excluded from JSON."""
 
     def source(self, place: _Place) -> Source:
         style = place.style._replace(key_order="any") if self.any_order else place.style
@@ -80,7 +87,9 @@ class JsonFormat(ClosedModel):
 
 class GrammarFormat(ClosedModel):
     type: Literal["grammar"]
+    """Marks a text that follows a grammar."""
     grammar: str
+    """The GBNF grammar that this piece must match."""
 
     def source(self, place: _Place) -> Source:
         return place.given(Gbnf(self.grammar))
@@ -88,7 +97,9 @@ class GrammarFormat(ClosedModel):
 
 class RegexFormat(ClosedModel):
     type: Literal["regex"]
+    """Marks a text that follows a pattern."""
     pattern: str
+    """The regular expression that this whole piece must match."""
 
     def source(self, place: _Place) -> Source:
         return place.given(Regex(self.pattern))
@@ -96,8 +107,11 @@ class RegexFormat(ClosedModel):
 
 class AnyText(ClosedModel):
     type: Literal["any_text"]
+    """Marks free text, which must come last, or before a tag or a `const_string`."""
     excludes: Strings = Field([])
+    """Strings that the free text must not contain."""
     max_tokens: int | None = Field(None, ge=1)
+    """Ends the free text after this many tokens."""
 
     def source(self, place: _Place) -> Source:
         return place.free(self.excludes, self.max_tokens)
@@ -105,7 +119,9 @@ class AnyText(ClosedModel):
 
 class Elements(ClosedModel):
     type: Literal["sequence", "or"]
+    """`sequence` writes all the elements in order, and `or` exactly one of them."""
     elements: list["Format"] = Field(min_length=1)
+    """The formats to join, or to choose from."""
 
     def source(self, place: _Place) -> Source:
         if self.type == "or":
@@ -124,7 +140,10 @@ def _begins_fixed(format_: "Format") -> bool:
 
 class Quantified(ClosedModel):
     type: Literal["optional", "star", "plus"]
+    """The content comes at most once (`optional`), freely often (`star`), or at least once
+    (`plus`)."""
     content: "Format"
+    """The format that is optional or repeated."""
 
     def source(self, place: _Place) -> Source:
         if self.type == "optional":
@@ -135,9 +154,13 @@ class Quantified(ClosedModel):
 
 class Counted(ClosedModel):
     type: Literal["repeat"]
+    """Marks a format that comes from `min` to `max` times."""
     content: "Format"
+    """The format that is repeated."""
     min: int = Field(ge=0, le=10_000)
+    """The fewest times that the content comes."""
     max: int = Field(ge=-1, le=10_000)
+    """The most times that the content comes, or -1 for no limit."""
 
     def source(self, place: _Place) -> Source:
         content = self.content.source(replace(place, is_delimited=False))
@@ -146,9 +169,13 @@ class Counted(ClosedModel):
 
 class TagFormat(ClosedModel):
     type: Literal["tag"] = "tag"
+    """Marks a format between an opening and a closing text."""
     begin: str
+    """The exact text that opens the tag."""
     content: "Format"
+    """The format of what stands between `begin` and `end`."""
     end: str | Annotated[list[str], Field(min_length=1)]
+    """The exact text that closes the tag, or a list of which the model writes one."""
 
     def source(self, place: _Place) -> Source:
         ends = [self.end] if isinstance(self.end, str) else self.end
@@ -160,8 +187,11 @@ class TagFormat(ClosedModel):
 
 class _Tags(ClosedModel):
     tags: list[TagFormat] = Field(min_length=1)
+    """The tags that the model may choose from."""
     at_least_one: bool = False
+    """Whether the text must begin with a tag, and so cannot do without one."""
     stop_after_first: bool = False
+    """Whether this format ends as soon as one tag is closed."""
 
     def _any_tag(self, place: _Place) -> Source:
         place = place if self.stop_after_first else replace(place, is_delimited=False)
@@ -170,8 +200,11 @@ class _Tags(ClosedModel):
 
 class TriggeredTags(_Tags):
     type: Literal["triggered_tags"] = "triggered_tags"
+    """Marks free text, in which a trigger starts a tag."""
     triggers: Strings = Field(min_length=1)
+    """Texts that commit the model to a tag. Each tag's `begin` must start with one of them."""
     excludes: Strings = Field([])
+    """Strings that the free text around the tags must not contain."""
 
     @model_validator(mode="after")
     def _each_tag_has_a_trigger(self) -> Self:
@@ -190,7 +223,9 @@ class TriggeredTags(_Tags):
 
 class SeparatedTags(_Tags):
     type: Literal["tags_with_separator"]
+    """Marks a list of tags with no free text around them."""
     separator: str
+    """The exact text between one tag and the next."""
 
     def source(self, place: _Place) -> Source:
         tags = tag = self._any_tag(place)
@@ -202,9 +237,13 @@ class SeparatedTags(_Tags):
 
 class Dispatch(ClosedModel):
     type: Literal["dispatch"]
+    """Marks free text, in which a trigger switches to another format."""
     rules: list[tuple[Annotated[str, Field(min_length=1)], "Format"]] = Field(min_length=1)
+    """Pairs of a trigger text and the format that must follow it."""
     loop: bool = True
+    """Whether free text resumes after a rule's format, so that more rules can apply."""
     excludes: Strings = Field([])
+    """Strings that the free text must not contain."""
 
     def source(self, place: _Place) -> Source:
         return TriggeredTags(
@@ -224,8 +263,11 @@ Format = Annotated[
 
 class OlderTag(ClosedModel):
     begin: str
+    """The exact text that opens the tag. It must start with one of the `triggers`."""
     schema_: SchemaOrText = Field(True, alias="schema")
+    """The JSON Schema that the tag's content must meet. The default allows any JSON."""
     end: str
+    """The exact text that closes the tag."""
 
     def tag(self) -> TagFormat:
         content = JsonFormat(type="json_schema", json_schema=self.schema_)
@@ -233,13 +275,18 @@ class OlderTag(ClosedModel):
 
 
 class StructuralTag(ClosedModel):
-    """It has a `format`, or else the older form's `structures` and `triggers`."""
+    """Free text mixed with constrained parts, by `format` or by `structures` and `triggers`."""
 
     type: Literal["structural_tag"] = "structural_tag"
+    """Tells a structural tag from the other kinds of `response_format`."""
     format: Format | None = None
+    """The shape of the whole answer, in place of the older `structures` and `triggers`."""
     structures: list[OlderTag] = Field([])
+    """In the older form, the tags with JSON inside that may appear in free text."""
     triggers: Strings = Field([])
+    """In the older form, the texts that commit the model to one of the `structures`."""
     at_least_one: bool = False
+    """In the older form, whether the answer must begin with one of the `structures`."""
 
     @model_validator(mode="after")
     def _is_of_one_form(self) -> Self:

@@ -27,11 +27,14 @@ def _refuse_stray_schema(data: Any, function: Any, model: type[WireModel]) -> No
 
 class Function(WireModel):
     name: ToolName
+    """What the model calls the function by. No two tools may share it."""
     description: str | None = None
+    """Tells the model what the function does, and when to call it."""
     parameters: Any = None
-    """A JSON Schema of an object."""
+    """The JSON Schema of the object of arguments. Without it, they are always `{}`."""
     strict: bool | None = None
-    """The arguments are always enforced. Without this, an unreadable tool is left out."""
+    """If true, an unreadable schema gets a 400, where the function would be left out with a
+    warning. The arguments are enforced either way."""
 
     @model_validator(mode="before")
     @classmethod
@@ -46,12 +49,16 @@ class Function(WireModel):
 
 class Grammar(WireModel):
     syntax: Literal["lark", "regex"]
+    """Whether `definition` is a Lark grammar or a regular expression."""
     definition: str
+    """The grammar or pattern that the tool's whole input must match."""
 
 
 class InputFormat(WireModel):
     type: Literal["text", "grammar"]
+    """Whether the tool's input is free `text`, or held to a `grammar`."""
     grammar: Grammar | None = None
+    """Goes with the type `grammar`. Its two fields may also stand directly beside `type`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -68,8 +75,11 @@ class InputFormat(WireModel):
 
 class Custom(WireModel):
     name: ToolName
+    """What the model calls the tool by. No two tools may share it."""
     description: str | None = None
+    """Tells the model what the tool does, and when to call it."""
     format: InputFormat = InputFormat(type="text")
+    """What the tool's input must look like. By default it is free text."""
 
     def tool(self, param: str, style: JsonStyle) -> Tool:
         source: Regex | LarkGrammar | None = None
@@ -80,7 +90,9 @@ class Custom(WireModel):
 
 class ChatFunction(WireModel):
     type: Literal["function"]
+    """Marks a tool that takes JSON arguments."""
     function: Function
+    """The tool's name, its purpose and the schema of its arguments."""
 
     @model_validator(mode="before")
     @classmethod
@@ -91,22 +103,30 @@ class ChatFunction(WireModel):
 
 class ChatCustom(WireModel):
     type: Literal["custom"]
+    """Marks a tool that takes text instead of JSON arguments."""
     custom: Custom
+    """The tool's name, its purpose and the format of its input."""
 
 
 class FlatFunction(Function):
     type: Literal["function"]
+    """Marks a tool that takes JSON arguments."""
 
 
 class FlatCustom(Custom):
     type: Literal["custom"]
+    """Marks a tool that takes text instead of JSON arguments."""
 
 
 class Namespace(WireModel):
     type: Literal["namespace"]
+    """Marks a named group of tools."""
     name: ToolName
+    """The group's prefix: the model sees each of its tools as `namespace.name`."""
     description: str = ""
+    """What the group is for. The model sees it before the first tool's description."""
     tools: list[Annotated[FlatFunction | FlatCustom, Field(discriminator="type")]]
+    """The group's members, whose calls come back with `namespace` and `name` apart."""
 
     def members(self) -> list[FlatFunction | FlatCustom]:
         """Under their full names. The first also has the namespace's description."""
@@ -127,6 +147,7 @@ class BuiltIn(WireModel):
     """A tool that a provider runs or defines itself, such as `web_search`."""
 
     type: str = Field(max_length=128)
+    """Any other kind of tool. The server has none of them, and leaves it out with a warning."""
 
     @model_validator(mode="before")
     @classmethod
@@ -170,14 +191,20 @@ class _Flattened(WireModel):
 
 class NamedTool(_Flattened):
     type: Literal["function", "custom"]
+    """The kind of tool that is meant. Only its name is used to find it."""
     name: str
+    """The tool that is meant. It may also be nested, as in `"function": {"name": ...}`."""
     namespace: str | None = None
+    """In Responses, the group that the tool is in, if any."""
 
 
 class AllowedTools(_Flattened):
     type: Literal["allowed_tools"]
+    """Limits the calls to some of the tools. The model still sees them all."""
     mode: Literal["auto", "required"] = "auto"
+    """Whether the model may call one of these tools (`auto`), or must (`required`)."""
     tools: list[NamedTool] = Field(min_length=1)
+    """Those of the request's tools that may be called."""
 
     @field_validator("tools", mode="before")
     @classmethod

@@ -1,12 +1,13 @@
 """The named constraints, and a check of any constraint that needs no generation."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Path
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 
 from logitgate.api.errors import report
+from logitgate.api.replies.base import ReplyModel
 from logitgate.api.requests.constraints import ConstraintFields
 from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
 from logitgate.compiling.named_constraints import NamedConstraint
@@ -18,40 +19,55 @@ from logitgate_grammar import ConstraintError
 router = APIRouter(route_class=ParsedRoute)
 
 
-class Listed(BaseModel):
+class Listed(ReplyModel):
     id: str
+    """The name to send as a request's `constraint`."""
     object: Literal["constraint"] = "constraint"
+    """Tells a named constraint from the API's other objects."""
     kind: str
+    """Its notation: `schema`, `grammar` (GBNF), `lark`, `regex` or `choice`."""
     description: str | None
+    """The schema's own `description`, or the comment on a grammar's first line, if any."""
     definition: Any
     """The schema, the grammar's or pattern's text, or the options."""
 
 
-class Listing(BaseModel):
+class Listing(ReplyModel):
     object: Literal["list"] = "list"
+    """Marks the reply as a list, whose entries are in `data`."""
     data: list[Listed]
+    """Every constraint that a request can ask for by name."""
 
 
 class CheckRequest(ConstraintFields):
+    """One constraint, in any of the fields that carry one in a request."""
+
     model_config = ConfigDict(extra="allow")
 
     NO_EFFECT = frozenset({"model"})
 
 
-class Checked(BaseModel):
+class Checked(ReplyModel):
     min_tokens: int
-    """The smallest budget that the constraint accepts."""
+    """The smallest `max_tokens` that a request with this constraint can have."""
     shortest: str
+    """The shortest answer that the constraint allows."""
     warnings: list[str]
+    """What the server repaired or left out, such as an unknown `format`."""
 
 
 @router.get("/v1/constraints")
 async def list_constraints(pipeline: PipelineDep) -> Listing:
+    """List the constraints that a request can ask for by name, with their definitions."""
     return Listing(data=[_listed(*item) for item in pipeline.named_constraints.items()])
 
 
 @router.get("/v1/constraints/{name}")
-async def retrieve_constraint(name: str, pipeline: PipelineDep) -> Listed:
+async def retrieve_constraint(
+    name: Annotated[str, Path(description="An `id` that `/v1/constraints` lists.")],
+    pipeline: PipelineDep,
+) -> Listed:
+    """Get one named constraint with its definition, or a 404."""
     if name not in pipeline.named_constraints:
         raise HTTPException(404, f"No constraint is named {name!r:.80}.")
     return _listed(name, pipeline.named_constraints[name])
@@ -59,7 +75,7 @@ async def retrieve_constraint(name: str, pipeline: PipelineDep) -> Listed:
 
 @router.post("/v1/constraints/check", response_model=Checked)
 async def check_constraint(request: CheckRequest, pipeline: PipelineDep) -> Checked | JSONResponse:
-    """Compile a constraint. An error has the `pointer`, `line` and `column` of its fault."""
+    """Compile a constraint without generating. An error has a `pointer`, `line` and `column`."""
     try:
         content = request.content(pipeline.settings.json_style, pipeline.named_constraints)
         generation = Composition(content).apply(Generation(prompt=()))

@@ -1,13 +1,13 @@
 """What is served, and how it is doing."""
 
 import time
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Path, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic import BaseModel
 
 from logitgate import __version__
+from logitgate.api.replies.base import ReplyModel
 from logitgate.api.routes.dependencies import PipelineDep
 from logitgate.errors import EngineDownError, EngineStalledError, UnknownModelError
 from logitgate.pipeline import Pipeline
@@ -17,33 +17,47 @@ router = APIRouter()
 _STARTED = int(time.time())
 
 
-class Model(BaseModel):
+class Model(ReplyModel):
     id: str
+    """The name to send as a request's `model`."""
     object: Literal["model"] = "model"
+    """Tells a model from the API's other objects."""
     created: int = _STARTED
+    """When the server started, in seconds since 1970."""
     owned_by: str = "logitgate"
+    """Always `logitgate`, whoever made the model."""
     max_model_len: int
+    """The context's length: the most tokens of a prompt and its answer together."""
     parent: str | None = None
     """The base model, if this is an adapter."""
 
 
-class ModelList(BaseModel):
+class ModelList(ReplyModel):
     object: Literal["list"] = "list"
+    """Marks the reply as a list, whose entries are in `data`."""
     data: list[Model]
+    """The served model and its LoRA adapters."""
 
 
-class Version(BaseModel):
+class Version(ReplyModel):
     version: str = __version__
+    """The release of logitgate that is running."""
     vllm: str | None
+    """The release of vLLM that it runs on, or null on another engine."""
 
 
 @router.get("/v1/models", response_model_exclude_none=True)
 async def list_models(pipeline: PipelineDep) -> ModelList:
+    """List the served model and its LoRA adapters."""
     return ModelList(data=[_model(name, pipeline) for name in pipeline.settings.model_names])
 
 
 @router.get("/v1/models/{name:path}", response_model_exclude_none=True)
-async def retrieve_model(name: str, pipeline: PipelineDep) -> Model:
+async def retrieve_model(
+    name: Annotated[str, Path(description="An `id` that `/v1/models` lists, slashes and all.")],
+    pipeline: PipelineDep,
+) -> Model:
+    """Get one served model or adapter with its context length, or a 404."""
     if name not in pipeline.settings.model_names:
         raise UnknownModelError(name, pipeline.settings.model_names)
     return _model(name, pipeline)
@@ -61,13 +75,13 @@ async def health(pipeline: PipelineDep) -> dict[str, str]:
 
 @router.get("/version")
 async def version(pipeline: PipelineDep) -> Version:
-    """Of logitgate, and of the vLLM that it runs on."""
+    """Get the releases of logitgate and of the vLLM that it runs on."""
     return Version(vllm=pipeline.engine.model.vllm_version)
 
 
 @router.get("/metrics", response_class=Response)
 async def metrics(pipeline: PipelineDep) -> Response:
-    """Prometheus metrics, vLLM's included."""
+    """Get the metrics in Prometheus's text format, vLLM's included."""
     return Response(pipeline.metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -5,8 +5,9 @@ import sys
 from typing import Annotated, Any
 
 from fastapi import APIRouter
-from pydantic import AliasChoices, BaseModel, Discriminator, Field, RootModel, StrictInt, Tag
+from pydantic import AliasChoices, Discriminator, Field, RootModel, StrictInt, Tag
 
+from logitgate.api.replies.base import ReplyModel
 from logitgate.api.requests.chat import ChatRequest
 from logitgate.api.requests.wire import Body
 from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
@@ -21,6 +22,7 @@ class TokenizeText(Body):
     NO_EFFECT = frozenset({"model", "return_token_strs", "with_pieces"})
 
     prompt: str = Field(validation_alias=AliasChoices("prompt", "content"))
+    """The text to split into tokens. llama.cpp's name for it, `content`, works too."""
     add_special_tokens: bool = Field(
         True, validation_alias=AliasChoices("add_special_tokens", "add_special")
     )
@@ -38,28 +40,34 @@ class TokenizeRequest(RootModel[Any]):
     ]
 
 
-class Tokenized(BaseModel):
+class Tokenized(ReplyModel):
     tokens: list[int]
+    """The token ids, in order."""
     token_strs: list[str]
+    """The text of each token, special ones included."""
     count: int
+    """How many tokens there are."""
     max_model_len: int
+    """The context's length: the most tokens of a prompt and its answer together."""
 
 
 class DetokenizeRequest(Body):
     NO_EFFECT = frozenset({"model"})
 
     tokens: list[StrictInt]
+    """The token ids to turn into text."""
 
 
-class Detokenized(BaseModel):
+class Detokenized(ReplyModel):
     prompt: str
+    """The text that the tokens spell, special ones included."""
     content: str
-    """The same, under llama.cpp's name."""
+    """The same as `prompt`, under llama.cpp's name."""
 
 
 @router.post("/tokenize")
 async def tokenize(request: TokenizeRequest, pipeline: PipelineDep) -> Tokenized:
-    """The tokens of a text, or of the prompt that a chat request would have."""
+    """Get the tokens of a text, or of the prompt that a chat request would have."""
     if isinstance(asked := request.root, TokenizeText):
         text = pipeline.prompter.text
         tokens = await asyncio.to_thread(text, asked.prompt, asked.add_special_tokens)
@@ -72,7 +80,7 @@ async def tokenize(request: TokenizeRequest, pipeline: PipelineDep) -> Tokenized
 
 @router.post("/detokenize")
 async def detokenize(request: DetokenizeRequest, pipeline: PipelineDep) -> Detokenized:
-    """The text of tokens, special ones included."""
+    """Get the text of token ids, special ones included."""
     check_token_ids(request.tokens, "tokens", pipeline.engine.model)
     text = await asyncio.to_thread(pipeline.prompter.decode, request.tokens)
     return Detokenized(prompt=text, content=text)

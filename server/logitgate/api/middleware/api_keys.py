@@ -10,7 +10,7 @@ from logitgate.errors import ApiKeyError
 
 # A browser cannot send a key for a page, and these tell nothing of the traffic.
 _OPEN_PATHS = {"/", "/docs", "/health", "/openapi.json", "/redoc"}
-_OPEN_FOLDER = "/playground/"
+_OPEN_FOLDERS = ("/docs/files/", "/playground/")
 
 
 class ApiKeys:
@@ -25,7 +25,7 @@ class ApiKeys:
         await self._app(scope, receive, send)
 
     def _is_open(self, scope: Scope) -> bool:
-        is_page = scope["path"] in self._open_paths or scope["path"].startswith(_OPEN_FOLDER)
+        is_page = scope["path"] in self._open_paths or scope["path"].startswith(_OPEN_FOLDERS)
         return is_page and scope.get("method") in ("GET", "HEAD")
 
     def _has_key(self, scope: Scope) -> bool:

@@ -16,6 +16,8 @@ export class ApiError extends Error {
 export class Client {
   /** Kept in memory only. */
   key = "";
+  /** The served model's name, once the server has told it. */
+  model = "";
 
   constructor(onUnauthorized) {
     this.onUnauthorized = onUnauthorized;
@@ -49,7 +51,7 @@ export class Client {
       throw options.signal?.aborted ? error : new Error("The server cannot be reached.");
     });
     if (reply.ok) return reply;
-    if (reply.status === 401) this.onUnauthorized();
+    if (reply.status === 401) this.onUnauthorized(Boolean(this.key));
     // A proxy's own errors come without our envelope.
     const { error } = await reply.json().catch(() => ({}));
     const details = error?.message ? error : { message: `The server answered ${reply.status}.` };

@@ -29,7 +29,7 @@ export const EXAMPLES = [
     title: "Run out of tokens, stay valid",
     kind: "schema",
     prompt: "Write a long story about a lighthouse keeper.",
-    maxTokens: 64,
+    max_tokens: "64",
     source: `{
   "type": "object",
   "properties": {
@@ -41,6 +41,60 @@ export const EXAMPLES = [
   "required": ["title", "story", "characters", "happy_ending"],
   "additionalProperties": false
 }`,
+  },
+  {
+    title: "Catch overruled values",
+    kind: "schema",
+    prompt: "Extract the invoice.\n\nThe desk costs 19.99 euros, and the total is 1250 euros.",
+    source: `{
+  "type": "object",
+  "properties": {
+    "desk_price": {"type": "integer"},
+    "total": {"type": "integer", "maximum": 1000}
+  },
+  "required": ["desk_price", "total"],
+  "additionalProperties": false
+}`,
+  },
+  {
+    title: "Spot a guess by its confidence",
+    kind: "schema",
+    prompt: "Fill in the form for this person.\n\nMaria Silva lives in Lisbon.",
+    source: `{
+  "type": "object",
+  "properties": {
+    "name": {"type": "string"},
+    "city": {"type": "string"},
+    "year_of_birth": {"type": "integer"}
+  },
+  "required": ["name", "city", "year_of_birth"],
+  "additionalProperties": false
+}`,
+  },
+  {
+    title: "Quote from the prompt",
+    kind: "schema",
+    prompt:
+      "Extract the order from this message.\n\n" +
+      "I am Maria Silva. Please send 3 blue kettles to Lisbon by Friday.",
+    source: `{
+  "type": "object",
+  "properties": {
+    "name": {"type": "string", "x-quote": true},
+    "product": {"type": "string", "x-quote": true},
+    "city": {"type": "string", "x-quote": true},
+    "deadline": {"type": "string", "x-quote": true}
+  },
+  "required": ["name", "product", "city", "deadline"],
+  "additionalProperties": false
+}`,
+  },
+  {
+    title: "Decide between options",
+    kind: "decision",
+    prompt: "The lid of my new kettle is cracked.",
+    question: "Classify the customer's message.",
+    source: "billing\ndelivery\ndamage",
   },
   {
     title: "Write a SQL query",

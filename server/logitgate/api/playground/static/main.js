@@ -1,204 +1,99 @@
 // Connects the page's parts.
 
-import { Answer, tell } from "./answer.js";
-import { Client, baseUrl } from "./client.js";
+import { checkSoon } from "./checking.js";
+import { Client } from "./client.js";
+import { copyCode, showCode } from "./code.js";
 import { byId } from "./dom.js";
-import * as editor from "./editor.js";
-import { EXAMPLES } from "./examples.js";
-import { locate } from "./json.js";
+import { changeFrom, showWork } from "./form.js";
+import { askForKey, onKey, stopAskingForKey } from "./key.js";
 import { namedExamples } from "./named.js";
-import { Fault, spanAt } from "./places.js";
-import { readConstraint, readRequest } from "./request.js";
-import * as snippets from "./snippets.js";
-
-const TYPING_PAUSE_MS = 250;
-const DEFAULT_MAX_TOKENS = 200;
+import { constraintShown, tell } from "./outcome.js";
+import { showPicker } from "./picker.js";
+import { runOrStop } from "./running.js";
+import { Workspace } from "./workspace.js";
 
 const form = byId("request");
-const { kind, source, prompt, max_tokens } = form.elements;
 const client = new Client(askForKey);
-const drafts = new Map(); // the text that each notation was left with
-let examples = EXAMPLES;
-let model = "";
-let checking, running; // AbortControllers
-
-// The server
+const workspace = new Workspace();
 
 async function connect() {
   try {
-    model = (await (await client.get("models")).json()).data[0].id;
-    byId("model").textContent = model;
-    if (byId("key-form").contains(document.activeElement)) prompt.focus();
-    byId("key-form").hidden = true;
+    client.model = (await (await client.get("models")).json()).data[0].id;
+    byId("model").textContent = client.model;
+    stopAskingForKey();
     tell("");
     constraintChanged();
-    examples = [...EXAMPLES, ...(await namedExamples(client))];
-    listExamples();
+    workspace.named = await namedExamples(client);
+    workChanged();
   } catch (error) {
     if (error.status !== 401) tell(error.message, "fault");
   }
 }
 
-function askForKey() {
-  const note = client.key ? "The server refused that key." : "This server needs one.";
-  byId("key-note").textContent = note;
-  if (!byId("key-form").hidden) return;
-  byId("key-form").hidden = false;
-  byId("key").focus();
-}
-
-function useKey(event) {
-  event.preventDefault();
-  client.key = byId("key").value.trim();
-  connect();
-}
-
-// The constraint
-
-function showExample({ kind: itsKind, source: text, prompt: question, maxTokens }) {
-  kind.value = itsKind;
-  source.value = text;
-  drafts.set(itsKind, text);
-  if (question) prompt.value = question;
-  max_tokens.value = maxTokens ?? DEFAULT_MAX_TOKENS;
-  constraintChanged();
-}
-
-function switchNotation() {
-  byId("example").value = "";
-  const first = examples.find((example) => example.kind === kind.value);
-  source.value = drafts.get(kind.value) ?? first.source;
-  constraintChanged();
-}
-
-/** A named constraint goes by its name until it is edited. */
-function currentConstraint() {
-  const name = examples[byId("example").value]?.name;
-  return name ? { fields: { constraint: name } } : readConstraint(kind.value, source.value);
+function workChanged() {
+  showPicker(workspace);
+  showCode(client, workspace);
 }
 
 function constraintChanged() {
-  editor.draw();
-  showSnippet();
-  checking?.abort();
-  const { signal } = (checking = new AbortController());
-  setTimeout(() => signal.aborted || check(signal), TYPING_PAUSE_MS);
+  workChanged();
+  constraintShown(workspace.work);
+  checkSoon(client, workspace);
 }
 
-async function check(signal) {
-  let constraint;
-  try {
-    constraint = currentConstraint();
-    const reply = await client.post("constraints/check", constraint.fields, signal);
-    editor.showValid(await reply.json());
-  } catch (error) {
-    if (signal.aborted) return;
-    if (error instanceof Fault) editor.showFault(error);
-    else if (error.status === 400) editor.showFault(placed(error.details, constraint.places));
-    else editor.showNote(`Not checked. ${error.message}`);
-  }
-}
-
-function placed({ message, pointer, line, column }, places) {
-  if (places) return new Fault(message, pointer == null ? undefined : locate(places, pointer));
-  return new Fault(message, line ? spanAt(source.value, line, column ?? 1) : undefined);
-}
-
-// The answer
-
-function currentRequest() {
-  return readRequest(form, model, currentConstraint().fields);
-}
-
-async function runOrStop(event) {
-  event.preventDefault();
-  if (running) return running.abort();
-  const { signal } = (running = new AbortController());
-  const answer = new Answer(form.elements.on_length.value);
-  showRunning(true);
-  try {
-    if (!model) await connect();
-    const { path, body } = currentRequest();
-    for await (const chunk of client.stream(path, { ...body, trace: true }, signal)) {
-      for (const choice of chunk.choices) answer.add(choice);
-    }
-  } catch (error) {
-    if (signal.aborted) tell("Stopped before the end.", "warning");
-    else tell(error instanceof Fault ? "The schema is not JSON yet." : error.message, "fault");
-  } finally {
-    answer.close();
-    running = undefined;
-    showRunning(false);
-  }
-}
-
-function showRunning(isRunning) {
-  byId("run").textContent = isRunning ? "Stop" : "Run";
-  form.noValidate = isRunning; // or a field that was emptied meanwhile would block Stop
-}
-
-// The code
-
-function showSnippet() {
-  const language = snippets[byId("code").elements.language.value];
-  byId("copy").textContent = "Copy";
-  try {
-    byId("snippet").textContent = language(currentRequest(), baseUrl, Boolean(client.key));
-    byId("copy").disabled = false;
-  } catch (error) {
-    if (!(error instanceof Fault)) throw error;
-    byId("snippet").textContent = "The schema is not JSON yet.";
-    byId("copy").disabled = true;
-  }
-}
-
-async function copySnippet() {
-  let isCopied = true;
-  try {
-    await navigator.clipboard.writeText(byId("snippet").textContent);
-  } catch {
-    // Over plain HTTP, pages from other hosts than localhost have no clipboard object.
-    getSelection().selectAllChildren(byId("snippet"));
-    isCopied = document.execCommand("copy");
-  }
-  byId("copy").textContent = isCopied ? "Copied" : "Press Ctrl+C";
-}
-
-// Start
-
-function listExamples(selected = byId("example").value) {
-  const options = examples.map(({ title }, index) => new Option(title, index));
-  const named = options.splice(EXAMPLES.length);
-  byId("built-in").replaceChildren(...options);
-  byId("named").replaceChildren(...named);
-  byId("named").hidden = named.length === 0;
-  byId("example").value = selected;
-}
-
-function formChanged({ target }) {
-  if (target.id === "example") showExample(examples[target.value]);
-  else if (target.name === "kind") switchNotation();
-  else if (target === source) sourceEdited();
-  else showSnippet();
-}
-
-function sourceEdited() {
-  byId("example").value = "";
-  drafts.set(kind.value, source.value);
+function workReplaced() {
+  showWork(workspace.work);
   constraintChanged();
 }
 
-form.addEventListener("input", formChanged);
-form.addEventListener("submit", runOrStop);
-document.addEventListener("keydown", (event) => {
+function formChanged({ target }) {
+  if (target.id === "example") {
+    workspace.pick(target.value);
+    return workReplaced();
+  }
+  workspace.edit(changeFrom(target, workspace.work));
+  if (target.name === "kind") workReplaced();
+  else if (["source", "question"].includes(target.name)) constraintChanged();
+  else workChanged();
+}
+
+function resetExample() {
+  workspace.resetExample();
+  workReplaced();
+  byId("example").focus(); // the button that had the focus is gone
+}
+
+function restore() {
+  workspace.restore();
+  workReplaced();
+}
+
+async function submitted(event) {
+  event.preventDefault();
+  if (!client.model) await connect();
+  runOrStop(client, workspace);
+}
+
+function keyPressed(event) {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
   event.preventDefault();
-  form.requestSubmit();
-});
-byId("key-form").addEventListener("submit", useKey);
-byId("code").addEventListener("input", showSnippet);
-byId("copy").addEventListener("click", copySnippet);
+  if (!event.repeat) form.requestSubmit();
+}
 
-listExamples("0");
-showExample(examples[0]);
+form.addEventListener("input", formChanged);
+form.addEventListener("submit", submitted);
+// A double click is one press, however slow it is, and whether it is on Run or on Stop.
+byId("run").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
+byId("reset-example").addEventListener("click", resetExample);
+byId("code").addEventListener("input", () => showCode(client, workspace));
+byId("copy").addEventListener("click", copyCode);
+document.addEventListener("keydown", keyPressed);
+// Back can wake a page that slept in the browser's cache while a later one changed the work.
+window.addEventListener("pageshow", (event) => event.persisted && restore());
+onKey((key) => {
+  client.key = key;
+  connect();
+});
+
+restore();
 connect();

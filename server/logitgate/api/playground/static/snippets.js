@@ -8,6 +8,12 @@ const PYTHON = { words: { true: "True", false: "False", null: "None" }, indent: 
 const SDK_ARGUMENTS = {
   "chat/completions": ["model", "messages", "max_tokens", "temperature", "response_format"],
   completions: ["model", "prompt", "max_tokens", "temperature"],
+  decisions: ["model", "input", "questions"],
+};
+const PRINTED = {
+  "chat/completions": "choices[0].message.content",
+  completions: "choices[0].text",
+  decisions: "answers[0].probabilities",
 };
 
 export function curl({ path, body }, baseUrl, needsKey) {
@@ -30,9 +36,9 @@ export function python({ path, body }, baseUrl, needsKey) {
     "",
     `client = OpenAI(base_url=${write(baseUrl)}, api_key=${key})`,
     `reply = client.${path.replace("/", ".")}.create(`,
-    ...[...known, ["extra_body", extra]].map(pythonArgument),
+    ...[...known, ...(extra.size ? [["extra_body", extra]] : [])].map(pythonArgument),
     ")",
-    `print(reply.choices[0].${"messages" in body ? "message.content" : "text"})`,
+    `print(reply.${PRINTED[path]})`,
   ].join("\n");
 }
 

@@ -3,34 +3,21 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from logitgate.errors import EngineError
 from logitgate_grammar import Regex, load_source
 from tests.server.helpers import STORY, wait_until
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 AWKWARD = "it's \"$HOME\" `id` \\n \\ !! ''' ü🦉 {x} %s\n\tnext"
 STALE = "The constraint has changed since this run. Run it again."
 STORAGE_KEY = "logitgate.playground"
 MINE = {"prompt": "Mine 🦉", "kind": "regex", "source": "mine+", "max_tokens": "33"}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if CHROMIUM is None:
-        pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        # No host name resolves, so neither the page nor the browser can reach another machine.
-        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[rules])
 
 
 @pytest.fixture
@@ -298,6 +285,15 @@ def test_run_brings_the_result_into_view_on_a_phone(page):
     for part in ("#run", "#answer", "#outcome", "#confidence"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_a_long_result_leaves_run_in_its_place_on_a_desktop(page, engine):
+    engine.script = json.dumps([1] * 40)
+    write(page, "JSON Schema", '{"type": "array"}')
+    before = page.locator("#run").bounding_box()
+    run(page)
+    assert len(gauges(page, "confidence")) == 40
+    assert page.locator("#run").bounding_box() == pytest.approx(before, abs=2)
 
 
 # The user's work

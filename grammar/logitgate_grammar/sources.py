@@ -5,8 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
+from pydantic import TypeAdapter
+
 JsonLayout = Literal["spaced", "compact", "indented", "flexible"]
 KeyOrder = Literal["schema", "optional", "any"]
+
+_MODULES_OF_HINTS = ("types", "typing", "typing_extensions")
+"""Hints such as `list[int]` and `int | None` are no classes."""
 
 
 class _WithTuples:
@@ -23,11 +28,16 @@ class JsonSchema:
     """JSON that is valid under `schema`. `JsonSchema(True)` is any JSON."""
 
     schema: Any
+    """A pydantic class, or any type that pydantic knows, becomes its schema."""
     layout: JsonLayout = "spaced"
     key_order: KeyOrder = "schema"
     """Which keys may leave the schema's order: none, the optional ones, or any."""
     extra_keys: bool = True
     """If not, an object that lists `properties` and does not speak of others gets no others."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.schema, type) or type(self.schema).__module__ in _MODULES_OF_HINTS:
+            object.__setattr__(self, "schema", TypeAdapter(self.schema).json_schema())
 
 
 @dataclass(frozen=True)

@@ -2,4 +2,27 @@
 
 from importlib.metadata import version
 
+from logitgate.client.model import LoadedModel, load
+from logitgate.client.results import Decision, Result
+from logitgate.errors import (
+    AnswerWarning,
+    LogitgateError,
+    ReplyError,
+    SomeFailedError,
+    StartupError,
+    UnreachableError,
+)
+
 __version__ = version("logitgate")
+__all__ = [
+    "AnswerWarning",
+    "Decision",
+    "LoadedModel",
+    "LogitgateError",
+    "ReplyError",
+    "Result",
+    "SomeFailedError",
+    "StartupError",
+    "UnreachableError",
+    "load",
+]

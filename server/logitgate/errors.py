@@ -1,4 +1,4 @@
-"""Every error that the server raises on purpose. `api/errors.py` maps them to HTTP.
+"""Every error that is raised on purpose. `api/errors.py` maps the server's to HTTP.
 
 LogitgateError
     StartupError            the server cannot run as configured
@@ -18,9 +18,13 @@ LogitgateError
         EngineDownError
         EngineStalledError
     InvalidAnswerError      the safety net stopped an answer
+    ReplyError              to a caller: the server refused or failed one request
+    UnreachableError        or it takes none
+    SomeFailedError         or some prompts of a list have no answer
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 
 class LogitgateError(Exception):
@@ -139,3 +143,41 @@ class EngineStalledError(EngineError):
 
 class InvalidAnswerError(LogitgateError):
     code = "invalid_answer"
+
+
+class ReplyError(LogitgateError):
+    def __init__(
+        self, message: str, status: int = 500, code: str | None = None, param: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.param = param
+
+    @property
+    def is_about_one_prompt(self) -> bool:
+        """If not, the same request with any other prompt would get it too."""
+        in_prompt = (self.param or "").startswith(("messages", "prompt", "input"))
+        is_refused = self.status == 400 and (in_prompt or self.code == "quote_not_found")
+        return is_refused or self.status in (408, 413, 422) or self.status >= 500
+
+
+class UnreachableError(LogitgateError):
+    pass
+
+
+class SomeFailedError(LogitgateError):
+    def __init__(self, results: list[Any], failures: Mapping[int, Exception]) -> None:
+        place, first = next(iter(failures.items()))
+        super().__init__(
+            f"{len(failures)} of {len(results)} prompts failed, and this error's `results` has "
+            f"the others' answers. The first was prompt {place}: {first}"
+        )
+        self.results = results
+        """With None for each that failed."""
+        self.failures = failures
+        """By the prompt's index."""
+
+
+class AnswerWarning(UserWarning):
+    """A bare answer is valid, but there is more to know of it."""

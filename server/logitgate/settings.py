@@ -186,9 +186,14 @@ class Settings(Limits, AnswerSettings, BaseSettings):
         return (self.api_server_count or 1) > 1
 
     @property
+    def is_quiet(self) -> bool:
+        """Whether the libraries' warnings and progress bars are left out of the log."""
+        return self.log_level in ("warning", "error")
+
+    @property
     def engine_flags(self) -> list[str]:
         """`engine` as vLLM's command line."""
-        return [word for name, value in self.engine.items() for word in _flag(name, value)]
+        return as_flags(self.engine)
 
     def read_api_keys(self) -> list[str]:
         """Empty if the server is open to all."""
@@ -250,6 +255,10 @@ def _read_key_file(path: Path) -> list[str]:
     if keys := [line for line in lines if line and not line.startswith("#")]:
         return keys
     raise StartupError(f"the API key file {path} holds no key")
+
+
+def as_flags(arguments: Mapping[str, Any]) -> list[str]:
+    return [word for name, value in arguments.items() for word in _flag(name, value)]
 
 
 def _flag(name: str, value: Any) -> list[str]:

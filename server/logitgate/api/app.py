@@ -11,17 +11,29 @@ from logitgate.api.middleware.access_log import REQUEST_ID, AccessLog
 from logitgate.api.middleware.api_keys import ApiKeys
 from logitgate.api.middleware.intake import Intake
 from logitgate.api.playground import routes as playground
-from logitgate.api.routes import constraints, decisions, generating, status, tokens
+from logitgate.api.routes import (
+    composed,
+    constraints,
+    decisions,
+    documentation,
+    generating,
+    status,
+    tokens,
+)
+from logitgate.api.routes.description import DescribedApp
 from logitgate.flow.admission import Admission
 from logitgate.pipeline import Pipeline
 
 
-def create_app(pipeline: Pipeline) -> FastAPI:
+def create_app(pipeline: Pipeline, is_private: bool = False) -> FastAPI:
+    """A private app's one caller is the program that started it."""
     keys = pipeline.settings.read_api_keys()
-    app = FastAPI(
+    app = DescribedApp(
         title="logitgate",
         version=__version__,
         summary="OpenAI-compatible completions whose constrained answers always end valid.",
+        docs_url=None,  # routes/documentation.py serves both, without a CDN
+        redoc_url=None,
         responses={"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}},
         middleware=_middleware(pipeline, keys),
         # This only tells /docs to ask for a key. The middleware checks it.
@@ -29,8 +41,10 @@ def create_app(pipeline: Pipeline) -> FastAPI:
     )
     app.state.pipeline = pipeline
     install_error_handlers(app, pipeline.metrics)
-    for routes in (generating, decisions, constraints, tokens, status, playground):
+    for routes in (generating, decisions, constraints, tokens, status, playground, documentation):
         app.include_router(routes.router)
+    if is_private:
+        app.include_router(composed.router)
     return app
 
 

@@ -1,14 +1,15 @@
-"""`logitgate check` and `logitgate sample`. They need a tokenizer, but no model."""
+"""`logitgate check` and `logitgate sample`. They load no model."""
 
 import argparse
+import asyncio
 import random
 import sys
-from pathlib import Path
 from typing import Any, get_args
 
-from logitgate.cli import hub
+from logitgate.cli import hub, picking, remote
 from logitgate.cli.model_files import check_tokenizer
-from logitgate.compiling.constraint_files import KINDS, read_constraint
+from logitgate.client.inventing import Inventor
+from logitgate.client.picked import Picked
 from logitgate.errors import LogitgateError
 from logitgate.json_style import JsonStyle
 from logitgate.settings import load_settings
@@ -19,29 +20,34 @@ _SPARE_TOKENS = 128
 
 def add_commands(commands: Any) -> None:
     checking = commands.add_parser("check", help="compile a constraint; show its shortest answer")
-    checking.set_defaults(run=_check)
-    _add_file_arguments(checking)
-    sampling = commands.add_parser("sample", help="print random valid answers to a constraint")
+    checking.set_defaults(run=_check, urls=None)
+    _add_constraint_arguments(checking)
+    sampling = commands.add_parser("sample", help="print valid answers: random ones, or a model's")
     sampling.set_defaults(run=_sample)
-    _add_file_arguments(sampling)
+    _add_constraint_arguments(sampling)
     sampling.add_argument("-n", "--count", type=int, default=3, help="how many (default: 3)")
     sampling.add_argument("--seed", type=int, help="repeat the same examples")
-    sampling.add_argument(
-        "--max-tokens", type=int, help=f"budget (default: the shortest plus {_SPARE_TOKENS})"
-    )
+    about = f"budget (default: the shortest plus {_SPARE_TOKENS}, or with --url the server's)"
+    sampling.add_argument("--max-tokens", type=int, help=about)
+    remote.add_arguments(sampling, "a running server, whose model invents plausible records")
+    sampling.add_argument("--prompt", metavar="TEXT", help="for --url: what the records are like")
 
 
-def _add_file_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help=f"ends in {', '.join(KINDS)}")
-    parser.add_argument("--kind", choices=sorted({*KINDS.values()}), help="overrides the suffix")
+def _add_constraint_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="CONSTRAINT", help=picking.HELP)
+    picking.add_arguments(parser)
     parser.add_argument("--json-layout", choices=get_args(JsonLayout), default="spaced")
     parser.add_argument("--model", help="whose tokenizer to use (default: the CPU profile's)")
     parser.add_argument("--quote-from", metavar="TEXT", help="what x-quote takes its values from")
     hub.add_arguments(parser)
 
 
+def _pick(args: argparse.Namespace) -> Picked:
+    return picking.pick(args.file, args, JsonStyle(args.json_layout))
+
+
 def _compile(args: argparse.Namespace) -> Constraint:
-    source = read_constraint(args.file, args.kind, JsonStyle(args.json_layout))
+    source = _pick(args).source
     model = args.model or load_settings("cpu", flags={}).model
     hub.use_token(args.hf_token)
     check_tokenizer(model, args.revision)
@@ -65,10 +71,35 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _sample(args: argparse.Namespace) -> None:
-    constraint = _compile(args)
+    if args.urls:
+        asyncio.run(_invent(_pick(args), args))
+    elif args.prompt is not None:
+        raise LogitgateError("--prompt needs --url, since random answers come from no model")
+    else:
+        _sample_at_random(_compile(args), args)
+
+
+def _sample_at_random(constraint: Constraint, args: argparse.Namespace) -> None:
     if constraint.needs_passages:
-        raise LogitgateError(f"{args.file} has x-quote. Give it a text with --quote-from.")
+        raise _needs_a_text(args)
     budget = constraint.min_tokens + _SPARE_TOKENS if args.max_tokens is None else args.max_tokens
     seeds = random.Random(args.seed)
     for _ in range(args.count):
         print(sample(constraint, seed=seeds.getrandbits(32), max_tokens=budget))
+
+
+async def _invent(picked: Picked, args: argparse.Namespace) -> None:
+    if picked.has_quotes and args.quote_from is None:
+        raise _needs_a_text(args)
+    async with remote.connect(args) as servers:
+        fields = {
+            "model": await remote.model_of(servers, args.model),
+            "max_tokens": args.max_tokens,
+        }
+        inventor = Inventor(picked, fields, args.prompt, args.quote_from)
+        async for text in inventor.invent(servers, args.count, args.seed):
+            print(text, flush=True)
+
+
+def _needs_a_text(args: argparse.Namespace) -> LogitgateError:
+    return LogitgateError(f"{args.file} has x-quote. Give it a text with --quote-from.")

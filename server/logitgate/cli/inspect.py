@@ -16,6 +16,7 @@ from logitgate.engine import hardware
 from logitgate.engine.base import vocabulary_loader
 from logitgate.errors import StartupError
 from logitgate.process.chat_template import examine, load_prompter
+from logitgate.process.quiet import quieten_libraries
 from logitgate.settings import Settings
 
 
@@ -23,6 +24,7 @@ def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "inspect",
         help="show a model's formats and whether it can be served; load no weights",
+        usage="logitgate inspect [--model MODEL] [--chat-template FILE] [other flags]",
         allow_abbrev=False,
         epilog="These are the flags of `logitgate serve`. It takes vLLM's too, such as --revision, "
         "--trust-remote-code and --hf-token.",
@@ -35,6 +37,8 @@ def _run(args: argparse.Namespace) -> None:
     settings = read_settings(args)
     check_files(settings, args.engine_flags)
     os.environ.update(hardware.environment(settings.log_level))
+    if settings.is_quiet:
+        quieten_libraries()
     with redirect_stdout(sys.stderr):  # where vLLM logs, and a model's own code may print
         report = _report(settings, args.engine_flags)
     print(json.dumps(report, indent=2))

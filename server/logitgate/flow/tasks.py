@@ -14,7 +14,7 @@ async def first_of(*rivals: Awaitable[R]) -> R:
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        await _end(tasks)
+        await end_all(tasks)
     return next(task for task in tasks if task in done).result()
 
 
@@ -30,11 +30,11 @@ async def each_of(work: Callable[[T], Awaitable[R]], items: Sequence[T], at_once
     try:
         await asyncio.gather(*tasks)
     finally:
-        await _end(tasks)
+        await end_all(tasks)
     return [results[place] for place in range(len(items))]
 
 
-async def _end(tasks: Sequence[asyncio.Future[Any]]) -> None:
+async def end_all(tasks: Sequence[asyncio.Future[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

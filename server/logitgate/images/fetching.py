@@ -5,16 +5,16 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from fnmatch import fnmatchcase
 from functools import cached_property
+from importlib.metadata import version
 
 import httpx
 
-from logitgate import __version__
 from logitgate.errors import ImageError
 
 _MOST_REDIRECTS = 5
 _PORTS = {"http": 80, "https": 443}
 # A compressed body would let a few bytes stand for any number.
-_HEADERS = {"user-agent": f"logitgate/{__version__}", "accept-encoding": "identity"}
+_HEADERS = {"user-agent": f"logitgate/{version('logitgate')}", "accept-encoding": "identity"}
 
 
 class Fetcher:

@@ -37,15 +37,16 @@ async def listen(pipeline: Pipeline, listener: socket.socket, is_first: bool = T
         await pipeline.prepare()
         findings = examine(pipeline.prompter, pipeline.settings)  # or a request would wait for it
         await await_peers(pipeline)
+    is_private = listener.family == socket.AF_UNIX
     config = uvicorn.Config(
-        create_app(pipeline),
+        create_app(pipeline, is_private),
         http=HttpProtocol,
         log_config=None,
         access_log=False,  # it quotes the path
         timeout_graceful_shutdown=math.ceil(pipeline.settings.drain_seconds + LAST_WORDS_SECONDS),
     )
     listener.listen(config.backlog)
-    if is_first:
+    if is_first and not is_private:
         _report(findings, pipeline)
         print(_welcome(pipeline, listener), flush=True)
     await supervise(uvicorn.Server(config), listener, pipeline)

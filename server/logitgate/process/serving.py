@@ -23,6 +23,7 @@ from logitgate.pipeline import Pipeline
 from logitgate.process.chat_template import load_prompter
 from logitgate.process.front_ends import running_beside
 from logitgate.process.listening import listen, progress
+from logitgate.process.quiet import quieten_children, quieten_libraries
 from logitgate.process.supervision import LAST_WORDS_SECONDS, descendants, end_strays
 from logitgate.settings import Settings, unknown_variables
 from logitgate.telemetry import logs
@@ -30,12 +31,17 @@ from logitgate.telemetry import logs
 logger = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, engine_flags: Sequence[str]) -> None:
+def serve(
+    settings: Settings, engine_flags: Sequence[str], private: socket.socket | None = None
+) -> None:
+    """`private` is a bound socket file, to serve in place of the host and the port."""
     _exit_on_sigterm()
     with ExitStack() as stack:
         _configure_logs(settings, stack)
-        _check_access(settings)
-        listener = stack.enter_context(_bind(settings))  # early, so that a taken port fails fast
+        if private is None:
+            _check_access(settings)
+        # Early, so that a taken port fails fast.
+        listener = private or stack.enter_context(_bind(settings))
         with progress(f"Loading {settings.model}"):
             pipeline = _load(settings, engine_flags, listener, stack)
         _exit_on_sigterm()  # again, since Ray sets a handler that exits with a failure's status
@@ -52,6 +58,9 @@ def _configure_logs(settings: Settings, stack: ExitStack) -> None:
     # vLLM sets this level itself, but only after the warnings of its import.
     config["loggers"]["vllm"] = {"level": os.environ.get("VLLM_LOGGING_LEVEL", "INFO").upper()}
     logging.config.dictConfig(config)
+    if settings.is_quiet:
+        quieten_libraries()
+        quieten_children()
     if settings.log_format == "json":
         # vLLM applies this file in each of its processes.
         file = stack.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))  # noqa: SIM115

@@ -1,7 +1,88 @@
-"""Requests that schemathesis makes from the OpenAPI description, valid and not."""
+"""The OpenAPI description, the pages that show it, and requests that are made from it."""
 
 import subprocess
 import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.server.helpers import wait_until
+
+
+def undescribed(node, place):
+    """The places of the properties without a description, in a schema at any depth."""
+    if isinstance(node, list):
+        for item in node:
+            yield from undescribed(item, place)
+    elif isinstance(node, dict):
+        for name, schema in node.get("properties", {}).items():
+            if not schema.get("description"):
+                yield f"{place}.{name}"
+            yield from undescribed(schema, f"{place}.{name}")
+        for key in node.keys() - {"properties", "default"}:
+            yield from undescribed(node[key], place)
+
+
+def test_every_property_parameter_and_operation_is_described(client):
+    api, missing = client.http.get("/openapi.json").json(), []
+    for name, schema in api["components"]["schemas"].items():
+        missing += undescribed(schema, name)
+    for path, operations in api["paths"].items():
+        for method, operation in operations.items():
+            place = f"{method.upper()} {path}"
+            parts = {f"{place}: {each['name']}": each for each in operation.get("parameters", [])}
+            parts[place] = operation
+            missing += [name for name, part in parts.items() if not part.get("description")]
+            missing += undescribed(operation, place)
+    assert not missing, "These need a docstring:\n" + "\n".join(missing)
+
+
+@pytest.mark.parametrize("path", ["/docs", "/redoc"])
+def test_a_page_shows_the_routes_without_a_key_or_another_host(client_with, browser, path):
+    http, faults = client_with(api_keys="k").http, []
+    home = str(http.base_url.join("/"))
+
+    def refuse(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    with browser.new_context() as context:
+        # A route sees only what would leave the browser, and not what the page's policy blocks.
+        context.route(lambda url: not url.startswith(home), refuse)
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("response", lambda reply: reply.ok or faults.append(reply.url))
+        page.goto(str(http.base_url.join(path)))
+        for route in http.get("/openapi.json").json()["paths"]:
+            expect(page.get_by_text(route, exact=True).first).to_be_attached()
+        page.wait_for_load_state("networkidle")
+        icon = page.locator("link[rel~=icon]").get_attribute("href")
+    assert faults == []
+    assert icon.startswith("/") and http.get(icon).is_success
+
+
+def test_only_the_pages_and_their_files_are_open(client_with):
+    client = client_with(api_keys="k")
+    statuses = {
+        ("HEAD", "/docs"): 200,
+        ("HEAD", "/redoc"): 200,
+        ("GET", "/docs/files/swagger-ui.css"): 200,
+        ("GET", "/docs/files/missing.js"): 404,
+        ("GET", "/docs/files/%2e%2e/core.py"): 404,
+        ("GET", "/docs/files/%2e%2e/%2e%2e/metrics"): 404,
+        ("POST", "/docs/files/swagger-ui.css"): 401,
+        ("GET", "/docs/oauth2-redirect"): 401,
+    }
+    assert {call: client.http.request(*call).status_code for call in statuses} == statuses
+
+
+def test_the_pages_are_counted_by_their_routes(client):
+    for path in ("/docs", "/docs/oauth2-redirect", "/redoc", "/docs/files/favicon.png"):
+        assert client.http.get(path).is_success
+        assert client.http.post(path, content="no JSON").status_code == 405
+    routes = ("/docs", "/docs/oauth2-redirect", "/redoc", "/docs/files/{name}")
+    lines = {f'logitgate_requests_total{{route="{route}",status="200"}} 1.0' for route in routes}
+    wait_until(lambda: lines <= set(client.http.get("/metrics").text.splitlines()))
 
 
 def test_no_generated_request_is_a_server_error(client, engine, tmp_path):

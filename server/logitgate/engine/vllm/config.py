@@ -71,7 +71,7 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
 
 def _parse(settings: Settings, flags: Sequence[str], defaults: dict[str, Any]) -> Any:
     parser = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser(usage="logitgate serve --help"))
-    parser.set_defaults(**_DEFAULTS, **defaults)
+    parser.set_defaults(**_DEFAULTS, **defaults, use_tqdm_on_load=not settings.is_quiet)
     parsed = parser.parse_args([f"--model={settings.model}", *settings.engine_flags, *flags])
     if isinstance(parsed.hf_token, str):  # vLLM gives it to no tokenizer, in any of its processes
         os.environ["HF_TOKEN"] = parsed.hf_token

@@ -1,0 +1,1 @@
+"""Constraints for other libraries' generation loops. Only these modules import torch."""

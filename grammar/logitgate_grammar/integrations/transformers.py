@@ -1,0 +1,122 @@
+"""A logits processor for transformers' `generate`."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import GenerationConfig, LogitsProcessor
+
+from ..constraint import Constraint
+from ..decoding.outcome import Conflict
+from .vetting import VettedSequence
+
+
+class Generated(NamedTuple):
+    """One row's answer."""
+
+    text: str
+    closed_at: str | int | None
+    """Where the budget stepped in: a JSON Pointer, or else an offset in characters."""
+    overruled: list[Conflict]
+
+
+class ConstraintLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
+    """Makes every answer of a `generate` call complete and valid within its `max_new_tokens`.
+
+    It serves one call at a time, under greedy search or sampling.
+    """
+
+    supports_continuous_batching = False
+
+    def __init__(self, constraints: Constraint | Sequence[Constraint], top_k: int = 50) -> None:
+        """Takes one constraint for all prompts, or one for each.
+
+        Sampling picks among the `top_k` likeliest allowed tokens, each of which costs a check.
+        """
+        self._constraints = [constraints] if isinstance(constraints, Constraint) else constraints
+        if top_k < 1 or not self._constraints:
+            raise ValueError("It takes a constraint, and a top_k of at least 1.")
+        self._top_k = top_k
+        self._config: Any = None
+        self._rows: list[VettedSequence] = []
+        self._length = 0
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        if (config := _running_config()) is self._config:
+            self._read_last_tokens(input_ids)
+        else:
+            self._begin(config, *input_ids.shape)
+        given = scores.detach().float().cpu().numpy()
+        vetted = np.stack(
+            [self._vet(row, each) for row, each in zip(self._rows, given, strict=True)]
+        )
+        return torch.from_numpy(vetted).to(scores)
+
+    def answers(self, sequences: Any) -> list[Generated]:
+        """Takes the tokens that the last `generate` returned, with their prompts."""
+        if sequences.shape[1] != self._length:
+            self._read_last_tokens(sequences)
+        if not all(row.is_complete for row in self._rows):
+            raise ValueError("Something other than the budget stopped generate before the end.")
+        return [
+            Generated(row.text, row.processor.outcome.closed_at, row.processor.conflicts)
+            for row in self._rows
+        ]
+
+    def _begin(self, config: Any, rows: int, prompt_length: int) -> None:
+        _check(config, self._constraints[0])
+        copies = rows if len(self._constraints) == 1 else config.num_return_sequences or 1
+        if len(self._constraints) * copies != rows:
+            given = len(self._constraints)
+            raise ValueError(f"There are {given} constraints for {rows // copies} prompts.")
+        budget = config.max_length - prompt_length
+        self._rows = [VettedSequence(c, budget) for c in self._constraints for _ in range(copies)]
+        self._config, self._length = config, prompt_length
+
+    def _read_last_tokens(self, input_ids: Any) -> None:
+        if tuple(input_ids.shape) != (len(self._rows), self._length + 1):
+            raise ValueError("These tokens do not follow those that the processor saw last.")
+        self._length += 1
+        for row, token in zip(self._rows, input_ids[:, -1].tolist(), strict=True):
+            row.take(token)
+
+    def _vet(self, row: VettedSequence, scores: NDArray[np.float32]) -> NDArray[np.float32]:
+        vetted = np.full_like(scores, -np.inf)
+        tokens = row.offer(scores, self._top_k if self._config.do_sample else 1)
+        # Validity wins where another processor, such as min_new_tokens, has banned them all.
+        finite = np.nan_to_num(scores[tokens], nan=-np.inf, neginf=-np.inf)
+        vetted[tokens] = finite if finite.max() > -np.inf else 0
+        return vetted
+
+
+def _running_config() -> Any:
+    """transformers tells a processor neither the budget nor the kind of search.
+
+    Its loops, and any `custom_generate`, have both in an argument of this name.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if isinstance(config := frame.f_locals.get("generation_config"), GenerationConfig):
+            return config
+    raise ValueError("This processor works only within a model's generate.")
+
+
+def _check(config: Any, constraint: Constraint) -> None:
+    if (mode := config.get_generation_mode().value) not in ("greedy_search", "sample"):
+        raise ValueError(f"A constraint takes greedy search or sampling, and not {mode}.")
+    for name in ("stop_strings", "max_time"):
+        if getattr(config, name):
+            raise ValueError(
+                f"A constraint does not go with {name}, which could cut an answer off."
+            )
+    ends = config.eos_token_id
+    for token in set(np.ravel([] if ends is None else ends).tolist()):
+        if token not in constraint.vocabulary.eos_tokens and constraint.vocabulary.token_bytes(
+            token
+        ):
+            raise ValueError(
+                f"eos_token_id has {token}, which is text and could cut an answer off."
+            )

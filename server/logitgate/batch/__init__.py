@@ -1,0 +1,1 @@
+"""Answers every row of a file, and goes on where it stopped."""

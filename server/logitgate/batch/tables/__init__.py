@@ -1,0 +1,1 @@
+"""Reads the rows of each kind of file, and writes them again with more columns."""

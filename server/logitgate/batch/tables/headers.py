@@ -1,0 +1,67 @@
+"""Finds a table's header: the first row that has every column that the prompt names."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from logitgate.batch.tables.base import Record, folded, matches
+from logitgate.errors import LogitgateError
+
+_ROWS_SEARCHED = 100
+
+NumberedTexts = tuple[int, list[str]]
+
+
+class MissingHeaderError(LogitgateError):
+    pass
+
+
+class Header(NamedTuple):
+    number: int
+    names: list[str]
+    places: dict[str, int]
+    """Of the wanted columns."""
+
+    def record(self, number: int, original: object, texts: Sequence[str]) -> Record:
+        if len(self.names) > 1 and _filled(texts) == _filled(self.names):
+            return Record(number, original, fault="It repeats the header.")
+        wanted = {name: texts[at] if at < len(texts) else "" for name, at in self.places.items()}
+        return Record(number, original, wanted)
+
+
+def find_header(
+    where: str, rows: Iterable[NumberedTexts], wanted: Sequence[str], header_row: int | None
+) -> Header:
+    """Raises LogitgateError."""
+    eligible = (row for row in rows if header_row in (None, row[0]) and _filled(row[1]))
+    top = list(islice(eligible, 1 if header_row else _ROWS_SEARCHED))
+    fitting = [row for row in top if all(matches(name, row[1]) for name in wanted)]
+    if not fitting:
+        raise MissingHeaderError(_missing(where, top, wanted))
+    (number, names), *later = fitting
+    for other, texts in later:
+        if len(_filled(texts)) > len(_filled(names)):  # so the first may be a title
+            message = f"{where}: row {number} or row {other} could be the header"
+            raise LogitgateError(f"{message}. Say which with --header-row")
+    for name in wanted:
+        if len(places := matches(name, names)) > 1:
+            message = f"columns {places[0] + 1} and {places[1] + 1} are both named {name!r}"
+            raise LogitgateError(f"{where}: {message}. Rename one of them")
+    return Header(number, names, {name: matches(name, names)[0] for name in wanted})
+
+
+def _filled(texts: Sequence[str]) -> list[str]:
+    return [folded(text) for text in texts if text.strip()]
+
+
+def _missing(where: str, top: Sequence[NumberedTexts], wanted: Sequence[str]) -> str:
+    if not top:
+        return f"{where} has no header"
+
+    def likeness(row: NumberedTexts) -> tuple[int, int]:
+        return sum(bool(matches(name, row[1])) for name in wanted), len(_filled(row[1]))
+
+    number, names = max(top, key=likeness)
+    lacking = next(name for name in wanted if not matches(name, names))
+    listed = ", ".join(f"{name!r:.80}" for name in names[:30])
+    return f"{where} has no column {lacking!r}, which the prompt names. Row {number} has {listed}"

@@ -1,0 +1,88 @@
+"""JSON Lines: an object on each line, whose keys are the columns."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from logitgate.batch.tables.base import (
+    ReadOptions,
+    Record,
+    WriteRow,
+    count_records,
+    encoding_of,
+    matches,
+    reading_text,
+)
+from logitgate.batch.tables.members import members_of
+from logitgate.errors import LogitgateError
+
+
+class JsonLinesTable:
+    def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
+        self._path, self._wanted, self._options = path, wanted, options
+        self.names: set[str] = set()
+        self.total = count_records(path, self.records())
+
+    def records(self) -> Iterator[Record]:
+        for record in read_objects(self._path, self._options):
+            yield record if record.fault else self._with_texts(record)
+
+    @contextmanager
+    def writing(self, path: Path, added: Sequence[str]) -> Iterator[WriteRow]:
+        keys = [json.dumps(name, ensure_ascii=False) for name in added]
+
+        def write(record: Record, cells: Sequence[str | None]) -> None:
+            """The line's own text is kept, so that its numbers keep their digits."""
+            members = [f"{key}: {cell}" for key, cell in zip(keys, cells, strict=True) if cell]
+            own = record.original[1:-1].strip()
+            file.write(f"{{{', '.join(filter(None, [own, *members]))}}}\n")
+
+        with writing_lines(path) as file:
+            yield write
+
+    def _with_texts(self, record: Record) -> Record:
+        members = members_of(record.original)
+        self.names.update(keys := list(members))
+        texts = {}
+        for name in self._wanted:
+            if len(places := matches(name, keys)) != 1:
+                fault = f"It has {'several keys like' if places else 'no key'} {name!r}"
+                return record._replace(fault=f"{fault}. Its keys are {keys[:30]}.")
+            texts[name] = _text_of(members[keys[places[0]]])
+        return record._replace(texts=texts)
+
+
+def read_objects(path: Path, options: ReadOptions) -> Iterator[Record]:
+    """Each `original` is an object's text. A line that is none is wrapped in one."""
+    with reading_text(path, encoding_of(path, options)) as file:
+        for number, line in enumerate(file, 1):
+            if not (text := line.strip().removeprefix("\ufeff")):  # joined files have several marks
+                continue
+            if number == 1 and text.startswith("["):
+                raise LogitgateError(f"{path} is a JSON array. Put one object on each line")
+            if fault := _fault_in(text):
+                yield Record(number, json.dumps({"line": text}, ensure_ascii=False), fault=fault)
+            else:
+                yield Record(number, text)
+
+
+def writing_lines(path: Path) -> TextIO:
+    """A lone surrogate gets JSON's own escape."""
+    return path.open("w", 1, "utf-8", "backslashreplace")
+
+
+def _fault_in(text: str) -> str | None:
+    try:
+        value: Any = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return f"It is not one whole JSON object ({str(error).replace('line 1 ', '')})."
+    return None if isinstance(value, dict) else "It is JSON, but no object."
+
+
+def _text_of(member: str) -> str:
+    """Numbers are spelled as in the file, and nested text without its escapes."""
+    if member[0] in "[{":
+        return json.dumps(json.loads(member), ensure_ascii=False)
+    return (json.loads(member) or "") if member[0] in '"n' else member

@@ -1,0 +1,117 @@
+"""Makes a job of the flags of `logitgate batch`, and refuses any that it would not honour."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from logitgate.batch.journal import journal_path
+from logitgate.batch.labelling import Labelling, Review
+from logitgate.batch.labels import Classifier, Extractor, Labeller
+from logitgate.batch.openai_files import OpenAiBatch
+from logitgate.batch.prompt_template import PromptTemplate
+from logitgate.batch.running import BatchJob
+from logitgate.batch.tables.base import ReadOptions
+from logitgate.batch.tables.json_lines import JsonLinesTable
+from logitgate.batch.tables.kinds import kind_of_file
+from logitgate.cli import picking
+from logitgate.client import bodies
+from logitgate.compiling.constraint_files import read_constraint
+from logitgate.errors import LogitgateError
+from logitgate.json_style import JsonStyle
+from logitgate_grammar import Choice
+
+_NEEDS = {
+    "schema": "prompt",
+    "question": "prompt",
+    "system": "prompt",
+    "review_below": "prompt",
+    "choices": "question",
+    "review_fields": "review_below",
+    "kind": "schema",
+    "api_key": "urls",
+}
+_NOT_WITH = {
+    "question": ("schema", "review_fields", "max_tokens", "temperature"),
+    "urls": ("config", "constraints"),
+}
+_OWN_FIELDS = (*bodies.UNREAD_FIELDS, "messages", "input", "questions", "json_layout", "extra_keys")
+
+
+def read_options(args: argparse.Namespace) -> ReadOptions:
+    return ReadOptions(args.encoding, args.delimiter, args.header_row, args.sheet)
+
+
+def make_job(args: argparse.Namespace) -> BatchJob:
+    """It reads the whole input, so that a bad file is refused before any model is loaded."""
+    _check_flags(args)
+    kind = kind_of_file(args.input, options := read_options(args))
+    _check_paths(args.input, args.output)
+    if args.prompt is None and kind is JsonLinesTable:
+        return OpenAiBatch(args.input, options, _request_fields(args))
+    if args.prompt is None or (args.schema is None and args.question is None):
+        raise LogitgateError("say what to ask, with --prompt and either --schema or --question")
+    template = PromptTemplate(args.prompt)
+    labeller = _labeller(args, template)
+    review = None if args.review_below is None else Review(args.review_below, args.review_fields)
+    table = kind(args.input, template.columns, options)
+    return Labelling(table, template, args.system, labeller, review)
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    given = [name for name, value in vars(args).items() if value is not None and value != []]
+    for name in given:
+        if _NEEDS.get(name, name) not in given:
+            raise LogitgateError(f"{_flag(name)} needs {_flag(_NEEDS[name])}")
+        for other in set(_NOT_WITH.get(name, ())).intersection(given):
+            raise LogitgateError(f"{_flag(other)} does not go with {_flag(name)}")
+    if args.urls and args.engine_flags:
+        raise LogitgateError(f"unrecognized arguments: {' '.join(args.engine_flags)}")
+
+
+def _flag(name: str) -> str:
+    return "--url" if name == "urls" else f"--{name.replace('_', '-')}"
+
+
+def _check_paths(source: Path, output: Path) -> None:
+    if not source.is_file():
+        raise LogitgateError(f"{source} is no file")
+    if output.suffix.lower() != source.suffix.lower():
+        raise LogitgateError(f"{output} gets the kind of {source}, so end it with {source.suffix}")
+    if not output.parent.is_dir():
+        raise LogitgateError(f"{output.parent} is no folder")
+    if any(path.exists() and path.samefile(source) for path in (output, journal_path(output))):
+        raise LogitgateError(f"{output} is the input, which is never overwritten")
+
+
+def _request_fields(args: argparse.Namespace) -> dict[str, Any]:
+    own = {"max_tokens": args.max_tokens, "temperature": args.temperature}
+    own["model"] = args.model if args.urls else None
+    fields: dict[str, Any] = args.extra_body
+    for name in filter(fields.__contains__, _OWN_FIELDS if args.prompt else ["stream"]):
+        raise LogitgateError(f"--extra-body cannot have {name} in a batch")
+    return fields | {name: value for name, value in own.items() if value is not None}
+
+
+def _labeller(args: argparse.Namespace, template: PromptTemplate) -> Labeller:
+    if args.question is not None:
+        question = bodies.question(args.question, args.choices and _choices(args.choices))
+        return Classifier(question, _request_fields(args))
+    picked = picking.pick(args.schema, args, JsonStyle())
+    extractor = Extractor(picked, _request_fields(args))
+    for name in set(args.review_fields) - set(extractor.fields):
+        raise LogitgateError(f"--review-fields has {name!r}, and the schema {extractor.fields}")
+    if template.has_words and picked.has_quotes:
+        advice = "The model can quote the words of --prompt too. Put instructions in --system."
+        print(f"warning: {advice}", file=sys.stderr)
+    return extractor
+
+
+def _choices(words: list[str]) -> list[str]:
+    if len(words) > 1:
+        return words
+    if words[0].lower().endswith(".choice"):
+        source = read_constraint(Path(words[0]))
+        assert isinstance(source, Choice)
+        return list(source.options)
+    return [word.strip() for word in words[0].split(",")]

@@ -1,0 +1,49 @@
+"""Writes the parts of a request's body."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from logitgate_grammar import Choice, Gbnf, JsonSchema, LarkGrammar, Regex, Source, dump_source
+
+CHAT = "/v1/chat/completions"
+COMPLETIONS = "/v1/completions"
+DECISIONS = "/v1/decisions"
+RESPONSES = "/v1/responses"
+UNREAD_FIELDS = ("stream", "n", "n_cmpl", "tools", "functions", "logprobs", "template", "trace")
+"""What they add to a reply has no place in a result or a row."""
+
+
+def constraint_fields(source: Source) -> dict[str, Any]:
+    """Only a child server takes `source`."""
+    match source:
+        case JsonSchema(schema, layout, key_order, extra_keys):
+            style = {"json_layout": layout, "key_order": key_order, "extra_keys": extra_keys}
+            return {"json_schema": schema, **style}
+        case Regex(pattern):
+            return {"regex": pattern}
+        case Choice(options):
+            return {"choice": options}
+        # A server takes a blank grammar for none at all.
+        case Gbnf(text) | LarkGrammar(text) if text.strip():
+            return {"grammar" if isinstance(source, Gbnf) else "lark": text}
+    return {"source": dump_source(source)}
+
+
+def messages(prompt: str | Iterable[Mapping[str, Any]], system: str | None) -> list[Any]:
+    turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+    return [{"role": "system", "content": system}, *turns] if system else turns
+
+
+def question(instructions: str, choices: Iterable[Any] | None) -> dict[str, Any]:
+    """A mapping gives each choice a description. With no choices, the answer is yes or no."""
+    if choices is None:
+        return {"type": "predicate", "instructions": instructions}
+    return {"type": "choice", "instructions": instructions, "choices": described("value", choices)}
+
+
+def described(key: str, options: Iterable[Any]) -> list[dict[str, Any]]:
+    if isinstance(options, str):
+        raise TypeError(f"Give the options as a list, and not as the one string {options!r:.80}.")
+    if isinstance(options, Mapping):
+        return [{key: option, "description": about} for option, about in options.items()]
+    return [{key: option} for option in options]

@@ -1,0 +1,212 @@
+"""The Python API: `logitgate.load(model).generate(prompt, Ticket)`."""
+
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, Self, TypeVar, overload
+
+from logitgate.client import bodies
+from logitgate.client.calling import ask_each, ask_one, wait_for
+from logitgate.client.child import ChildServer
+from logitgate.client.forms import form_of, options_of
+from logitgate.client.results import Decision, Result, read_decision, read_result
+from logitgate.client.servers import Servers
+from logitgate.errors import AnswerWarning, LogitgateError
+
+T = TypeVar("T")
+Messages = Sequence[Mapping[str, Any]]
+OnePrompt = str | Messages
+
+
+def load(model: str | os.PathLike[str] | None = None, **settings: Any) -> "LoadedModel":
+    """Loads a model by its name on Hugging Face or its folder. Raises StartupError.
+
+    `settings` are the flags of `logitgate serve`, vLLM's among them: `max_model_len=4096`.
+    """
+    child = ChildServer(settings if model is None else {"model": os.fspath(model), **settings})
+    return LoadedModel(child.connect, child.close)
+
+
+class LoadedModel:
+    """Safe to share between threads. It closes with the program, if not before."""
+
+    def __init__(self, connect: Callable[[], Servers], close: Callable[[], None]) -> None:
+        self._connect = connect
+        self._close = weakref.finalize(self, close)
+
+    def close(self) -> None:
+        """Frees the model's memory."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @overload
+    def generate(
+        self, prompts: OnePrompt, output: type[T], *, full: Literal[False] = False, **options: Any
+    ) -> T: ...
+    @overload
+    def generate(
+        self,
+        prompts: Iterable[OnePrompt],
+        output: type[T],
+        *,
+        full: Literal[False] = False,
+        **options: Any,
+    ) -> list[T]: ...
+    @overload
+    def generate(
+        self, prompts: OnePrompt, output: type[T], *, full: Literal[True], **options: Any
+    ) -> Result[T]: ...
+    @overload
+    def generate(
+        self, prompts: Iterable[OnePrompt], output: type[T], *, full: Literal[True], **options: Any
+    ) -> list[Result[T]]: ...
+    @overload
+    def generate(self, prompts: Any, output: Any = None, **options: Any) -> Any: ...
+    def generate(
+        self,
+        prompts: Any,
+        output: Any = None,
+        *,
+        full: bool = False,
+        system: str | None = None,
+        chat: bool = True,
+        progress: bool = True,
+        **options: Any,
+    ) -> Any:
+        """The answer to a text or to a list of messages, or the answers to a list of those.
+
+        output: a type that pydantic knows, a JSON Schema, or a source of `logitgate_grammar`.
+        full: give a `Result`. Without it, an overruled or closed answer comes with a warning.
+        chat: use the model's chat template. Without it, the answer continues the text.
+        options: fields of a request, such as `max_tokens`. `temperature` is 0 unless it is given.
+        """
+        _check_options(options, system, chat)
+        form = form_of(output)
+        if clash := (form.fields.keys() & options.keys()) - {
+            "json_layout",
+            "key_order",
+            "extra_keys",
+        }:
+            raise TypeError(f"{clash.pop()} and output both say what the answer is. Give only one.")
+        shared = {
+            "temperature": 0,
+            "confidence": full and bool(form.fields),
+            **form.fields,
+            **options,
+        }
+        path = bodies.CHAT if chat else bodies.COMPLETIONS
+        path = f"/composed{path}" if "source" in shared else path
+
+        def body(prompt: OnePrompt) -> dict[str, Any]:
+            text = {"messages": bodies.messages(prompt, system)} if chat else {"prompt": prompt}
+            return shared | text
+
+        results: list[Result[Any]] = []
+
+        def read(reply: Any) -> Any:
+            results.append(result := read_result(reply, form.parse))
+            return result if full else result.value
+
+        answers = self._ask(prompts, path, body, read, progress)
+        for message in () if full else _warnings(results):
+            warnings.warn(message, AnswerWarning, stacklevel=2)
+        return answers
+
+    @overload
+    def decide(
+        self, inputs: OnePrompt, question: str, choices: Any = None, **options: Any
+    ) -> Decision: ...
+    @overload
+    def decide(
+        self, inputs: Iterable[OnePrompt], question: str, choices: Any = None, **options: Any
+    ) -> list[Decision]: ...
+    def decide(
+        self,
+        inputs: Any,
+        question: str,
+        choices: Any = None,
+        *,
+        levels: Iterable[str] | None = None,
+        progress: bool = True,
+        **options: Any,
+    ) -> Any:
+        """Answers `question` about one input, or about each of a list.
+
+        choices: a list, a dict of descriptions, an Enum or a Literal. By default, True and False.
+        levels: in place of choices, the steps of a scale from the lowest up.
+        options: fields of a decision, such as `prior_correction`.
+        """
+        values, members = options_of(choices)
+        asked = bodies.question(question, values)
+        if levels is not None:
+            asked |= {"type": "score", "levels": bodies.described("label", levels)}
+
+        def body(prompt: OnePrompt) -> dict[str, Any]:
+            return {**options, "input": prompt, "questions": [asked]}
+
+        return self._ask(inputs, bodies.DECISIONS, body, partial(_decision, members), progress)
+
+    def _ask(
+        self,
+        prompts: Any,
+        path: str,
+        body: Callable[[OnePrompt], Any],
+        read: Callable[[Any], Any],
+        progress: bool,
+    ) -> Any:
+        if not self._close.alive:
+            raise LogitgateError("The model is closed.")
+        if isinstance(prompts, Mapping):
+            raise TypeError(
+                "A prompt is a text or a list of messages, so put the message in a list."
+            )
+        prompts = prompts if isinstance(prompts, str) else list(prompts)
+        if _is_one_prompt(prompts):
+            return wait_for(ask_one(self._connect(), path, body(prompts), read))
+        each = [body(_checked(prompt, place)) for place, prompt in enumerate(prompts)]
+        return wait_for(ask_each(self._connect(), path, each, read, progress))
+
+
+def _is_one_prompt(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(isinstance(each, dict) for each in value)
+    return isinstance(value, str)
+
+
+def _checked(prompt: Any, place: int) -> Any:
+    if not _is_one_prompt(prompt):
+        raise TypeError(f"Prompt {place} is {prompt!r:.80}, and not a text or a list of messages.")
+    return prompt
+
+
+def _check_options(options: Mapping[str, Any], system: str | None, chat: bool) -> None:
+    for name in bodies.UNREAD_FIELDS:
+        if options.get(name) and (name, options[name]) != ("n", 1):
+            raise TypeError(f"generate does not take {name}. Use `logitgate serve` and a client.")
+    if system and not chat:
+        raise TypeError("system needs a chat, so put it in the prompt or leave chat on.")
+
+
+def _warnings(results: Sequence[Result[Any]]) -> list[str]:
+    messages = list(dict.fromkeys(each for result in results for each in result.warnings))
+    if doubtful := [result for result in results if result.doubts]:
+        messages.append(
+            f"{len(doubtful)} of {len(results)} answers may not be what the model meant "
+            f"({doubtful[0].doubts[0]}). With full=True, each result says so."
+        )
+    return messages
+
+
+def _decision(members: Mapping[Any, Any], reply: Any) -> Decision:
+    decision = read_decision(reply)
+    chances = {members.get(each, each): chance for each, chance in decision.probabilities.items()}
+    choice = members.get(decision.choice, decision.choice)
+    return replace(decision, choice=choice, probabilities=chances)

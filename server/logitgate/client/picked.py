@@ -1,0 +1,38 @@
+"""A constraint as a command's user has named it."""
+
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from logitgate.client.bodies import constraint_fields
+from logitgate_grammar import Source, dump_source
+
+
+class Picked(NamedTuple):
+    source: Source
+    name: str | None = None
+    """If the server has it under one. The model is then shown its description."""
+    adapter: TypeAdapter[Any] | None = None
+    """If it is a class, whose validators can ask for more than a schema says."""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        fields = constraint_fields(self.source)
+        if self.name is None:
+            return fields
+        _, *style = fields.items()
+        return dict(style, constraint=self.name)
+
+    @property
+    def has_quotes(self) -> bool:
+        """As far as shows without compiling it."""
+        return '"x-quote":true' in dump_source(self.source)
+
+    def objection_to(self, text: str) -> str | None:
+        try:
+            if self.adapter:
+                self.adapter.validate_json(text)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            return f"The class refuses {fault['input']!r:.200}: {fault['msg']}"
+        return None

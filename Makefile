@@ -10,7 +10,7 @@ OTHER := .venv-vllm-$(VLLM)
 LOADTESTS := accuracy quality scaling soak stalls validity
 
 .PHONY: setup serve test lint format check bench bench-library bench-scheduler gpu-check wheel
-.PHONY: bench-bystanders bench-gpu bench-steps check-vllm
+.PHONY: bench-batch bench-bystanders bench-gpu bench-steps check-vllm
 .PHONY: $(LOADTESTS)
 
 setup: $(READY)
@@ -52,7 +52,7 @@ bench-gpu: setup
 bench-bystanders: setup
 	$(BIN)/python -m loadtests.simulated_gpu.bystanders $(ARGS)
 
-bench-library bench-scheduler bench-steps: bench-%: setup
+bench-batch bench-library bench-scheduler bench-steps: bench-%: setup
 	$(BIN)/python -m loadtests.$* $(ARGS)
 
 $(LOADTESTS): setup

@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from loadtests.servers import running
+from tests.docs import code_of, run_code
 from tests.engine.conftest import ENV
 from tests.server.helpers import Client, one_of
 from tests.server.pictures import data_url, plain, receipt, showing
@@ -55,6 +56,13 @@ def test_the_total_is_read_with_jumps_and_without(client):
     assert jumped.message.parsed.total == 23.75
     assert jumped.message.content == stepped.message.content
     assert {"text": "shop", "origin": "jump"} in jumped.tokens
+
+
+def test_the_recipe_reads_a_receipt(client, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    receipt("48.10").save("receipt.png")
+    run_code(code_of("docs/recipes.md", "Read a receipt", client.url))
+    assert capsys.readouterr().out == "48.1\n"
 
 
 def test_the_prefix_cache_tells_images_apart(client):

@@ -37,10 +37,13 @@ def engine(shared_engine):
 
 
 @contextmanager
-def serving(pipeline):
+def serving(pipeline, is_private=False):
     server = uvicorn.Server(
         uvicorn.Config(
-            create_app(pipeline), http=HttpProtocol, log_config=None, log_level="critical"
+            create_app(pipeline, is_private),
+            http=HttpProtocol,
+            log_config=None,
+            log_level="critical",
         )
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:

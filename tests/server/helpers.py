@@ -50,8 +50,8 @@ def calls_of(choice: Any) -> list[tuple[str, str]]:
     return [(c.function.name, c.function.arguments) for c in choice.message.tool_calls or ()]
 
 
-def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 120
+def wait_until(condition: Callable[[], object], seconds: float = 120) -> None:
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
@@ -59,6 +59,7 @@ def wait_until(condition: Callable[[], object]) -> None:
 
 class Client:
     def __init__(self, url: str) -> None:
+        self.url = url
         self.http = httpx.Client(base_url=url, timeout=300, trust_env=False)
         self.sdk = OpenAI(
             base_url=f"{url}/v1",

@@ -94,3 +94,13 @@ def test_no_generated_request_is_a_server_error(client, engine, tmp_path):
     )
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
     assert engine.jobs
+
+
+def test_the_examples_of_bodies_are_answered(client):
+    spec, answered = client.http.get("/openapi.json").json(), []
+    for path, methods in spec["paths"].items():
+        body = methods.get("post", {}).get("requestBody", {}).get("content", {})
+        name = body.get("application/json", {}).get("schema", {}).get("$ref", "").split("/")[-1]
+        for example in spec["components"]["schemas"].get(name, {}).get("examples", ()):
+            answered.append(client.http.post(path, json=example).status_code)
+    assert answered == [200] * 5

@@ -2,6 +2,7 @@ import json
 import re
 import socket
 import subprocess
+import sys
 
 import jsonschema
 import pytest
@@ -82,3 +83,83 @@ def test_serve_fails_on_a_taken_port_before_loading():
         result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1
     assert result.stderr.startswith("logitgate: cannot listen")
+
+
+def test_serve_help_has_groups_with_the_common_flags_first(capsys):
+    with pytest.raises(SystemExit):
+        main(["serve", "--help"])
+    shown = capsys.readouterr().out
+    assert re.findall(r"^  (--[\w-]+)", shown, re.M)[:3] == ["--model", "--host", "--port"]
+    assert shown.index("common flags:") < shown.index("limits:") < shown.index("--max-members")
+
+
+MODELS = """
+from typing import Literal
+from pydantic import BaseModel, field_validator
+
+print("chatter")
+Sizes = list[Literal[1]]
+
+class Customer(BaseModel):
+    plan: Literal["free", "pro", "team", "trial"]
+
+    @field_validator("plan")
+    def is_sold(cls, plan):
+        assert plan != "trial"
+        return plan
+"""
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (tmp_path / "shop_models.py").write_text(MODELS)
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/pin.regex").write_text("[0-9]{4}")
+    return lambda line: (main([*line.split(), "--model", MODEL]), *capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("line", "pattern"),
+    [
+        ("sample shop_models.py:Customer -n 1", r'\{"plan": "\w+"\}\n'),
+        ("check shop_models:Sizes", r"shop_models:Sizes compiles.*\n\[\]\n"),
+        ("check sql-select", r"sql-select compiles.*\nSELECT .*\n"),
+        ("sample pin --constraints own -n 1", r"\d{4}\n"),
+    ],
+)
+def test_a_constraint_can_be_a_class_or_a_name(command, line, pattern):
+    status, out, _ = command(line)
+    assert status == 0 and re.fullmatch(pattern, out)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("check shop_models.py:Client", "no attribute 'Client'"),
+        ("check missing.py:Customer", "No such file"),
+        ("check shop_models.py", "shop_models.py:Ticket"),
+        ("check pin", "sql-select"),
+        ("sample xml --prompt Fruit", "--url"),
+    ],
+)
+def test_a_constraint_that_is_not_found_says_so(command, line, words):
+    status, out, err = command(line)
+    assert (status, out) == (1, "") and words in err
+
+
+def test_a_models_samples_vary_and_pass_the_validators(command, client, engine):
+    line = f"sample shop_models.py:Customer --url {client.url} --seed 1 -n 5 --prompt Bakers"
+    status, out, _ = command(line)
+    plans = [json.loads(each)["plan"] for each in out.splitlines()]
+    assert status == 0 and len(plans) == 5 and sorted(plans[:3]) == ["free", "pro", "team"]
+    assert "trial" not in plans and "Bakers" in engine.prompt
+    assert len({job.prompt for job in engine.jobs}) > 1 and command(line)[1] == out
+    engine.script = '{"plan": "trial"}'
+    assert "The class refuses 'trial'" in command(line)[2]
+
+
+def test_with_a_url_the_names_are_the_servers(command, client_with, tmp_path):
+    url = client_with(constraints=tmp_path / "own").url
+    assert re.fullmatch(r"(\d{4}\n){3}", command(f"sample pin --url {url}")[1])

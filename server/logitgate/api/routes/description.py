@@ -1,15 +1,31 @@
-"""/openapi.json, in a form that ReDoc can show."""
+"""/openapi.json, in a form that /docs and /redoc can show."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from fastapi import FastAPI
 
+_QUESTION = "Is the sky blue?"
+_CHOICE = {"choice": ["yes", "no"]}
+_EXAMPLES = {
+    "ChatRequest": {"messages": [{"role": "user", "content": _QUESTION}], **_CHOICE},
+    "CompletionRequest": {"prompt": f"{_QUESTION} ", **_CHOICE},
+    "ResponsesRequest": {"input": _QUESTION, **_CHOICE},
+    "DecisionRequest": {
+        "input": "It is a clear day.",
+        "questions": [{"type": "predicate", "instructions": _QUESTION}],
+    },
+    "CheckRequest": _CHOICE,
+}
+"""Without them, "Try it out" would fill in every field, and so send several constraints at once."""
+
 
 class DescribedApp(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:
-            _name_the_formats(super().openapi()["components"]["schemas"])
+            _name_the_formats(schemas := super().openapi()["components"]["schemas"])
+            for name, example in _EXAMPLES.items():
+                schemas[name]["examples"] = [example]
         return super().openapi()
 
 

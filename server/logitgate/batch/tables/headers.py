@@ -61,7 +61,10 @@ def _missing(where: str, top: Sequence[NumberedTexts], wanted: Sequence[str]) ->
     def likeness(row: NumberedTexts) -> tuple[int, int]:
         return sum(bool(matches(name, row[1])) for name in wanted), len(_filled(row[1]))
 
-    number, names = max(top, key=likeness)
-    lacking = next(name for name in wanted if not matches(name, names))
-    listed = ", ".join(f"{name!r:.80}" for name in names[:30])
-    return f"{where} has no column {lacking!r}, which the prompt names. Row {number} has {listed}"
+    likeliest = max(top, key=likeness)
+    lacking = next(name for name in wanted if not matches(name, likeliest[1]))
+    shown = (
+        f"Row {number} has {', '.join(f'{name!r:.80}' for name in names[:30])}"
+        for number, names in dict([top[0], likeliest]).items()
+    )
+    return ". ".join([f"{where} has no column {lacking!r}, which the prompt names", *shown])

@@ -28,7 +28,6 @@ class WorkbookTable:
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
         self._path = path
         self._values = _open(path, data_only=True)
-        self._formulas = _open(path, data_only=False)
         self._title, self._header = self._find_sheet(wanted, options)
         self.names = self._header.names
         self._width = len(self.names)
@@ -89,7 +88,8 @@ class WorkbookTable:
 
     def _check_formulas(self) -> None:
         """A program that writes formulas does not work them out, so they would read as empty."""
-        views = (self._rows(book, self._title) for book in (self._formulas, self._values))
+        books = _open(self._path, data_only=False), self._values
+        views = (self._rows(book, self._title) for book in books)
         for (_, formulas), (_, values) in zip(*views, strict=True):
             for formula, value in zip(formulas, values, strict=True):
                 if formula.data_type == "f" and (value.value, value.data_type) == (None, "n"):

@@ -1,0 +1,276 @@
+"""`logitgate batch`, on the scripted engine."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from logitgate.cli import main
+from tests.server.batch.helpers import WORD, labelled_words, read_rows, write_words
+from tests.server.helpers import HELLO, STORY, wait_until
+
+MODELS = """
+from __future__ import annotations
+from pydantic import BaseModel, Field, field_validator
+
+class Word(BaseModel):
+    text: str = Field(json_schema_extra={"x-quote": True})
+    inner: Inner | None = None
+
+    @field_validator("text")
+    def not_the_second(cls, text):
+        assert text != "w1", "it is the second"
+        return text
+
+class Inner(BaseModel):
+    size: int
+"""
+
+
+def test_rows_keep_their_order_and_text(batch):
+    write_words(40)
+    status, said = batch("--concurrency", "3")
+    assert (status, read_rows()) == (0, labelled_words(40))
+    assert "40/40" in said and "Wrote 40 rows to out.csv: 40 answered, 0 failed." in said
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "Ctrl-C"])
+def test_a_stopped_job_goes_on_with_no_row_lost_or_asked_twice(batch, client, engine, stop):
+    def stall_halfway(step):
+        engine.stalls = len(engine.jobs) > 30
+        return step
+
+    write_words(60)
+    engine.tamper = stall_halfway
+    flags = [
+        "--schema",
+        "word.json",
+        "--prompt",
+        "{text}",
+        "--url",
+        client.url,
+        "--concurrency",
+        "2",
+    ]
+    command = [sys.executable, "-m", "logitgate", "batch", "in.csv", "out.csv", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: engine.stalls and engine.running == 2)
+        status, said = batch()
+        process.send_signal(stop)
+        assert (status, said) == (1, "logitgate: another run is writing out.csv\n")
+        assert stop == signal.SIGKILL or "of 60 rows answered" in process.stderr.read()
+    wait_until(lambda: engine.running == 0)
+    answered = len(engine.jobs) - 2
+    engine.reset()
+    status, said = batch()
+    assert (status, read_rows()) == (0, labelled_words(60))
+    assert len(engine.jobs) == 60 - answered and f"({answered} in an earlier run)" in said
+
+
+@pytest.mark.parametrize("what", ["input", "schema", "prompt", "model"])
+def test_a_change_is_noticed(batch, client_with, what):
+    write_words(3)
+    batch()
+    written, changes = read_rows(), {}
+    match what:
+        case "input":
+            write_words(4)
+        case "schema":
+            Path("word.json").write_text(json.dumps({**WORD, "title": "Other"}))
+        case "prompt":
+            changes["prompt"] = "{text} "
+        case "model":
+            changes["url"] = client_with(served_model_name="other").url
+    status, said = batch(**changes)
+    assert status == 1 and f"the {what}" in said and read_rows() == written
+    status, said = batch("--overwrite", **changes)
+    assert status == 0 and "earlier" not in said
+
+
+def test_no_file_of_the_users_is_overwritten(batch, client, folder, capsys):
+    write_words(2)
+    Path("out.csv").write_text("precious")
+    assert "out.csv exists" in batch()[1] and not Path("out.csv.progress").exists()
+    assert batch("--overwrite")[0] == 0
+    Path("out.csv").write_text("reviewed")
+    assert "has been edited" in batch()[1] and Path("out.csv").read_text() == "reviewed"
+    Path("out.csv").unlink()
+    os.link("in.csv", "out.csv")
+    assert "is the input" in batch("--overwrite")[1] and len(read_rows("in.csv")[0]) == 2
+
+
+def test_progress_from_a_later_release_is_left_alone(batch):
+    write_words(1)
+    with closing(sqlite3.connect("out.csv.progress")) as database:
+        database.execute("PRAGMA user_version = 2")
+    assert "later release" in batch()[1] and Path("out.csv.progress").exists()
+
+
+def test_bad_rows_are_reported_and_tried_again(batch, engine):
+    Path("in.csv").write_text(f"id,text\n1,a\n2,\n3,b,\x1b[2J\n4,{'far ' * 600}\n5,c\n")
+    for _ in range(2):
+        status, said = batch()
+        assert status == 3 and "2 answered" in said and "3 failed" in said
+        assert "Row 3: It has nothing in 'text'" in said and "Row 5: The prompt takes" in said
+    assert len(engine.jobs) == 2
+    assert [(row[2], bool(row[3])) for row in read_rows()[1:]] == [
+        ("a", False), ("", True), ("", True), ("", True), ("c", False),
+    ]  # fmt: skip
+
+
+def test_a_fault_of_the_job_stops_it_and_can_be_mended(batch):
+    write_words(300)
+    status, said = batch("--max-tokens", "1")
+    assert status == 1 and said.count("shortest valid answer") == 1
+    write_words(2)
+    assert batch()[0] == 0
+
+
+def test_a_class_gives_columns_and_its_validators_count(batch):
+    write_words(3)
+    Path("models.py").write_text(MODELS)
+    status, said = batch(schema="models.py:Word", prompt="{text}")
+    assert status == 3 and "Row 3: The class refuses 'w1'" in said and "it is the second" in said
+    rows = read_rows()
+    assert rows[0] == ["id", "text", "model_text", "inner", "error"]
+    assert [row[2] for row in rows[1:]] == ["w0", "", "w2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "script", "added"),
+    [
+        ("a.regex", "=[0-9]", "=7", {"answer": "'=7"}),
+        ("a.json", '{"type": "array"}', "[1.50]", {"answer": "[1.50]"}),
+        (
+            "a.json",
+            '{"type": "object", "properties": {"a": {}}, "additionalProperties": true}',
+            '{"a": 1, "b": 2}',
+            {"a": "1", "answer": '{"a": 1, "b": 2}'},
+        ),
+        ("sql-select", None, "SELECT a FROM b;", {"answer": "SELECT a FROM b;"}),
+    ],
+)
+def test_an_answer_that_is_not_just_fields_has_its_own_column(
+    batch, engine, name, text, script, added
+):
+    write_words(1)
+    if text:
+        Path(name).write_text(text)
+    engine.script = script
+    assert batch(schema=name)[0] == 0
+    assert dict(zip(*read_rows(), strict=True)) == {"id": "000", "text": "w0", **added, "error": ""}
+
+
+def test_rows_are_marked_with_their_reasons_without_asking_again(batch, engine):
+    write_words(1)
+    pages = {"type": "integer", "maximum": 99}
+    Path("a.json").write_text(
+        json.dumps({**STORY, "properties": STORY["properties"] | {"pages": pages}})
+    )
+    engine.script, engine.shows_wishes = '{"title": "Tea", "pages": 125}', True
+
+    def review(*flags):
+        status, said = batch(*flags, schema="a.json")
+        assert status == 0
+        return dict(zip(*read_rows(), strict=True)).get("review"), said
+
+    assert review()[0] is None and "1 overruled or closed" in review()[1]
+    overruled = "overruled: the model wanted '125' for /pages, which maximum forbids"
+    assert review("--review-below", "0")[0] == overruled
+    reasons, said = review("--review-below", "0.7", "--review-fields", "title")
+    assert (
+        reasons.startswith(f"{overruled}; unsure: /title has") and "unsure: /pages" not in reasons
+    )
+    assert "1 to review" in said and len(engine.jobs) == 1
+    engine.script = '{"title": "' + "very " * 50
+    closed = review("--review-below", "0", "--max-tokens", "20", "--overwrite")[0]
+    assert closed == "closed: the token budget ran out at /title"
+
+
+@pytest.mark.parametrize("choices", [["red", "blue"], ["red, blue"], ["a.choice"]])
+def test_a_decision_comes_with_its_probability(batch, engine, choices):
+    Path("in.csv").write_text("text\nsky\nfog\n")
+    Path("a.choice").write_text("red\nblue\n")
+    engine.chance = lambda before, token: 0.25 if "sky" in before and "red" in token else 1
+    flags = ["--question", "Which colour?", "--choices", *choices, "--review-below", "0.7"]
+    assert batch(*flags, schema=None)[0] == 0
+    assert read_rows() == [
+        ["text", "decision", "probability", "review", "error"],
+        ["sky", "blue", "0.8", "", ""],
+        ["fog", "red", "0.5", "unsure: the answer has probability 0.5", ""],
+    ]
+
+
+def test_an_openai_batch_file_gets_openais_output(batch, engine):
+    chat = {"url": "/v1/chat/completions", "body": {"messages": HELLO, "choice": ["yes"]}}
+    lines = [
+        {"custom_id": "a", "method": "POST", **chat},
+        {"custom_id": "b", "url": "/v1/responses", "body": {"input": "Hi", "regex": "("}},
+        {"custom_id": "c", "url": "/metrics", "body": {}},
+        {"custom_id": "d", "url": "/v1/completions", "body": {"prompt": "Hi", "stream": True}},
+    ]
+    Path("in.jsonl").write_text("\n".join([*map(json.dumps, lines), "{"]))
+    status, said = batch(source="in.jsonl", schema=None, prompt=None)
+    good, refused, *bad = written = list(
+        map(json.loads, Path("out.jsonl").read_text().splitlines())
+    )
+    assert status == 3 and "1 answered, 4 failed" in said
+    assert [line["custom_id"] for line in written] == ["a", "b", "c", "d", None]
+    assert good["response"]["body"]["choices"][0]["message"]["content"] == "yes"
+    assert (good["response"]["status_code"], good["error"]) == (200, None)
+    assert refused["response"]["status_code"] == 400
+    assert refused["response"]["body"]["error"]["param"] == "regex"
+    assert all(line["response"] is None and line["error"]["message"] for line in bad)
+
+
+def test_two_servers_share_the_rows_and_a_full_one_is_waited_for(batch, client, client_with):
+    small = client_with(max_open_answers=1, api_keys="secret")
+    write_words(30)
+    status, said = batch("--url", small.url)
+    assert status == 1 and "API key" in said
+    assert batch("--url", f"{small.url}/v1/", "--api-key", "secret", "--concurrency", "4")[0] == 0
+    assert read_rows() == labelled_words(30)
+    small.http.headers["authorization"] = "Bearer secret"
+    answers = [each.metric("logitgate_answers_total") for each in (client, small)]
+    assert sum(answers) == 30 and min(answers) > 0
+    assert 'status="429"' in small.http.get("/metrics").text
+
+
+def test_servers_must_have_the_same_model(batch, client_with):
+    write_words(1)
+    assert "serves other, and not" in batch("--url", client_with(served_model_name="other").url)[1]
+    assert "and not misspelt" in batch("--model", "misspelt")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("in.csv out.xlsx --schema word.json --prompt {text}", "end it with .csv"),
+        ("no.csv out.csv --schema word.json --prompt {text}", "no.csv is no file"),
+        ("in.csv no/out.csv --schema word.json --prompt {text}", "no is no folder"),
+        ("in.csv out.csv", "say what to ask"),
+        ("in.csv out.csv --schema word.json --prompt text", "names no column"),
+        ("in.csv out.csv --schema word --prompt {text}", "sql-select"),
+        ("in.csv out.csv --schema word.json --prompt {text} --question Q", "does not go with"),
+        ("in.csv out.csv --schema word.json --prompt {text} --choices a b", "needs --question"),
+        ("in.csv out.csv --schema word.json --prompt {text} --sheet A", "does not apply"),
+        ("in.csv out.csv --question Q --prompt {text} --url localhost:1", "is no address"),
+        ("in.csv out.csv --question Q --prompt {text} --url http://a --dtype x", "--dtype"),
+        ('in.csv out.csv --question Q --prompt {text} --extra-body {"n":2}', "cannot have n"),
+        (
+            "in.csv out.csv --schema word.json --prompt {text} --review-below 1 --review-fields x",
+            "has 'x', and the schema ['word']",
+        ),
+    ],
+)
+def test_a_bad_command_is_refused_before_a_model_loads(folder, capsys, line, words):
+    write_words(1)
+    assert main(["batch", *line.split()]) == 1
+    assert words in capsys.readouterr().err
+    assert sorted(path.name for path in folder.iterdir()) == ["in.csv", "word.json"]

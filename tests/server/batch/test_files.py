@@ -1,0 +1,230 @@
+"""Tables as people, Windows and spreadsheets save them."""
+
+import csv
+import io
+import json
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from openpyxl import Workbook, load_workbook
+from openpyxl.utils.escape import unescape
+
+from logitgate.batch.prompt_template import PromptTemplate
+from logitgate.batch.tables.base import ReadOptions
+from logitgate.batch.tables.kinds import kind_of_file
+from logitgate.batch.tables.members import members_of
+from logitgate.errors import LogitgateError
+from tests.grammar.strategies import values
+from tests.server.batch.helpers import read_rows
+
+ROWS = [["id", "text"], ["007", "Café, please"], ["008", 'a "b"; c'], ["009", "two\nlines"]]
+TEXTS = [text for _, text in ROWS[1:]]
+
+
+def as_csv(rows=ROWS, **dialect):
+    csv.writer(file := io.StringIO(), **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return file.getvalue()
+
+
+def as_workbook(**sheets):
+    book = Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    del book["Sheet"]
+    return book
+
+
+def table_of(content, name="in.csv", wanted=("text",), **options):
+    path, options = Path(name), ReadOptions(**options)
+    if isinstance(content, Workbook):
+        content.save(path)
+    else:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return kind_of_file(path, options)(path, wanted, options)
+
+
+def texts_of(table):
+    return [record.fault or record.texts["text"] for record in table.records()]
+
+
+def rewrite(table, name, *cells):
+    with table.writing(Path(name), [f"new{place}" for place in range(len(cells))]) as write:
+        for record in table.records():
+            write(record, cells)
+
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+SAVED = {
+    "plain": as_csv(),
+    "semicolons": as_csv(delimiter=";"),
+    "tabs": as_csv(delimiter="\t"),
+    "all quoted": as_csv(quoting=csv.QUOTE_ALL),
+    "CRLF": as_csv(lineterminator="\r\n"),
+    "CR": as_csv(lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "no last line end": as_csv().rstrip(),
+    "byte order mark": as_csv().encode("utf-8-sig"),
+    "UTF-16": as_csv(delimiter="\t").encode("utf-16"),
+    "empty rows": as_csv([[], ROWS[0], ["", ""], ROWS[1], [" "], *ROWS[2:], [], ["", ""]]),
+    "title": as_csv([["Tickets, March"], [], *ROWS]),
+    "padded title": as_csv([["Tickets", ""], ["", ""], *ROWS], delimiter=";"),
+    "Excel's separator line": "sep=;\n" + as_csv(delimiter=";"),
+    "other case": as_csv([["ID", " Text "], *ROWS[1:]]),
+    "other order": as_csv([row[::-1] for row in ROWS]),
+    "empty last column": as_csv([[*row, ""] for row in ROWS]),
+    "spaces after commas": as_csv(quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "one column": as_csv([row[1:] for row in ROWS], delimiter=";"),
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_csv_gives_the_same_texts_however_it_was_saved(content):
+    assert texts_of(table_of(content)) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "words", "options"),
+    [
+        (as_csv().encode("cp1252"), "in.csv", r"Caf\\xe9.*--encoding", {"encoding": "cp1252"}),
+        (as_csv(delimiter=":"), "in.csv", "has 'id:text'.*--delimiter", {"delimiter": ":"}),
+        (as_csv([["Text"], *ROWS]), "in.csv", "row 1 or row 2.*--header-row", {"header_row": 2}),
+        (as_workbook(May=ROWS[:2], June=ROWS), "in.xlsx", "May.*June.*--sheet", {"sheet": "June"}),
+    ],
+    ids=["encoding", "delimiter", "header", "sheet"],
+)
+def test_an_ambiguous_file_names_the_flag_that_settles_it(content, name, words, options):
+    with pytest.raises(LogitgateError, match=words):
+        table_of(content, name)
+    assert texts_of(table_of(content, name, **options)) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "words"),
+    [
+        ("", "in.csv", "no header"),
+        ("id,text\n", "in.csv", "no rows"),
+        ("id,body\n1,a\n", "in.csv", "no column 'text'.*'id', 'body'"),
+        ("Text,TEXT\na,b\n", "in.csv", "columns 1 and 2"),
+        ("id,text\n1,a\n", "in.xlsx", "no xlsx workbook"),
+        ("id,text\n1,a\n", "in.ods", "save it as"),
+        (as_workbook(A=[["text"], ["=1+1"]]), "in.xlsx", "formula in A2"),
+        ('[\n{"text": "a"}\n]', "in.jsonl", "JSON array"),
+        ('{"body": "a"}\n', "in.jsonl", r"no key 'text'.*\['body'\]"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(content, name, words):
+    with pytest.raises(LogitgateError, match=words):
+        table_of(content, name)
+
+
+def test_a_bad_row_costs_no_other_row_and_keeps_its_text():
+    table = table_of('id,text\n1,"open\n2,b\n3,too,many\n\n4\nid,text\n5,"c, d"\n')
+    faults = {record.number: record.fault for record in table.records() if record.fault}
+    assert list(faults) == [2, 4, 6, 7]
+    assert "quotation mark" in faults[2] and "has 3" in faults[4] and "header" in faults[7]
+    assert [r.texts["text"] for r in table.records() if not r.fault] == ["b", "c, d"]
+    rewrite(table, "out.csv", "1")
+    assert [row[1] for row in read_rows()[1:]] == ['"open', "b", "too,many", "", "text", "c, d"]
+
+
+def test_a_csv_keeps_its_delimiter_and_mark_and_runs_no_formula():
+    table = table_of("id;text\n-1;+49 30\n".encode("utf-8-sig"))
+    rewrite(table, "out.csv", '"=1+1"', '" @x"', "-2.50", "null", "true", '["a"]')
+    assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbfid;text;new0")
+    written = read_rows(delimiter=";")[1]
+    assert written == ["-1", "+49 30", "'=1+1", "' @x", "-2.50", "", "true", '["a"]']
+
+
+def test_a_workbook_is_read_as_it_shows():
+    rows = [[], [None, "Tickets"], [None, "TEXT"], [None, 7], [None, 0.25], [None, True], []]
+    rows += [[None, datetime(2024, 3, 1)], [None, 0.1 + 0.2], [None, "#N/A"], [None, "a_x000D_b"]]
+    book = as_workbook(Notes=[["Read me"]], Data=rows, Old=ROWS)
+    book["Data"]["B4"].number_format, book["Data"]["B5"].number_format = "000", "0%"
+    book["Old"].sheet_state = "hidden"
+    error = "Its 'text' is the error '#N/A'."
+    expected = ["007", "25%", "TRUE", "2024-03-01", "0.3", error, "a\rb"]
+    assert texts_of(table_of(book, "in.xlsx")) == expected
+
+
+def test_a_workbook_keeps_its_types_and_gets_no_formula():
+    book = as_workbook(Data=[["id", "text"], [7, "=A1", datetime(2024, 3, 1)]])
+    book["Data"]["A2"].number_format, book["Data"]["B2"].data_type = "000", "s"
+    cells = ('"=1+1"', '"#N/A"', "2.5", "12345678901234567891", "true", "null", '{"a": 1}')
+    rewrite(table_of(book, "in.xlsx"), "out.xlsx", *cells)
+    header, row = load_workbook("out.xlsx")["Data"].rows
+    assert [cell.value for cell in header[:4]] == ["id", "text", None, "new0"]
+    assert [cell.value for cell in row] == [
+        *(7, "=A1", datetime(2024, 3, 1)),
+        *("=1+1", "#N/A", 2.5, "12345678901234567891", True, None, '{"a": 1}'),
+    ]
+    assert row[0].number_format == "000" and not {"f", "e"} & {cell.data_type for cell in row}
+
+
+def test_json_lines_keep_their_text():
+    lines = [
+        '{"n": 1.50, "Text": "a"}',
+        "",
+        '{"text": 1.50}',
+        '{"text": {"é": null}}',
+        "{oops",
+        "7",
+    ]
+    table = table_of("\r\n".join(lines).encode("utf-8-sig"), "in.jsonl")
+    assert texts_of(table)[:3] == ["a", "1.50", '{"é": null}']
+    assert [record.number for record in table.records() if record.fault] == [5, 6]
+    rewrite(table, "out.jsonl", "2.50", None)
+    written = Path("out.jsonl").read_text().splitlines()
+    assert written[0] == '{"n": 1.50, "Text": "a", "new0": 2.50}'
+    assert json.loads(written[3]) == {"line": "{oops", "new0": 2.5}
+
+
+CELLS = st.text(
+    st.sampled_from(',;\t"\r\n =_x0\0é🦉\u2028') | st.characters(codec="utf-8"), max_size=8
+)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_any_cells_of_a_csv_come_through(cells, delimiter):
+    rows = [["id", "text", "more"], *([str(n), *pair] for n, pair in enumerate(cells))]
+    content = as_csv(rows, delimiter=delimiter, lineterminator="\r\n")
+    table = table_of(content, delimiter=delimiter)
+    assert texts_of(table) == [text for text, _ in cells]
+    rewrite(table, "out.csv", "1")
+    assert [row[:3] for row in read_rows(delimiter=delimiter)] == rows
+
+
+@given(st.text(st.sampled_from('a,;"\n\r '), max_size=30))
+def test_a_damaged_csv_loses_no_letter(damage):
+    table = table_of(f"id,text\n1,b\n{damage}", delimiter=",")
+    rewrite(table, "out.csv", "1")
+    assert Path("out.csv").read_text().count("a") == damage.count("a")
+
+
+@given(CELLS.filter(str.strip))
+def test_any_text_of_a_model_stays_text_in_a_workbook(text):
+    rewrite(table_of(as_workbook(A=ROWS[:2]), "in.xlsx"), "out.xlsx", json.dumps(text))
+    cell = load_workbook("out.xlsx")["A"]["C2"]
+    assert (cell.data_type, unescape(cell.value)) == ("s", text)
+
+
+@given(st.dictionaries(CELLS, values), st.sampled_from([None, 0, 2]), st.booleans())
+def test_an_object_divides_into_its_members(members, indent, is_ascii):
+    found = members_of(json.dumps(members, indent=indent, ensure_ascii=is_ascii))
+    assert {key: json.loads(text) for key, text in found.items()} == members
+
+
+def test_a_template_leaves_json_and_doubled_braces_alone():
+    template = PromptTemplate('{Order ID} {{x}} {"a": {"b": 1}} {} {text}{text}')
+    assert template.columns == ["Order ID", "text"]
+    filled = template.fill({"Order ID": " e\u0301\r\n1 ", "text": "{Order ID}"})
+    assert filled == 'é\n1 {x} {"a": {"b": 1}} {} {Order ID}{Order ID}'
+
+
+@given(st.text('ab ":,\n', max_size=6), st.text("ab{}\\1", max_size=6))
+def test_a_cell_goes_into_a_template_as_text(around, cell):
+    assert PromptTemplate(f"{around}{{c}}{around}").fill({"c": cell}) == around + cell + around

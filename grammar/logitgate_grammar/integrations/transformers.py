@@ -11,6 +11,7 @@ from transformers import GenerationConfig, LogitsProcessor
 
 from ..constraint import Constraint
 from ..decoding.outcome import Conflict
+from ..tokens.vocabulary import Vocabulary
 from .vetting import VettedSequence
 
 
@@ -55,8 +56,9 @@ class ConstraintLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         )
         return torch.from_numpy(vetted).to(scores)
 
-    def answers(self, sequences: Any) -> list[Generated]:
-        """Takes the tokens that the last `generate` returned, with their prompts."""
+    def answers(self, output: Any) -> list[Generated]:
+        """Takes what the last `generate` returned."""
+        sequences = getattr(output, "sequences", output)
         if sequences.shape[1] != self._length:
             self._read_last_tokens(sequences)
         if not all(row.is_complete for row in self._rows):
@@ -67,7 +69,7 @@ class ConstraintLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         ]
 
     def _begin(self, config: Any, rows: int, prompt_length: int) -> None:
-        _check(config, self._constraints[0])
+        _check(config, self._constraints[0].vocabulary)
         copies = rows if len(self._constraints) == 1 else config.num_return_sequences or 1
         if len(self._constraints) * copies != rows:
             given = len(self._constraints)
@@ -104,9 +106,11 @@ def _running_config() -> Any:
     raise ValueError("This processor works only within a model's generate.")
 
 
-def _check(config: Any, constraint: Constraint) -> None:
+def _check(config: Any, vocabulary: Vocabulary) -> None:
     if (mode := config.get_generation_mode().value) not in ("greedy_search", "sample"):
         raise ValueError(f"A constraint takes greedy search or sampling, and not {mode}.")
+    if config.is_assistant:
+        raise ValueError("A constraint does not go with an assistant_model.")
     for name in ("stop_strings", "max_time"):
         if getattr(config, name):
             raise ValueError(
@@ -114,9 +118,7 @@ def _check(config: Any, constraint: Constraint) -> None:
             )
     ends = config.eos_token_id
     for token in set(np.ravel([] if ends is None else ends).tolist()):
-        if token not in constraint.vocabulary.eos_tokens and constraint.vocabulary.token_bytes(
-            token
-        ):
+        if token not in vocabulary.eos_tokens and vocabulary.token_bytes(token):
             raise ValueError(
                 f"eos_token_id has {token}, which is text and could cut an answer off."
             )

@@ -122,6 +122,9 @@ class Journal:
     def add(self, row: int, reply: Any) -> None:
         self._database.execute("INSERT INTO replies VALUES (?, ?)", [row, json.dumps(reply)])
 
+    def remove(self, row: int) -> None:
+        self._database.execute("DELETE FROM replies WHERE row = ?", [row])
+
     def _set(self, name: str, digest: str) -> None:
         self._database.execute("REPLACE INTO facts VALUES (?, ?)", [name, digest])
         self._facts[name] = digest

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from logitgate.batch.labels import Label, Labeller
 from logitgate.batch.prompt_template import PromptTemplate
@@ -48,7 +48,7 @@ class Labelling:
         self.records = table.records
         self.facts = {
             "the prompt": [template.text, system],
-            "the schema or the question, or an option,": labeller.body([]),
+            "the schema or the question, or an option,": [labeller.body([]), labeller.source],
         }
 
     async def ask(self, servers: Servers, record: Record) -> RowResult:
@@ -56,7 +56,13 @@ class Labelling:
             return RowResult(error=f"It has nothing in {' or '.join(map(repr, record.texts))}.")
         messages = bodies.messages(self._template.fill(record.texts), self._system)
         reply = await servers.post(self._labeller.path, self._labeller.body(messages))
-        return RowResult(reply, self._labeller.objection_to(reply))
+        return RowResult(reply, self.objection_to(reply))
+
+    def objection_to(self, reply: Any) -> str | None:
+        longest = max(len(cell or "") for cell in self._labeller.label(reply).cells)
+        if longest > self._table.longest_cell:
+            return f"Its answer has {longest:,} characters, which is more than a cell can hold."
+        return self._labeller.objection_to(reply)
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[WriteResult]:

@@ -8,7 +8,7 @@ from logitgate.batch.tables.members import members_of
 from logitgate.client import bodies
 from logitgate.client.picked import Picked
 from logitgate.client.results import read_decision, read_result
-from logitgate_grammar import JsonSchema
+from logitgate_grammar import JsonSchema, dump_source
 
 _REST = "answer"
 _OPENERS = ("allOf", "anyOf", "oneOf", "if", "$ref", "patternProperties", "dependentSchemas")
@@ -25,6 +25,8 @@ class Label(NamedTuple):
 
 class Labeller(Protocol):
     path: str
+    source: str | None
+    """The constraint in full, since a request may give only its name."""
     columns: list[str]
 
     def body(self, messages: list[Any]) -> dict[str, Any]: ...
@@ -42,6 +44,7 @@ class Extractor:
     def __init__(self, picked: Picked, fields: Mapping[str, Any]) -> None:
         self._picked, source = picked, picked.source
         self._request = {"temperature": 0, **picked.fields, **fields, "confidence": True}
+        self.source: str | None = dump_source(source)
         self._is_json = isinstance(source, JsonSchema)
         root = _root_of(source.schema) if isinstance(source, JsonSchema) else {}
         self.fields = _fields_of(root)
@@ -64,6 +67,7 @@ class Extractor:
 
 class Classifier:
     path = bodies.DECISIONS
+    source: str | None = None
 
     def __init__(self, question: dict[str, Any], fields: Mapping[str, Any]) -> None:
         self._request = {**fields, "questions": [question]}

@@ -41,6 +41,9 @@ class OpenAiBatch:
                 return RowResult(response | {"body": reply.json()}, str(error))
             return RowResult(error=str(error))
 
+    def objection_to(self, reply: Any) -> None:
+        """A reply is written whole."""
+
     @contextmanager
     def writing(self, path: Path) -> Iterator[WriteResult]:
         def write(record: Record, result: RowResult) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tqdm import tqdm
 
+from logitgate.batch.input_watch import InputWatch
 from logitgate.batch.journal import Journal
 from logitgate.batch.tables.base import Record
 from logitgate.client.servers import Servers
@@ -41,6 +42,8 @@ class BatchJob(Protocol):
 
     async def ask(self, servers: Servers, record: Record) -> RowResult: ...
 
+    def objection_to(self, reply: Any) -> str | None: ...
+
     def writing(self, path: Path) -> AbstractContextManager[WriteResult]: ...
 
 
@@ -64,10 +67,11 @@ class BatchRun:
             total=job.total, initial=self._tally.earlier, unit="row", mininterval=pause, smoothing=0
         )
 
-    async def write(self, path: Path) -> Tally:
+    async def write(self, path: Path, watch: InputWatch) -> Tally:
+        watch.check()
         with self._bar, self._journal.writing_output(), self._job.writing(path) as write:
             try:
-                for record in self._job.records():
+                for record in watch.checked(self._job.records()):
                     self._open.append((record, asyncio.create_task(self._result(record))))
                     if len(self._open) >= _ROWS_AHEAD * self._servers.width:
                         await self._write_first(write)
@@ -79,7 +83,7 @@ class BatchRun:
 
     async def _result(self, record: Record) -> RowResult:
         """A failure is not kept, so the next run tries that row again."""
-        if (reply := self._journal.get(record.number)) is not None:
+        if (reply := self._saved_reply(record)) is not None:
             return RowResult(reply)
         result = RowResult(error=record.fault) if record.fault else await self._ask(record)
         if result.error is None:
@@ -88,11 +92,22 @@ class BatchRun:
         self._bar.update()
         return result
 
+    def _saved_reply(self, record: Record) -> Any:
+        """The user's validators may have changed since it was saved."""
+        reply = self._journal.get(record.number)
+        if reply is None or self._job.objection_to(reply) is None:
+            return reply
+        self._journal.remove(record.number)
+        self._tally.earlier -= 1
+        self._bar.update(-1)
+        return None
+
     async def _ask(self, record: Record) -> RowResult:
         try:
             return await self._job.ask(self._servers, record)
         except ReplyError as error:
-            if not error.is_about_one_prompt:
+            is_the_rows_own = error.status == 400 and self._journal.count  # since others passed
+            if not (error.is_about_one_prompt or is_the_rows_own):
                 raise
             return RowResult(error=str(error))
 

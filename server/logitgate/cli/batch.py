@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+from logitgate.batch.input_watch import InputWatch
 from logitgate.batch.journal import Journal, digest_of_file, open_journal
 from logitgate.batch.running import BatchJob, BatchRun, Tally
 from logitgate.cli import batch_flags, remote
-from logitgate.cli.batch_jobs import make_job, read_options
+from logitgate.cli.batch_jobs import make_job, model_facts, read_options
 from logitgate.client.child import ChildServer
 from logitgate.client.servers import Servers
 from logitgate.errors import LogitgateError, UnreachableError
@@ -34,24 +35,24 @@ def add_command(commands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     try:
-        job = make_job(args)
+        watch, job = InputWatch(args.input), make_job(args)
         with open_journal(args.output, args.overwrite) as journal:
             journal.check_output()
             source = [digest_of_file(args.input), read_options(args)]
-            journal.depend_on({"the input": source, **job.facts})
-            tally = _finish(job, journal, args)
+            journal.depend_on({"the input": source, **job.facts, **model_facts(args)})
+            tally = _finish(job, journal, watch, args)
     except OSError as error:
         raise LogitgateError(f"{error.filename or args.output}: {error.strerror}") from error
     print(_summary(tally, args))
     return _SOME_ROWS_FAILED if tally.failed else 0
 
 
-def _finish(job: BatchJob, journal: Journal, args: argparse.Namespace) -> Tally:
+def _finish(job: BatchJob, journal: Journal, watch: InputWatch, args: argparse.Namespace) -> Tally:
     async def answer(servers: Servers) -> Tally:
         async with servers:
             model = await remote.model_of(servers, args.model if args.urls else None)
             journal.depend_on({"the model": model})
-            return await BatchRun(job, servers, journal).write(args.output)
+            return await BatchRun(job, servers, journal).write(args.output, watch)
 
     with _connecting(args) as servers:
         try:

@@ -54,6 +54,8 @@ def _add_reading(group: Any) -> None:
     add = group.add_argument
     add("--encoding", type=_encoding, help="such as cp1252 (default: UTF-8 or UTF-16)")
     add("--delimiter", type=_delimiter, help="one character, or tab")
+    about = "whether quotation marks enclose cells (default: they do)"
+    add("--quoting", action=argparse.BooleanOptionalAction, help=about)
     add("--header-row", type=remote.positive, metavar="N", help="the row with the columns' names")
     add("--sheet", help="the name of a workbook's sheet")
 

@@ -26,6 +26,8 @@ _NEEDS = {
     "question": "prompt",
     "system": "prompt",
     "review_below": "prompt",
+    "max_tokens": "prompt",
+    "temperature": "prompt",
     "choices": "question",
     "review_fields": "review_below",
     "kind": "schema",
@@ -33,13 +35,25 @@ _NEEDS = {
 }
 _NOT_WITH = {
     "question": ("schema", "review_fields", "max_tokens", "temperature"),
-    "urls": ("config", "constraints"),
+    "urls": ("config",),
 }
 _OWN_FIELDS = (*bodies.UNREAD_FIELDS, "messages", "input", "questions", "json_layout", "extra_keys")
+_MODEL_FLAGS = ("revision", "tokenizer", "quantization", "chat_template", "lora_modules")
 
 
 def read_options(args: argparse.Namespace) -> ReadOptions:
-    return ReadOptions(args.encoding, args.delimiter, args.header_row, args.sheet)
+    return ReadOptions(args.encoding, args.delimiter, args.header_row, args.sheet, args.quoting)
+
+
+def model_facts(args: argparse.Namespace) -> dict[str, Any]:
+    """Flags for memory or speed are left out, so that a job can go on with other ones."""
+    if args.urls:
+        return {}
+    parser = argparse.ArgumentParser("logitgate batch", add_help=False, allow_abbrev=False)
+    for name in _MODEL_FLAGS:
+        parser.add_argument(_flag(name), nargs="*")
+    given = vars(parser.parse_known_args(args.engine_flags)[0])
+    return {"the model's flags": [args.model, args.config, given]}
 
 
 def make_job(args: argparse.Namespace) -> BatchJob:
@@ -67,6 +81,9 @@ def _check_flags(args: argparse.Namespace) -> None:
             raise LogitgateError(f"{_flag(other)} does not go with {_flag(name)}")
     if args.urls and args.engine_flags:
         raise LogitgateError(f"unrecognized arguments: {' '.join(args.engine_flags)}")
+    flags = {flag.partition("=")[0].replace("--no-", "--") for flag in args.engine_flags}
+    for flag in flags.intersection(map(_flag, bodies.STYLE_FIELDS)) if args.prompt else ():
+        raise LogitgateError(f"{flag} does not apply to a table, whose columns are the schema's")
 
 
 def _flag(name: str) -> str:

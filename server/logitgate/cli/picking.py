@@ -42,8 +42,10 @@ def add_arguments(parser: Any) -> None:
 
 def pick(word: str, args: argparse.Namespace, style: JsonStyle) -> Picked:
     """With `--url`, the names are the server's. Raises LogitgateError."""
+    if args.urls and args.constraints:
+        raise LogitgateError("--constraints does not go with --url")
     path = Path(word)
-    if (found := _CLASS.fullmatch(word)) and not path.exists():
+    if (found := _CLASS.fullmatch(word)) and not (path.exists() or args.kind):
         return _from_class(found["module"], found["name"], style)
     if path.suffix == ".py":
         raise LogitgateError(f"name a class in the file, as {word}:Ticket")
@@ -55,8 +57,8 @@ def pick(word: str, args: argparse.Namespace, style: JsonStyle) -> Picked:
 def _from_class(module: str, name: str, style: JsonStyle) -> Picked:
     try:
         with redirect_stdout(sys.stderr):
-            adapter = TypeAdapter[Any](reduce(getattr, name.split("."), _import(module)))
-            return Picked(style.source(adapter.json_schema()), adapter=adapter)
+            hint = reduce(getattr, name.split("."), _import(module))
+            return Picked(style.source(hint), adapter=TypeAdapter(hint))
     except Exception as error:  # the user's own code runs here
         reason = str(error).partition("\n")[0]
         raise LogitgateError(f"{module}:{name}: {type(error).__name__}: {reason}") from error
@@ -70,9 +72,8 @@ def _import(module: str) -> Any:
         return pkgutil.resolve_name(module)
     spec = importlib.util.spec_from_file_location("__constraints__", module)
     assert spec and spec.loader
-    loaded = sys.modules[spec.name] = importlib.util.module_from_spec(
-        spec
-    )  # for forward references
+    loaded = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = loaded  # for forward references
     spec.loader.exec_module(loaded)
     return loaded
 
@@ -87,8 +88,7 @@ def _from_folders(name: str, args: argparse.Namespace, style: JsonStyle) -> Pick
 
 
 def _from_server(name: str, args: argparse.Namespace, style: JsonStyle) -> Picked:
-    listings = wait_for(remote.get_each(args, "/v1/constraints"))
-    first, *others = ({entry["id"]: entry for entry in each["data"]} for each in listings)
+    first, *others = wait_for(remote.constraints_of_each(args))
     if name not in first:
         raise _unknown(name, first)
     if any(other.get(name) != first[name] for other in others):

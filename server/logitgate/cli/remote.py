@@ -17,18 +17,19 @@ def add_arguments(parser: Any, about: str) -> None:
 
 def connect(args: argparse.Namespace, concurrency: int | None = None) -> Servers:
     keys = (args.api_key or os.environ.get("LOGITGATE_API_KEYS", "")).replace(",", " ").split()
+    if keys and not (keys[0].isascii() and keys[0].isprintable()):
+        raise LogitgateError("the API key has a character that a header cannot carry")
     return Servers(args.urls, concurrency or CONCURRENCY, api_key=keys[0] if keys else None)
 
 
-async def get_each(args: argparse.Namespace, path: str) -> list[Any]:
+async def constraints_of_each(args: argparse.Namespace) -> list[dict[str, Any]]:
     async with connect(args, 1) as servers:
-        return await servers.get_each(path)
+        return await servers.list_each("/v1/constraints")
 
 
 async def model_of(servers: Servers, asked: str | None) -> str:
     """The one that they all answer with. A server would take a name that it lacks for its own."""
-    listings = await servers.get_each("/v1/models")
-    served = [[model["id"] for model in listing["data"]] for listing in listings]
+    served = list(map(list, await servers.list_each("/v1/models")))
     name: str = asked or served[0][0]
     for url, names in zip(servers.urls, served, strict=True):
         if name not in (names if asked else names[:1]):

@@ -9,6 +9,7 @@ CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
 DECISIONS = "/v1/decisions"
 RESPONSES = "/v1/responses"
+STYLE_FIELDS = ("json_layout", "key_order", "extra_keys")
 UNREAD_FIELDS = ("stream", "n", "n_cmpl", "tools", "functions", "logprobs", "template", "trace")
 """What they add to a reply has no place in a result or a row."""
 
@@ -17,8 +18,8 @@ def constraint_fields(source: Source) -> dict[str, Any]:
     """Only a child server takes `source`."""
     match source:
         case JsonSchema(schema, layout, key_order, extra_keys):
-            style = {"json_layout": layout, "key_order": key_order, "extra_keys": extra_keys}
-            return {"json_schema": schema, **style}
+            style = zip(STYLE_FIELDS, (layout, key_order, extra_keys), strict=True)
+            return dict(style, json_schema=schema)
         case Regex(pattern):
             return {"regex": pattern}
         case Choice(options):

@@ -36,11 +36,17 @@ async def ask_each(
     """One prompt's fault waits for the other prompts, and is then raised as SomeFailedError."""
     failures: dict[int, Exception] = {}
 
+    def read_one(place: int, reply: Any) -> Any:
+        try:
+            return read(reply)
+        except Exception as error:  # the caller's own validators run here
+            failures[place] = error
+
     async def ask(place: int) -> Any:
         try:
-            return read(await servers.post(path, bodies[place]))
-        except (ReplyError, ValueError) as error:  # the latter is from the caller's own validator
-            if isinstance(error, ReplyError) and not error.is_about_one_prompt:
+            return read_one(place, await servers.post(path, bodies[place]))
+        except ReplyError as error:
+            if not error.is_about_one_prompt:
                 raise
             failures[place] = error
         finally:

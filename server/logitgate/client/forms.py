@@ -29,13 +29,16 @@ def form_of(output: Any) -> Form:
             "Regex or Choice from logitgate_grammar."
         )
     adapter = TypeAdapter(output)
-    return Form({"json_schema": adapter.json_schema()}, adapter.validate_json)
+    return Form({"json_schema": JsonSchema(output).schema}, adapter.validate_json)
 
 
 def options_of(choices: Any) -> tuple[Iterable[Any] | None, Mapping[Any, Any]]:
-    """With the member of an enum that each of them stands for."""
+    """With the member of an enum or a Literal that each of them stands for."""
     if isinstance(choices, EnumType):
         members: list[Any] = list(choices)
         named = {each.value if isinstance(each.value, str) else each.name: each for each in members}
         return list(named), named
-    return get_args(choices) if get_origin(choices) is Literal else choices, {}
+    if get_origin(choices) is Literal:
+        named = {str(each): each for each in get_args(choices)}
+        return list(named), named
+    return choices, {}

@@ -90,18 +90,10 @@ class LoadedModel:
         """
         _check_options(options, system, chat)
         form = form_of(output)
-        if clash := (form.fields.keys() & options.keys()) - {
-            "json_layout",
-            "key_order",
-            "extra_keys",
-        }:
+        if clash := (form.fields.keys() & options.keys()) - set(bodies.STYLE_FIELDS):
             raise TypeError(f"{clash.pop()} and output both say what the answer is. Give only one.")
-        shared = {
-            "temperature": 0,
-            "confidence": full and bool(form.fields),
-            **form.fields,
-            **options,
-        }
+        defaults = {"temperature": 0, "confidence": full and bool(form.fields)}
+        shared = defaults | form.fields | options
         path = bodies.CHAT if chat else bodies.COMPLETIONS
         path = f"/composed{path}" if "source" in shared else path
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from logitgate.client.bodies import constraint_fields
+from logitgate.client.bodies import STYLE_FIELDS, constraint_fields
 from logitgate_grammar import Source, dump_source
 
 
@@ -20,8 +20,8 @@ class Picked(NamedTuple):
         fields = constraint_fields(self.source)
         if self.name is None:
             return fields
-        _, *style = fields.items()
-        return dict(style, constraint=self.name)
+        style = {name: fields[name] for name in STYLE_FIELDS if name in fields}
+        return style | {"constraint": self.name}
 
     @property
     def has_quotes(self) -> bool:
@@ -35,4 +35,6 @@ class Picked(NamedTuple):
         except ValidationError as error:
             fault = error.errors()[0]
             return f"The class refuses {fault['input']!r:.200}: {fault['msg']}"
+        except Exception as error:  # the user's own code runs here
+            return f"The class fails on {text:.200}: {error!r:.200}"
         return None

@@ -67,15 +67,15 @@ class Servers:
             if lane.client:
                 await lane.client.aclose()
 
-    async def get_each(self, path: str) -> list[Any]:
-        """From every server, with no second try, so that a wrong address shows at once."""
-        bodies = []
+    async def list_each(self, path: str) -> list[dict[str, Any]]:
+        """Every server's list, by id. With no second try, a wrong address shows at once."""
+        listings = []
         for lane in self._lanes[: len(self.urls)]:
             try:
-                bodies.append(body_of(await self._client(lane).get(path, timeout=30)))
+                listings.append(_by_id(body_of(await self._client(lane).get(path, timeout=30))))
             except (httpx.RequestError, ReplyError) as error:
                 raise UnreachableError(f"{lane.url}{path}: {_describe(error)}") from error
-        return bodies
+        return listings
 
     async def post(self, path: str, body: Any) -> Any:
         """Raises ReplyError or UnreachableError."""
@@ -85,22 +85,25 @@ class Servers:
         """A server's last word on the request. Raises ReplyError or UnreachableError."""
         content, attempts = json.dumps(body).encode(), 0
         while True:
+            lane = await self._free.get()
+            # A proxy answers for a server that is down, so the request is not to blame.
+            counts = lane.url not in self._down_since or len(self._down_since) == len(self.urls)
             try:
-                reply = await self._send_once(path, content)
+                reply = await self._send_once(lane, path, content)
             except httpx.RequestError as error:
-                attempts += not isinstance(error, _NOT_SENT)
+                attempts += counts and not isinstance(error, _NOT_SENT)
                 if attempts == _ATTEMPTS:
                     raise ReplyError(f"No reply came: {_describe(error)}") from error
                 continue
             if reply.status_code == 429:
                 await asyncio.sleep(_wait_of(reply))
             elif reply.status_code != 503:
-                attempts += 1
+                attempts += counts
                 if not reply.is_server_error or attempts == _ATTEMPTS:
                     return reply
 
-    async def _send_once(self, path: str, content: bytes) -> httpx.Response:
-        lane, rest = await self._free.get(), 0.0
+    async def _send_once(self, lane: _Lane, path: str, content: bytes) -> httpx.Response:
+        rest = 0.0
         try:
             reply = await self._client(lane).post(path, content=content)
             rest = _wait_of(reply)
@@ -149,10 +152,18 @@ def body_of(reply: httpx.Response) -> Any:
         raise ReplyError(message, reply.status_code) from None
 
 
+def _by_id(listing: Any) -> dict[str, Any]:
+    match listing:
+        case {"data": [{"id": _}, *_] as entries}:
+            return {entry["id"]: entry for entry in entries}
+    raise ReplyError(f"It is no logitgate server, since it answered {listing!r:.80}.")
+
+
 def _root(url: str) -> str:
     """The OpenAI SDK's form of an address ends in /v1."""
     with suppress(httpx.InvalidURL):
-        if (parsed := httpx.URL(url)).scheme in ("http", "https") and parsed.host:
+        parsed = httpx.URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host and 0 <= (parsed.port or 0) < 1 << 16:
             return url.rstrip("/").removesuffix("/v1")
     raise LogitgateError(f"{url!r} is no address. Write it like http://127.0.0.1:8000")
 

@@ -51,9 +51,9 @@ def model(vocabulary):
 def generate(model, vocabulary):
     """Gives the texts that transformers returned, and what the processor says of them."""
 
-    def generate(processor, budget, before=(), **options):
+    def generate(processor, budget, before=(), rows=2, **options):
         output = model.generate(
-            PROMPTS, logits_processor=[*before, processor], max_new_tokens=budget, **options
+            PROMPTS[:rows], logits_processor=[*before, processor], max_new_tokens=budget, **options
         )
         texts = [vocabulary.decode(row[PROMPTS.shape[1] :]) for row in output.tolist()]
         answers = processor.answers(output)
@@ -153,9 +153,30 @@ def test_what_could_break_an_answer_is_refused(generate, vocabulary, options, wo
         generate(processor_for(Choice(["1234", "5678"]), vocabulary), 9, **options)
 
 
+def test_an_assistant_is_refused(generate, vocabulary, model):
+    with pytest.raises(ValueError, match="assistant_model"):
+        generate(processor_for(Regex("[0-9]{1,8}"), vocabulary), 9, assistant_model=model, rows=1)
+
+
+def test_the_output_can_be_a_dict(model, vocabulary):
+    processor = processor_for(Choice(["1234"]), vocabulary)
+    options = {"max_new_tokens": 9, "return_dict_in_generate": True}
+    output = model.generate(PROMPTS, logits_processor=[processor], **options)
+    assert [answer.text for answer in processor.answers(output)] == ["1234"] * 2
+
+
 def test_a_budget_below_the_shortest_answer_is_refused(generate, vocabulary):
     with pytest.raises(BudgetError):
         generate(processor_for(Choice(["1234"]), vocabulary), 3)
+
+
+def test_a_class_can_write_its_own_schema():
+    class Own(BaseModel):
+        @classmethod
+        def model_json_schema(cls):
+            return {"const": {}}
+
+    assert JsonSchema(Own).schema == {"const": {}}
 
 
 def test_a_type_stands_for_its_schema():

@@ -8,10 +8,13 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from logitgate.batch.tables.delimited import DelimitedTable
 from logitgate.cli import main
+from logitgate.client.servers import Servers
 from tests.server.batch.helpers import WORD, labelled_words, read_rows, write_words
 from tests.server.helpers import HELLO, STORY, wait_until
 
@@ -48,16 +51,7 @@ def test_a_stopped_job_goes_on_with_no_row_lost_or_asked_twice(batch, client, en
 
     write_words(60)
     engine.tamper = stall_halfway
-    flags = [
-        "--schema",
-        "word.json",
-        "--prompt",
-        "{text}",
-        "--url",
-        client.url,
-        "--concurrency",
-        "2",
-    ]
+    flags = ["--schema=word.json", "--prompt={text}", "--url", client.url, "--concurrency=2"]
     command = [sys.executable, "-m", "logitgate", "batch", "in.csv", "out.csv", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: engine.stalls and engine.running == 2)
@@ -91,6 +85,40 @@ def test_a_change_is_noticed(batch, client_with, what):
     assert status == 1 and f"the {what}" in said and read_rows() == written
     status, said = batch("--overwrite", **changes)
     assert status == 0 and "earlier" not in said
+
+
+def test_a_change_to_a_named_schema_is_noticed(batch, client_with, folder):
+    write_words(1)
+    (folder / "own").mkdir()
+    for title, status in [("First", 0), ("Second", 1)]:
+        Path("own/mine.json").write_text(json.dumps({**WORD, "title": title}))
+        ran = batch(schema="mine", url=client_with(constraints=folder / "own").url)
+        assert ran[0] == status
+    assert "the schema" in ran[1]
+
+
+def test_other_weights_are_noticed_and_other_sizes_are_not(folder, client, monkeypatch, capsys):
+    def child(*_):
+        return SimpleNamespace(connect=lambda _: Servers([client.url], 2), close=lambda: None)
+
+    monkeypatch.setattr("logitgate.cli.batch.ChildServer", child)
+    write_words(1)
+    command = ["batch", "in.csv", "out.csv", "--schema=word.json", "--prompt={text}"]
+    assert main([*command, "--revision", "v1"]) == 0
+    assert main([*command, "--max-model-len", "99", "--revision=v1"]) == 0
+    assert main([*command, "--revision", "v2"]) == 1
+    assert "the model's flags changed" in capsys.readouterr().err
+
+
+def test_an_input_that_is_saved_during_the_job_stops_it(batch, engine):
+    def save_again(step):
+        write_words(41)
+        return step
+
+    write_words(40)
+    engine.tamper = save_again
+    status, said = batch("--concurrency", "1")
+    assert status == 1 and "in.csv was changed while the job ran" in said
 
 
 def test_no_file_of_the_users_is_overwritten(batch, client, folder, capsys):
@@ -132,6 +160,19 @@ def test_a_fault_of_the_job_stops_it_and_can_be_mended(batch):
     assert batch()[0] == 0
 
 
+def test_a_refusal_that_other_rows_did_not_get_is_the_rows_own(batch):
+    Path("in.csv").write_text("text\n" + "a\n" * 9 + "龘龘龘龘龘\nb\n")
+    status, said = batch("--max-tokens", "6", "--concurrency", "1")
+    assert status == 3 and "Row 11: The shortest valid answer" in said and "10 answered" in said
+
+
+def test_an_answer_is_not_cut_to_fit_a_cell(batch, monkeypatch):
+    monkeypatch.setattr(DelimitedTable, "longest_cell", 5)
+    Path("in.csv").write_text("text\na\nlengthy\n")
+    status, said = batch()
+    assert status == 3 and "Row 3: Its answer has" in said and "1 answered" in said
+
+
 def test_a_class_gives_columns_and_its_validators_count(batch):
     write_words(3)
     Path("models.py").write_text(MODELS)
@@ -140,6 +181,9 @@ def test_a_class_gives_columns_and_its_validators_count(batch):
     rows = read_rows()
     assert rows[0] == ["id", "text", "model_text", "inner", "error"]
     assert [row[2] for row in rows[1:]] == ["w0", "", "w2"]
+    Path("models.py").write_text(MODELS.replace('assert text != "w1"', '{"w1": 1, "w2": 2}[text]'))
+    status, said = batch(schema="models.py:Word")
+    assert "Row 2: The class fails" in said and "2 answered (1 in an earlier run)" in said
 
 
 @pytest.mark.parametrize(
@@ -252,8 +296,12 @@ def test_servers_must_have_the_same_model(batch, client_with):
     ("line", "words"),
     [
         ("in.csv out.xlsx --schema word.json --prompt {text}", "end it with .csv"),
-        ("no.csv out.csv --schema word.json --prompt {text}", "no.csv is no file"),
+        ("no.csv out.csv --schema word.json --prompt {text}", "no.csv: No such file"),
         ("in.csv no/out.csv --schema word.json --prompt {text}", "no is no folder"),
+        ("in.csv out.csv --max-tokens 5", "needs --prompt"),
+        ("in.csv out.csv --schema word.json --prompt {text} --no-extra-keys", "does not apply"),
+        ("in.csv out.csv --question Q --prompt {text} --url http://127.0.0.1:99999", "no address"),
+        ("in.csv out.csv --question Q --prompt {text} --url http://a --api-key é", "API key"),
         ("in.csv out.csv", "say what to ask"),
         ("in.csv out.csv --schema word.json --prompt text", "names no column"),
         ("in.csv out.csv --schema word --prompt {text}", "sql-select"),

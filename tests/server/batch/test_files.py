@@ -94,8 +94,9 @@ def test_a_csv_gives_the_same_texts_however_it_was_saved(content):
         (as_csv(delimiter=":"), "in.csv", "has 'id:text'.*--delimiter", {"delimiter": ":"}),
         (as_csv([["Text"], *ROWS]), "in.csv", "row 1 or row 2.*--header-row", {"header_row": 2}),
         (as_workbook(May=ROWS[:2], June=ROWS), "in.xlsx", "May.*June.*--sheet", {"sheet": "June"}),
+        (as_csv([["a", "b"], *ROWS]), "in.csv", "row 1 or row 2.*--header-row", {"header_row": 2}),
     ],
-    ids=["encoding", "delimiter", "header", "sheet"],
+    ids=["encoding", "delimiter", "title or header", "sheet", "header or data"],
 )
 def test_an_ambiguous_file_names_the_flag_that_settles_it(content, name, words, options):
     with pytest.raises(LogitgateError, match=words):
@@ -109,6 +110,8 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, name, words, 
         ("", "in.csv", "no header"),
         ("id,text\n", "in.csv", "no rows"),
         ("id,body\n1,a\n", "in.csv", "no column 'text'.*'id', 'body'"),
+        ('id,text\n1,"a\nsaid "no", then\nbye, Ann"\n', "in.csv", "unclear where that row ends"),
+        ('id,text\n1,"said "no"\nbye, Ann"\n2,b\n', "in.csv", "row 2 has a quotation mark"),
         ("Text,TEXT\na,b\n", "in.csv", "columns 1 and 2"),
         ("id,text\n1,a\n", "in.xlsx", "no xlsx workbook"),
         ("id,text\n1,a\n", "in.ods", "save it as"),
@@ -120,6 +123,25 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(content, name, words, 
 def test_a_file_that_cannot_be_read_says_why(content, name, words):
     with pytest.raises(LogitgateError, match=words):
         table_of(content, name)
+
+
+def test_a_tsv_may_have_quotation_marks_that_enclose_nothing():
+    content = 'id\ttext\n1\t"Best ever\n2\tfine\n3\tIt is 15"\n'
+    with pytest.raises(LogitgateError, match=r"row 2 could be one row or 3.*--no-quoting"):
+        table_of(content, "in.tsv")
+    unquoted, quoted = (texts_of(table_of(content, "in.tsv", quoting=q)) for q in (False, True))
+    assert unquoted == ['"Best ever', "fine", 'It is 15"']
+    assert quoted == ["Best ever\n2\tfine\n3\tIt is 15"]
+
+
+def test_a_wrong_encoding_is_named():
+    with pytest.raises(LogitgateError, match=r"not utf-16\S* text"):
+        table_of(as_csv().encode("utf-16-le"), encoding="utf-16")
+
+
+def test_one_column_takes_no_delimiter_from_its_cells():
+    rewrite(table_of("text\na|b\nc|d\ne|f\n"), "out.csv", "1")
+    assert read_rows()[:2] == [["text", "new0"], ["a|b", "1"]]
 
 
 def test_a_bad_row_costs_no_other_row_and_keeps_its_text():
@@ -138,16 +160,20 @@ def test_a_csv_keeps_its_delimiter_and_mark_and_runs_no_formula():
     assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbfid;text;new0")
     written = read_rows(delimiter=";")[1]
     assert written == ["-1", "+49 30", "'=1+1", "' @x", "-2.50", "", "true", '["a"]']
+    rewrite(table, "out.csv", '"a;=1,=2"', '["\\t,@x", -1]')
+    assert read_rows(delimiter=";")[1][2:] == ["a;=1,'=2", """["\\t,'@x", -1]"""]
 
 
 def test_a_workbook_is_read_as_it_shows():
     rows = [[], [None, "Tickets"], [None, "TEXT"], [None, 7], [None, 0.25], [None, True], []]
     rows += [[None, datetime(2024, 3, 1)], [None, 0.1 + 0.2], [None, "#N/A"], [None, "a_x000D_b"]]
+    rows += [[None, 12.5], [None, "_x0041_"]]
     book = as_workbook(Notes=[["Read me"]], Data=rows, Old=ROWS)
     book["Data"]["B4"].number_format, book["Data"]["B5"].number_format = "000", "0%"
+    book["Data"]["B12"].number_format = "0.0\\%"
     book["Old"].sheet_state = "hidden"
     error = "Its 'text' is the error '#N/A'."
-    expected = ["007", "25%", "TRUE", "2024-03-01", "0.3", error, "a\rb"]
+    expected = ["007", "25%", "TRUE", "2024-03-01", "0.3", error, "a\rb", "12.5", "_x0041_"]
     assert texts_of(table_of(book, "in.xlsx")) == expected
 
 
@@ -183,6 +209,10 @@ def test_json_lines_keep_their_text():
     assert json.loads(written[3]) == {"line": "{oops", "new0": 2.5}
 
 
+def test_a_missing_value_in_json_lines_is_no_text():
+    assert texts_of(table_of('{"text": null}\n{"text": NaN}', "in.jsonl")) == ["", ""]
+
+
 CELLS = st.text(
     st.sampled_from(',;\t"\r\n =_x0\0é🦉\u2028') | st.characters(codec="utf-8"), max_size=8
 )
@@ -192,7 +222,7 @@ CELLS = st.text(
 def test_any_cells_of_a_csv_come_through(cells, delimiter):
     rows = [["id", "text", "more"], *([str(n), *pair] for n, pair in enumerate(cells))]
     content = as_csv(rows, delimiter=delimiter, lineterminator="\r\n")
-    table = table_of(content, delimiter=delimiter)
+    table = table_of(content, delimiter=delimiter, quoting=True)
     assert texts_of(table) == [text for text, _ in cells]
     rewrite(table, "out.csv", "1")
     assert [row[:3] for row in read_rows(delimiter=delimiter)] == rows
@@ -200,9 +230,12 @@ def test_any_cells_of_a_csv_come_through(cells, delimiter):
 
 @given(st.text(st.sampled_from('a,;"\n\r '), max_size=30))
 def test_a_damaged_csv_loses_no_letter(damage):
-    table = table_of(f"id,text\n1,b\n{damage}", delimiter=",")
-    rewrite(table, "out.csv", "1")
-    assert Path("out.csv").read_text().count("a") == damage.count("a")
+    try:
+        rewrite(table_of(f"id,text\n1,b\n{damage}", delimiter=","), "out.csv", "1")
+    except LogitgateError as error:
+        assert "unclear where" in str(error) and damage.count('"') > 1
+    else:
+        assert Path("out.csv").read_text().count("a") == damage.count("a")
 
 
 @given(CELLS.filter(str.strip))

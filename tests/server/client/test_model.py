@@ -3,6 +3,7 @@
 import enum
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from typing import Literal
 
 import pytest
@@ -41,6 +42,8 @@ class Word(BaseModel):
     @classmethod
     def _is_polite(cls, word):
         assert word != "rude"
+        if word == "odd":
+            raise KeyError(word)
         return word
 
 
@@ -89,6 +92,14 @@ def test_an_answer_has_the_form_that_was_asked_for(model, engine, output, script
     assert engine.jobs[-1].sampling.temperature == 0
 
 
+def test_a_decimal_is_not_just_any_string(model, engine):
+    engine.script = '"19.99"'
+    assert model.generate("Hello", Decimal) == Decimal("19.99")
+    engine.script, engine.shows_wishes = '"free"', True
+    with pytest.raises(ReplyError, match="pattern"):
+        model.generate("Hello", Decimal, on_conflict="error")
+
+
 def test_a_named_part_is_not_lost_after_healed_text(model, engine):
     engine.script = " Paris."
     source = Concatenation([Named(Regex("[A-Z][a-z]+"), "city"), Text(".")])
@@ -131,9 +142,9 @@ def test_a_bare_answer_that_was_bent_comes_with_a_warning(model, engine):
 
 
 def test_one_bad_prompt_loses_no_other_answer(model):
-    with pytest.raises(SomeFailedError, match="2 of 4") as caught:
-        model.generate(["a", "far " * 600, "rude", "b"], Word)
-    assert caught.value.results == [Word(word="a"), None, None, Word(word="b")]
+    with pytest.raises(SomeFailedError, match="3 of 5") as caught:
+        model.generate(["a", "far " * 600, "rude", "odd", "b"], Word)
+    assert caught.value.results == [Word(word="a"), None, None, None, Word(word="b")]
     assert caught.value.failures[1].code == "context_length_exceeded"
     assert isinstance(caught.value.failures[2], ValidationError)
 
@@ -165,6 +176,7 @@ def test_it_decides(model, engine):
         assert (decision.choice, decision.confidence) == ("blue", pytest.approx(0.8))
     sky, fog = model.decide(["sky", "fog"], "Which colour?", Colour)
     assert sky.choice is Colour.BLUE and fog.probabilities == {Colour.RED: 0.5, Colour.BLUE: 0.5}
+    assert set(model.decide("sky", "How many?", Literal[1, 2]).probabilities) == {1, 2}
     assert model.decide("sky", "Is it up?").probabilities[False] == pytest.approx(0.2)
     assert model.decide("sky", "How cold?", levels=["red", "blue"]).score == pytest.approx(0.8)
     with pytest.raises(ReplyError, match="choices"):

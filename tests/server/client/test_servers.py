@@ -83,6 +83,11 @@ def test_one_server_takes_over_from_another_that_is_down(mock, closed_url):
     assert post(closed_url, mock()[0], count=20, patience=0) == [{"n": n} for n in range(20)]
 
 
+def test_a_proxy_for_a_server_that_is_down_uses_up_no_tries(mock):
+    slow = mock(*[429] * 8, retry_after="0.1")[0]
+    assert post(mock(*[502] * 999)[0], slow, count=4) == [{"n": n} for n in range(4)]
+
+
 def test_it_stops_when_all_servers_stay_down(mock, closed_url):
     with pytest.raises(UnreachableError, match="is down"):
         post(closed_url, mock(*[503] * 999)[0], patience=0.1)

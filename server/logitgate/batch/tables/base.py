@@ -30,6 +30,7 @@ class ReadOptions(NamedTuple):
     delimiter: str | None = None
     header_row: int | None = None
     sheet: str | None = None
+    quoting: bool | None = None
 
 
 WriteRow = Callable[[Record, Sequence[str | None]], None]
@@ -40,6 +41,8 @@ class Table(Protocol):
     """Its constructor reads the whole file once, and raises LogitgateError for a bad one."""
 
     total: int
+    longest_cell: float
+    """The most characters that it can write in one."""
 
     @property
     def names(self) -> Collection[str]:
@@ -89,3 +92,5 @@ def reading_text(path: Path, encoding: str) -> Iterator[TextIO]:
             f"{path} is not {error.encoding} text, near {near!r}. Save it as UTF-8, or name its "
             "encoding. Excel's in Western Europe and the Americas is --encoding cp1252"
         ) from error
+    except UnicodeError as error:
+        raise LogitgateError(f"{path} is not {encoding} text: {error}") from error

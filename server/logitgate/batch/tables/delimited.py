@@ -2,10 +2,10 @@
 
 import csv
 import json
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+import math
+import re
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,23 +20,31 @@ from logitgate.batch.tables.base import (
     reading_text,
 )
 from logitgate.batch.tables.headers import Header, MissingHeaderError, find_header
+from logitgate.batch.tables.splitting import SplitRow, UnclearRowError, split_rows
+from logitgate.errors import LogitgateError
 
 _DELIMITERS = [",", ";", "\t", "|"]
 _SAMPLE_CHARS = 32 << 10
 _LONGEST_CELL = 4 << 20
 _NO_DELIMITER = "\x1f"
 _FORMULA_SIGNS = ("=", "+", "-", "@")
+_INNER_FORMULA = re.compile(r"[,;\t](?=[-=+@])")
 
 
 class DelimitedTable:
+    longest_cell = math.inf
+
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
         csv.field_size_limit(_LONGEST_CELL)
         self._path, self._encoding = path, encoding_of(path, options)
-        self._delimiter = options.delimiter or self._detect_delimiter()
+        known = options.delimiter or ("\t" if path.suffix.lower() == ".tsv" else None)
+        self._delimiter = known or self._detect_delimiter()
         self._dialect: dict[str, Any] = {"delimiter": self._delimiter}
+        if options.quoting is not None:
+            self._dialect["quoting"] = csv.QUOTE_MINIMAL if options.quoting else csv.QUOTE_NONE
         names = self._find_header(wanted, options).names
         if len(names) == 1:  # a spreadsheet that divides at semicolons leaves commas unquoted
-            self._dialect["delimiter"] = _NO_DELIMITER
+            self._dialect["delimiter"], self._delimiter = _NO_DELIMITER, known or ","
         elif all(name.startswith(" ") for name in names[1:]):
             self._dialect["skipinitialspace"] = True
         self._header = self._find_header(wanted, options)
@@ -57,14 +65,12 @@ class DelimitedTable:
         encoding = self._encoding if is_kept else "utf-8-sig"
         with path.open("w", 1, encoding, "backslashreplace", newline="") as file:
             writer = csv.writer(file, delimiter=self._delimiter)
-            writer.writerow([*self.names, *map(_defused, added)])
+            writer.writerow([*self.names, *(_defused(name, self._delimiter) for name in added)])
             yield lambda record, cells: writer.writerow(
-                [*self._fitted(record.original), *map(_as_text, cells)]
+                [*self._fitted(record.original), *(_as_text(c, self._delimiter) for c in cells)]
             )
 
     def _detect_delimiter(self) -> str:
-        if self._path.suffix.lower() == ".tsv":
-            return "\t"
         with reading_text(self._path, self._encoding) as file:
             sample = file.read(_SAMPLE_CHARS).replace("\0", "")  # CleverCSV takes no NUL
         dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
@@ -79,21 +85,12 @@ class DelimitedTable:
             hint = f"If its cells are not divided by {self._delimiter!r}, give --delimiter"
             raise MissingHeaderError(f"{error}. {hint}") from None
 
-    def _rows(self) -> Generator[tuple[int, list[str], str | None]]:
+    def _rows(self) -> Generator[SplitRow]:
         with reading_text(self._path, self._encoding) as file:
-            lines = _Lines(file)
-            for number in count(1):
-                lines.taken.clear()
-                try:
-                    if (
-                        cells := next(csv.reader(lines, strict=True, **self._dialect), None)
-                    ) is None:
-                        return
-                except csv.Error as error:  # an open quote would swallow the rows after it
-                    first = lines.give_back_all_but_first().rstrip("\r\n")
-                    yield number, first.split(self._dialect["delimiter"]), _malformed(error)
-                else:
-                    yield number, cells, None
+            try:
+                yield from split_rows(file, self._dialect)
+            except UnclearRowError as error:
+                raise LogitgateError(f"{self._path}: {error}") from None
 
     def _miscount(self, cells: list[str]) -> str | None:
         """With a cell too many or too few, any cell may be in the wrong column."""
@@ -108,34 +105,16 @@ class DelimitedTable:
         return [*(cells + [""] * last)[:last], self._delimiter.join(cells[last:])]
 
 
-class _Lines:
-    def __init__(self, lines: Iterable[str]) -> None:
-        self._lines = iter(lines)
-        self._returned: deque[str] = deque()
-        self.taken: list[str] = []
-
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> str:
-        self.taken.append(self._returned.popleft() if self._returned else next(self._lines))
-        return self.taken[-1]
-
-    def give_back_all_but_first(self) -> str:
-        self._returned.extendleft(reversed(self.taken[1:]))
-        return self.taken[0]
-
-
-def _malformed(error: csv.Error) -> str:
-    return f"A quotation mark is not closed, or is not doubled within its cell ({error})."
-
-
-def _as_text(cell: str | None) -> str:
+def _as_text(cell: str | None, delimiter: str) -> str:
     if cell is None or cell == "null":
         return ""
-    return _defused(json.loads(cell)) if cell.startswith('"') else cell
+    return _defused(json.loads(cell) if cell.startswith('"') else cell, delimiter, cell[0] == '"')
 
 
-def _defused(text: str) -> str:
-    """CSV cannot say that a cell is text, and a spreadsheet would run this one."""
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_SIGNS) else text
+def _defused(text: str, delimiter: str, is_text: bool = True) -> str:
+    """CSV cannot say that a cell is text, and a spreadsheet would run this one.
+
+    One that is set up for another delimiter would start a cell within the text.
+    """
+    text = _INNER_FORMULA.sub(lambda found: found[0] + "'" * (found[0] != delimiter), text)
+    return f"'{text}" if is_text and text.lstrip().startswith(_FORMULA_SIGNS) else text

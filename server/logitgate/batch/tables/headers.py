@@ -39,10 +39,14 @@ def find_header(
     if not fitting:
         raise MissingHeaderError(_missing(where, top, wanted))
     (number, names), *later = fitting
-    for other, texts in later:
-        if len(_filled(texts)) > len(_filled(names)):  # so the first may be a title
-            message = f"{where}: row {number} or row {other} could be the header"
-            raise LogitgateError(f"{message}. Say which with --header-row")
+    width = len(_filled(names))
+    # The row may be data that happens to hold the names, or else a title.
+    above = [other for other, texts in top if other < number and len(_filled(texts)) >= width > 1]
+    below = [other for other, texts in later if len(_filled(texts)) > width]
+    if rivals := above + below:
+        first, second = sorted([number, rivals[0]])
+        message = f"{where}: row {first} or row {second} could be the header"
+        raise LogitgateError(f"{message}. Say which with --header-row")
     for name in wanted:
         if len(places := matches(name, names)) > 1:
             message = f"columns {places[0] + 1} and {places[1] + 1} are both named {name!r}"

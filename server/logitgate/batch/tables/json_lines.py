@@ -1,6 +1,7 @@
 """JSON Lines: an object on each line, whose keys are the columns."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,8 @@ from logitgate.errors import LogitgateError
 
 
 class JsonLinesTable:
+    longest_cell = math.inf
+
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
         self._path, self._wanted, self._options = path, wanted, options
         self.names: set[str] = set()
@@ -85,4 +88,6 @@ def _text_of(member: str) -> str:
     """Numbers are spelled as in the file, and nested text without its escapes."""
     if member[0] in "[{":
         return json.dumps(json.loads(member), ensure_ascii=False)
-    return (json.loads(member) or "") if member[0] in '"n' else member
+    if member in ("null", "NaN"):  # pandas has the latter for a missing value
+        return ""
+    return str(json.loads(member)) if member[0] == '"' else member

@@ -20,7 +20,7 @@ _KINDS: dict[str, Kind] = {
     ".ndjson": JsonLinesTable,
 }
 _OPTIONS: dict[Kind, tuple[str, ...]] = {
-    DelimitedTable: ("encoding", "delimiter", "header_row"),
+    DelimitedTable: ("encoding", "delimiter", "quoting", "header_row"),
     WorkbookTable: ("sheet", "header_row"),
     JsonLinesTable: ("encoding",),
 }

@@ -11,19 +11,23 @@ from typing import Any
 
 from openpyxl import Workbook, load_workbook
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.utils.escape import unescape
 
 from logitgate.batch.tables.base import ReadOptions, Record, WriteRow, count_records
 from logitgate.batch.tables.headers import Header, MissingHeaderError, find_header
 from logitgate.errors import LogitgateError
 
 _NO_XML = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_", re.IGNORECASE)
+"""openpyxl undoes only that of `_`, and only in some files, so any other is the cell's own text."""
+_LITERAL_IN_FORMAT = re.compile(r'\\.|"[^"]*"')
 _EXACT_NUMBER = re.compile(r"-?(\d\.?){1,15}")
 """Excel keeps 15 digits."""
 
 
 class WorkbookTable:
     """Formulas are read as the values that were saved with them."""
+
+    longest_cell: float = 32_767
 
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
         self._path = path
@@ -134,13 +138,17 @@ def _text_of(cell: Any) -> str:
             return str(value).upper()
         case int() if re.fullmatch("0+", cell.number_format or ""):
             return str(value).zfill(len(cell.number_format))
-        case int() | float() if (cell.number_format or "").endswith("%"):
+        case int() | float() if "%" in _LITERAL_IN_FORMAT.sub("", cell.number_format or ""):
             return f"{100 * value:.15g}%"
         case float():
             return f"{value:.15g}"
         case datetime() if value.time() == time():
             return str(value.date())
-    return unescape(str(value))
+    return _unescaped(str(value))
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
 
 
 def _value_of(cell: str | None) -> Any:
@@ -154,7 +162,7 @@ def _value_of(cell: str | None) -> Any:
 def _copy(sheet: Any, cell: Any) -> Any:
     if cell.value is None or cell.data_type == "e":
         return cell.value
-    copy = _cell(sheet, unescape(cell.value) if isinstance(cell.value, str) else cell.value)
+    copy = _cell(sheet, _unescaped(cell.value) if isinstance(cell.value, str) else cell.value)
     copy.number_format = cell.number_format
     return copy
 

@@ -18,8 +18,9 @@ setup: $(READY)
 serve: setup
 	$(BIN)/logitgate serve $(ARGS)
 
+# Two at a time, since an engine starts on one core. The engine's tests come first, being the slowest.
 test: setup
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: setup
 	$(BIN)/ruff format --check .
@@ -61,7 +62,7 @@ $(LOADTESTS): setup
 # The benchmark runs logitgate and stock vLLM side by side, so each gets under half of the GPU.
 gpu-check:
 	@nvidia-smi -L || { echo "gpu-check needs an NVIDIA GPU and its driver." >&2; exit 1; }
-	$(MAKE) test DEVICE=gpu ARGS="-rs -m '' tests/engine"
+	$(MAKE) test DEVICE=gpu ARGS="-n 0 -rs -m '' tests/engine"
 	$(BIN)/python -m loadtests.speed --gpu-memory-utilization=0.45 --max-model-len=4096 $(ARGS)
 
 wheel: | $(filter .tools/%,$(UV))

@@ -1,5 +1,6 @@
 import sys
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -11,3 +12,13 @@ if settings.get_current_profile_name() not in ("thorough", "random"):
     settings.load_profile("quick")
 
 sys.setrecursionlimit(6000)  # compiling does so, and hypothesis objects if that happens in a test
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Tests that share a fixture run in one process, so that it is set up once."""
+    if not config.pluginmanager.has_plugin("xdist"):
+        return
+    for item in items:
+        shares_engine = "server" in item.fixturenames and "server" not in vars(item.module)
+        item.add_marker(pytest.mark.xdist_group("engine" if shares_engine else item.path.stem))

@@ -46,9 +46,11 @@ class Labelling:
         self._labeller, self._review = labeller, review
         self.total = table.total
         self.records = table.records
+        request = labeller.body([])
+        request.pop("model", None)  # a fact of its own, whether or not a request names it
         self.facts = {
             "the prompt": [template.text, system],
-            "the schema or the question, or an option,": [labeller.body([]), labeller.source],
+            "the schema or the question, or an option,": [request, labeller.source],
         }
 
     async def ask(self, servers: Servers, record: Record) -> RowResult:

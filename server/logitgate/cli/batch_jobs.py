@@ -47,13 +47,14 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
 
 def model_facts(args: argparse.Namespace) -> dict[str, Any]:
     """Flags for memory or speed are left out, so that a job can go on with other ones."""
+    facts = {"the model in --extra-body": args.extra_body.get("model")}
     if args.urls:
-        return {}
+        return facts
     parser = argparse.ArgumentParser("logitgate batch", add_help=False, allow_abbrev=False)
     for name in _MODEL_FLAGS:
         parser.add_argument(_flag(name), nargs="*")
     given = vars(parser.parse_known_args(args.engine_flags)[0])
-    return {"the model's flags": [args.model, args.config, given]}
+    return facts | {"the model's flags": [args.model, args.config, given]}
 
 
 def make_job(args: argparse.Namespace) -> BatchJob:

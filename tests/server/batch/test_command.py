@@ -17,6 +17,7 @@ from logitgate.cli import main
 from logitgate.client.servers import Servers
 from tests.server.batch.helpers import WORD, labelled_words, read_rows, write_words
 from tests.server.helpers import HELLO, STORY, wait_until
+from tests.server.scripted import MODEL
 
 MODELS = """
 from __future__ import annotations
@@ -108,6 +109,7 @@ def test_other_weights_are_noticed_and_other_sizes_are_not(folder, client, monke
     assert main([*command, "--max-model-len", "99", "--revision=v1"]) == 0
     assert main([*command, "--revision", "v2"]) == 1
     assert "the model's flags changed" in capsys.readouterr().err
+    assert main([*command, "--url", client.url, "--model", MODEL]) == 0
 
 
 def test_an_input_that_is_saved_during_the_job_stops_it(batch, engine):

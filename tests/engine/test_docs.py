@@ -44,7 +44,8 @@ def test_quotes(server, capsys):
 
 def test_an_agent(server):
     ran = run_code(code_of(RECIPES, "Give an agent tools", server.url))
-    assert ran["messages"][2]["content"].startswith("We have") and ran["message"].content
+    assert ran["messages"][2]["content"].startswith("We have 12")
+    assert ran["reply"].choices[0].message.parsed.kettles == 12
 
 
 def test_a_csv_job(server, tmp_path):

@@ -15,8 +15,7 @@ from logitgate.flow.tasks import each_of
 from logitgate_grammar import JsonSchema
 
 _ROUNDS = 6
-_SAMPLING = {"temperature": 0.8, "min_p": 0.1, "logit_bias": {"0": -2}}
-"""Without the bias, a small model goes on adding zeros to a number."""
+_SAMPLING = {"temperature": 0.8, "min_p": 0.1}
 _PLACES = (
     "Argentina", "Australia", "Brazil", "Canada", "Egypt", "France", "Germany", "India", "Ireland",
     "Italy", "Japan", "Kenya", "Mexico", "the Netherlands", "Nigeria", "Norway", "Poland",

@@ -72,6 +72,7 @@ SAVED = {
     "UTF-16": as_csv(delimiter="\t").encode("utf-16"),
     "empty rows": as_csv([[], ROWS[0], ["", ""], ROWS[1], [" "], *ROWS[2:], [], ["", ""]]),
     "title": as_csv([["Tickets, March"], [], *ROWS]),
+    "typed title": "Tickets, March\n\n" + as_csv(),
     "padded title": as_csv([["Tickets", ""], ["", ""], *ROWS], delimiter=";"),
     "Excel's separator line": "sep=;\n" + as_csv(delimiter=";"),
     "other case": as_csv([["ID", " Text "], *ROWS[1:]]),

@@ -41,10 +41,9 @@ def _name_the_formats(schemas: dict[str, Any]) -> None:
 
 
 def _format_unions(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, dict) and "const_string" in node.get("discriminator", {}).get(
-        "mapping", {}
-    ):
-        yield node
-    elif isinstance(node, dict | list):
-        for inner in node.values() if isinstance(node, dict) else node:
-            yield from _format_unions(inner)
+    match node:
+        case {"discriminator": {"mapping": {"const_string": _}}}:
+            yield node
+        case dict() | list():
+            for inner in node.values() if isinstance(node, dict) else node:
+                yield from _format_unions(inner)

@@ -108,13 +108,15 @@ class DelimitedTable:
 def _as_text(cell: str | None, delimiter: str) -> str:
     if cell is None or cell == "null":
         return ""
-    return _defused(json.loads(cell) if cell.startswith('"') else cell, delimiter, cell[0] == '"')
+    is_text = cell.startswith('"')
+    return _defused(json.loads(cell), delimiter) if is_text else _defused_within(cell, delimiter)
 
 
-def _defused(text: str, delimiter: str, is_text: bool = True) -> str:
-    """CSV cannot say that a cell is text, and a spreadsheet would run this one.
+def _defused(text: str, delimiter: str) -> str:
+    """CSV cannot say that a cell is text, and a spreadsheet would run this one."""
+    return "'" * text.lstrip().startswith(_FORMULA_SIGNS) + _defused_within(text, delimiter)
 
-    One that is set up for another delimiter would start a cell within the text.
-    """
-    text = _INNER_FORMULA.sub(lambda found: found[0] + "'" * (found[0] != delimiter), text)
-    return f"'{text}" if is_text and text.lstrip().startswith(_FORMULA_SIGNS) else text
+
+def _defused_within(text: str, delimiter: str) -> str:
+    """A spreadsheet that is set up for another delimiter would start a cell there."""
+    return _INNER_FORMULA.sub(lambda found: found[0] + "'" * (found[0] != delimiter), text)

@@ -38,20 +38,27 @@ def find_header(
     fitting = [row for row in top if all(matches(name, row[1]) for name in wanted)]
     if not fitting:
         raise MissingHeaderError(_missing(where, top, wanted))
-    (number, names), *later = fitting
-    width = len(_filled(names))
-    # The row may be data that happens to hold the names, or else a title.
-    above = [other for other, texts in top if other < number and len(_filled(texts)) >= width > 1]
-    below = [other for other, texts in later if len(_filled(texts)) > width]
-    if rivals := above + below:
-        first, second = sorted([number, rivals[0]])
-        message = f"{where}: row {first} or row {second} could be the header"
+    number, names = fitting[0]
+    if rival := _rival(top, fitting):
+        message = (
+            f"{where}: row {min(number, rival)} or row {max(number, rival)} could be the header"
+        )
         raise LogitgateError(f"{message}. Say which with --header-row")
     for name in wanted:
         if len(places := matches(name, names)) > 1:
             message = f"columns {places[0] + 1} and {places[1] + 1} are both named {name!r}"
             raise LogitgateError(f"{where}: {message}. Rename one of them")
     return Header(number, names, {name: matches(name, names)[0] for name in wanted})
+
+
+def _rival(top: list[NumberedTexts], fitting: list[NumberedTexts]) -> int | None:
+    """The first fitting row may be data that happens to hold the names, or else a title."""
+    (number, names), *later = fitting
+    width, place = len(_filled(names)), top.index(fitting[0])
+    adjoining = (row for at, row in enumerate(top[:place]) if number - row[0] == place - at)
+    above = [other for other, texts in adjoining if len(_filled(texts)) >= width > 1]
+    below = [other for other, texts in later if len(_filled(texts)) > width]
+    return next(iter(above + below), None)
 
 
 def _filled(texts: Sequence[str]) -> list[str]:

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -10,6 +11,9 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 settings.register_profile("random", settings.get_profile("thorough"), derandomize=False)
 if settings.get_current_profile_name() not in ("thorough", "random"):
     settings.load_profile("quick")
+
+# Threads that spin for each other crawl on a busy machine. Every process of a test inherits this.
+os.environ["OMP_WAIT_POLICY"] = "passive"
 
 sys.setrecursionlimit(6000)  # compiling does so, and hypothesis objects if that happens in a test
 

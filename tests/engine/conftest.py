@@ -18,7 +18,6 @@ FLAGS = [
     "--gpu-memory-utilization=0.2",  # other tests' servers may be on the same GPU
 ]
 ENV = {
-    "OMP_WAIT_POLICY": "passive",  # threads that spin for each other crawl on a busy machine
     "TRITON_F32_DEFAULT": "ieee",  # a GPU's TF32 would round too much to compare answers
 }
 if hardware.device() == "cpu":

@@ -84,7 +84,9 @@ SETUPS = {
         ("--async-scheduling",), v2_runner("async_on_cpu"), architecture=mamba, is_slow=True
     ),
     "granite-micro": Setup(architecture=granite_micro, is_slow=True),
-    "data-parallel": Setup(("--data-parallel-size=2", "--api-server-count=2"), gpus=2),
+    "data-parallel": Setup(
+        ("--data-parallel-size=2", "--api-server-count=2"), gpus=2, is_slow=True
+    ),
     "tensor-parallel": Setup(("--tensor-parallel-size=2",), gpus=2, is_slow=True),
     "ray": Setup(("--distributed-executor-backend=ray",), uses_ray=True, is_slow=True),
 }

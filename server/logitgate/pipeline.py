@@ -170,7 +170,8 @@ class Pipeline:
             raise _invalid(param, error) from error
         except ConstraintError as error:
             raise RequestError(str(error), param=param, code="quote_not_found") from error
-        return replace(bound, is_costly=summary.is_costly)
+        more = bound.min_tokens - summary.min_tokens
+        return replace(bound, is_costly=summary.is_costly, passage_tokens=more)
 
     async def _faults_in(self, parts: Parts) -> dict[str, RequestError]:
         """A composed constraint does not say which of the caller's pieces is at fault."""

@@ -102,7 +102,7 @@ class _Planner:
         if (parts := self._generation.parts) and parts.is_cramped(self._budget - needed):
             raise NoRoomToThinkError(self._generation.params.max_tokens)
         if self._budget < needed and self._on_length != "truncate":
-            raise self._budget_error(needed)
+            raise self._budget_error(needed, summary.passage_tokens)
         asked, spec = self._generation, self._spec(summary, needed)
         known = summary.opening if _begins_with(summary.opening, spec) else Opening()
         opening = known.tokens
@@ -149,16 +149,19 @@ class _Planner:
         pieces = map(self._model.vocabulary.token_bytes, self._generation.sampling.logit_bias)
         return all(piece.strip() and not _STRUCTURE.search(piece) for piece in pieces)
 
-    def _budget_error(self, needed: int) -> RequestError:
+    def _budget_error(self, needed: int, passage_tokens: int) -> RequestError:
+        """It names the prompt if another would do, so that a batch can go on past this one."""
         if needed > self._room:
             return self._context_error(needed)
+        is_the_prompts = needed - passage_tokens <= self._budget
+        answer = "answer that quotes this prompt" if is_the_prompts else "answer"
         needed -= self._generation.regenerated
         param = self._generation.params.max_tokens
         limit = "the server's default budget" if self._generation.max_tokens is None else param
         return RequestError(
-            f"The shortest valid answer takes {needed} tokens, but {limit} is {self._asked}. "
+            f"The shortest valid {answer} takes {needed} tokens, but {limit} is {self._asked}. "
             f"Set {param} to at least {needed}.",
-            param=param,
+            param=self._generation.params.prompt if is_the_prompts else param,
             code="budget_too_small",
         )
 

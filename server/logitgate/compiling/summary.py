@@ -27,6 +27,8 @@ class Summary:
     is_costly: bool
     """Whether it takes long to compile."""
     has_quotes: bool = False
+    passage_tokens: int = 0
+    """How many more of `min_tokens` these passages need than the most favourable ones would."""
 
 
 def summarise(trial: Trial, vocabulary: Vocabulary) -> Summary:

@@ -162,10 +162,21 @@ def test_a_fault_of_the_job_stops_it_and_can_be_mended(batch):
     assert batch()[0] == 0
 
 
-def test_a_refusal_that_other_rows_did_not_get_is_the_rows_own(batch):
-    Path("in.csv").write_text("text\n" + "a\n" * 9 + "龘龘龘龘龘\nb\n")
+def test_a_first_row_whose_quote_needs_a_larger_budget_stops_no_other(batch):
+    Path("in.csv").write_text("text\n龘龘龘龘龘\na\nb\n")
     status, said = batch("--max-tokens", "6", "--concurrency", "1")
-    assert status == 3 and "Row 11: The shortest valid answer" in said and "10 answered" in said
+    assert status == 3 and "Row 2: The shortest valid answer" in said and "2 answered" in said
+
+
+def test_a_refusal_that_other_rows_did_not_get_is_the_rows_own(batch, monkeypatch):
+    async def post(servers, path, body, post=Servers.post):
+        is_odd = body["messages"][-1]["content"] == "w9"
+        return await post(servers, path, body | {"temperature": -1} if is_odd else body)
+
+    monkeypatch.setattr(Servers, "post", post)
+    write_words(11)
+    status, said = batch("--concurrency", "1")
+    assert status == 3 and "Row 11: " in said and "10 answered" in said
 
 
 def test_an_answer_is_not_cut_to_fit_a_cell(batch, monkeypatch):

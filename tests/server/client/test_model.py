@@ -149,6 +149,15 @@ def test_one_bad_prompt_loses_no_other_answer(model):
     assert isinstance(caught.value.failures[2], ValidationError)
 
 
+def test_a_budget_that_only_one_prompts_quote_exceeds_loses_no_other_answer(model):
+    with pytest.raises(SomeFailedError, match="that quotes this prompt") as caught:
+        model.generate(["龘龘龘龘龘", "a"], Word, max_tokens=6)
+    assert caught.value.results == [None, Word(word="a")]
+    with pytest.raises(ReplyError) as refused:
+        model.generate(["龘龘龘龘龘", "a"], Word, max_tokens=2)
+    assert refused.value.param == "max_tokens"
+
+
 @pytest.mark.parametrize(
     ("arguments", "options", "error", "words"),
     [

@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+import zipfile
 from datetime import datetime
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook, load_workbook
@@ -168,7 +170,7 @@ def test_a_csv_keeps_its_delimiter_and_mark_and_runs_no_formula():
 def test_a_workbook_is_read_as_it_shows():
     rows = [[], [None, "Tickets"], [None, "TEXT"], [None, 7], [None, 0.25], [None, True], []]
     rows += [[None, datetime(2024, 3, 1)], [None, 0.1 + 0.2], [None, "#N/A"], [None, "a_x000D_b"]]
-    rows += [[None, 12.5], [None, "_x0041_"]]
+    rows += [[None, 12.5], [None, "_x005F_x0041_"]]
     book = as_workbook(Notes=[["Read me"]], Data=rows, Old=ROWS)
     book["Data"]["B4"].number_format, book["Data"]["B5"].number_format = "000", "0%"
     book["Data"]["B12"].number_format = "0.0\\%"
@@ -176,6 +178,47 @@ def test_a_workbook_is_read_as_it_shows():
     error = "Its 'text' is the error '#N/A'."
     expected = ["007", "25%", "TRUE", "2024-03-01", "0.3", error, "a\rb", "12.5", "_x0041_"]
     assert texts_of(table_of(book, "in.xlsx")) == expected
+
+
+def with_shared_texts(*rows, formula_value=None):
+    """As Excel and XlsxWriter save them. openpyxl puts each text in its cell."""
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        for place, row in enumerate(rows):
+            for column, text in enumerate(row):
+                sheet.write_string(place, column, text)
+        if formula_value is not None:
+            sheet.write_formula(len(rows), 0, "=1+1", None, formula_value)
+    return file.getvalue()
+
+
+def with_replaced(content, old, new):
+    with zipfile.ZipFile(io.BytesIO(content)) as source:
+        parts = {name: source.read(name) for name in source.namelist()}
+    assert any(old in part for part in parts.values())
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as target:
+        for name, part in parts.items():
+            target.writestr(name, part.replace(old, new))
+    return file.getvalue()
+
+
+def test_a_placeholder_is_not_taken_for_a_formulas_value():
+    placeholder = with_shared_texts(["text"], formula_value=0)
+    with pytest.raises(LogitgateError, match="formula in A2"):
+        table_of(placeholder, "in.xlsx")
+    calculated = with_replaced(placeholder, b' fullCalcOnLoad="1"', b"")
+    assert texts_of(table_of(calculated, "in.xlsx")) == ["0"]
+    assert texts_of(table_of(with_shared_texts(["text"], formula_value=2), "in.xlsx")) == ["2"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [(b'<row r="3"', b'<row r="2"', "row 2 comes after row 2"), (b"<v>2", b"<v>9", "number 9")],
+)
+def test_a_damaged_workbook_is_refused(old, new, words):
+    content = with_replaced(with_shared_texts(["text"], ["a"], ["b"]), old, new)
+    with pytest.raises(LogitgateError, match=f"damaged.*{words}"):
+        table_of(content, "in.xlsx")
 
 
 def test_a_workbook_keeps_its_types_and_gets_no_formula():
@@ -237,6 +280,14 @@ def test_a_damaged_csv_loses_no_letter(damage):
         assert "unclear where" in str(error) and damage.count('"') > 1
     else:
         assert Path("out.csv").read_text().count("a") == damage.count("a")
+
+
+@given(st.lists(st.sampled_from(["_x000D_", "-x005F_", "007", "\r", "é", "<", " a"]), min_size=1))
+def test_any_shared_text_of_a_workbook_comes_through(pieces):
+    text = "".join(pieces) + "."
+    table = table_of(with_shared_texts(["id", "text"], ["1", text]), "in.xlsx")
+    rewrite(table, "out.xlsx", "1")
+    assert texts_of(table) == texts_of(table_of(Path("out.xlsx").read_bytes(), "o.xlsx")) == [text]
 
 
 @given(CELLS.filter(str.strip))

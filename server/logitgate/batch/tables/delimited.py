@@ -20,8 +20,7 @@ from logitgate.batch.tables.base import (
     reading_text,
 )
 from logitgate.batch.tables.headers import Header, MissingHeaderError, find_header
-from logitgate.batch.tables.splitting import SplitRow, UnclearRowError, split_rows
-from logitgate.errors import LogitgateError
+from logitgate.batch.tables.splitting import SplitRow, split_rows
 
 _DELIMITERS = [",", ";", "\t", "|"]
 _SAMPLE_CHARS = 32 << 10
@@ -87,10 +86,7 @@ class DelimitedTable:
 
     def _rows(self) -> Generator[SplitRow]:
         with reading_text(self._path, self._encoding) as file:
-            try:
-                yield from split_rows(file, self._dialect)
-            except UnclearRowError as error:
-                raise LogitgateError(f"{self._path}: {error}") from None
+            yield from split_rows(self._path, file, self._dialect)
 
     def _miscount(self, cells: list[str]) -> str | None:
         """With a cell too many or too few, any cell may be in the wrong column."""

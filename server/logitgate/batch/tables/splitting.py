@@ -4,7 +4,10 @@ import csv
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from logitgate.errors import LogitgateError
 
 _NO_QUOTING = "If the file does not quote its cells, give --no-quoting"
 
@@ -15,27 +18,23 @@ class SplitRow(NamedTuple):
     fault: str | None = None
 
 
-class UnclearRowError(Exception):
-    """Where the row ends is unclear, so any row after it might be made up."""
-
-
-def split_rows(text: Iterable[str], dialect: dict[str, Any]) -> Iterator[SplitRow]:
-    """Raises UnclearRowError."""
+def split_rows(path: Path, text: Iterable[str], dialect: dict[str, Any]) -> Iterator[SplitRow]:
+    """Raises LogitgateError where a row's end is unclear, since any row after it may be made up."""
     lines, unclosed = _Lines(text), None
     for number in count(1):
         if (row := _next_row(number, lines, dialect)) is None:
             return
         if unclosed and any(map(_has_odd_quotes, lines.taken)):
-            raise UnclearRowError(
-                f"row {unclosed} has a quotation mark that is not closed or not doubled, so it is "
-                f"unclear where that row ends. Mend it. {_NO_QUOTING}"
+            raise LogitgateError(
+                f"{path}: row {unclosed} has a quotation mark that is not closed or not doubled, "
+                f"so it is unclear where that row ends. Mend it. {_NO_QUOTING}"
             )
         if row.fault and _has_odd_quotes(lines.taken[0]):
             unclosed = number
         if "quoting" not in dialect and _could_be_rows(lines.taken, dialect["delimiter"]):
-            raise UnclearRowError(
-                f"row {number} could be one row or {len(lines.taken)}. Say with --quoting or "
-                "--no-quoting whether quotation marks enclose cells"
+            raise LogitgateError(
+                f"{path}: row {number} could be one row or {len(lines.taken)}. Say with --quoting "
+                "or --no-quoting whether quotation marks enclose cells"
             )
         yield row
 

@@ -2,23 +2,22 @@
 
 import json
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
-from openpyxl import Workbook, load_workbook
+from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.utils.escape import unescape
 
 from logitgate.batch.tables.base import ReadOptions, Record, WriteRow, count_records
 from logitgate.batch.tables.headers import Header, MissingHeaderError, find_header
+from logitgate.batch.tables.sheets import Sheets
 from logitgate.errors import LogitgateError
 
 _NO_XML = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_", re.IGNORECASE)
-"""openpyxl undoes only that of `_`, and only in some files, so any other is the cell's own text."""
 _LITERAL_IN_FORMAT = re.compile(r'\\.|"[^"]*"')
 _EXACT_NUMBER = re.compile(r"-?(\d\.?){1,15}")
 """Excel keeps 15 digits."""
@@ -30,15 +29,14 @@ class WorkbookTable:
     longest_cell: float = 32_767
 
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
-        self._path = path
-        self._values = _open(path, data_only=True)
+        self._path, self._sheets = path, Sheets(path)
         self._title, self._header = self._find_sheet(wanted, options)
         self.names = self._header.names
         self._width = len(self.names)
         self.total = count_records(path, self._surveyed())
 
     def records(self) -> Iterator[Record]:
-        for number, cells in self._rows(self._values, self._title):
+        for number, cells in self._sheets.rows(self._title):
             texts = list(map(_text_of, cells))
             if number > self._header.number and any(map(str.strip, texts)):
                 yield self._record(number, cells, texts)
@@ -63,13 +61,12 @@ class WorkbookTable:
                 book.save(file)
 
     def _find_sheet(self, wanted: Sequence[str], options: ReadOptions) -> tuple[str, Header]:
-        sheets = self._values.worksheets
-        titles = [each.title for each in sheets if each.sheet_state == "visible"]
-        if options.sheet and options.sheet not in (each.title for each in sheets):
+        titles = self._sheets.visible
+        if options.sheet and options.sheet not in self._sheets.titles:
             raise LogitgateError(f"{self._path} has no sheet {options.sheet!r}, but has {titles}")
         found, misses = {}, []
         for title in [options.sheet] if options.sheet else titles:
-            rows = ((n, list(map(_text_of, cells))) for n, cells in self._rows(self._values, title))
+            rows = ((n, list(map(_text_of, cells))) for n, cells in self._sheets.rows(title))
             try:
                 where = f"sheet {title!r} of {self._path}"
                 found[title] = find_header(where, rows, wanted, options.header_row)
@@ -92,42 +89,18 @@ class WorkbookTable:
 
     def _check_formulas(self) -> None:
         """A program that writes formulas does not work them out, so they would read as empty."""
-        books = _open(self._path, data_only=False), self._values
-        views = (self._rows(book, self._title) for book in books)
-        for (_, formulas), (_, values) in zip(*views, strict=True):
-            for formula, value in zip(formulas, values, strict=True):
-                if formula.data_type == "f" and (value.value, value.data_type) == (None, "n"):
-                    raise LogitgateError(
-                        f"{self._path}: the formula in {formula.coordinate} was saved without its "
-                        "value. Open the file in a spreadsheet program and save it again"
-                    )
+        for _, cells in self._sheets.rows(self._title):
+            for formula in (cell for cell in cells if cell.data_type == "f"):
+                raise LogitgateError(
+                    f"{self._path}: the formula in {formula.coordinate} was saved without its "
+                    "value. Recalculate the file in a spreadsheet program and save it again"
+                )
 
     def _record(self, number: int, cells: Sequence[Any], texts: list[str]) -> Record:
         for name, place in self._header.places.items():
             if place < len(cells) and cells[place].data_type == "e":
                 return Record(number, cells, fault=f"Its {name!r} is the error {texts[place]!r}.")
         return self._header.record(number, cells, texts)
-
-    def _rows(self, book: Any, title: str) -> Iterator[tuple[int, Sequence[Any]]]:
-        sheet = book[title]
-        sheet.reset_dimensions()  # some programs save wrong ones, which would hide rows
-        with _blaming(self._path):
-            yield from enumerate(sheet.iter_rows(), 1)
-
-
-def _open(path: Path, data_only: bool) -> Any:
-    with _blaming(path), warnings.catch_warnings(action="ignore"):  # of styles that it drops
-        return load_workbook(path, read_only=True, data_only=data_only)
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # openpyxl passes on whatever zipfile or its XML parser raises
-        raise LogitgateError(
-            f"{path} is no xlsx workbook, or is damaged or locked: {error}"
-        ) from error
 
 
 def _text_of(cell: Any) -> str:
@@ -144,11 +117,7 @@ def _text_of(cell: Any) -> str:
             return f"{value:.15g}"
         case datetime() if value.time() == time():
             return str(value.date())
-    return _unescaped(str(value))
-
-
-def _unescaped(text: str) -> str:
-    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+    return unescape(str(value))
 
 
 def _value_of(cell: str | None) -> Any:
@@ -162,7 +131,7 @@ def _value_of(cell: str | None) -> Any:
 def _copy(sheet: Any, cell: Any) -> Any:
     if cell.value is None or cell.data_type == "e":
         return cell.value
-    copy = _cell(sheet, _unescaped(cell.value) if isinstance(cell.value, str) else cell.value)
+    copy = _cell(sheet, unescape(cell.value) if isinstance(cell.value, str) else cell.value)
     copy.number_format = cell.number_format
     return copy
 

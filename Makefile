@@ -6,6 +6,9 @@ READY := .venv/.ready-$(DEVICE)
 # The release that check-vllm tries, in an environment of its own.
 VLLM ?= 0.35.0
 OTHER := .venv-vllm-$(VLLM)
+# The server checks this too, but only after gigabytes have been installed.
+HAS_COMPILER = $${CC:-cc} -fsyntax-only -xc /dev/null 2>/dev/null -include \
+  "$$($(UV) run -q --no-sync python -c 'import sysconfig as s; print(s.get_config_var("INCLUDEPY"))')/Python.h"
 # Each runs the module of its name in loadtests/.
 LOADTESTS := accuracy quality scaling soak stalls validity
 
@@ -41,7 +44,7 @@ check-vllm: export TRITON_INTERPRET := 1
 check-vllm: export CUDA_VISIBLE_DEVICES :=
 check-vllm: export TRY_VLLM := $(VLLM)
 check-vllm: $(OTHER)/.ready
-	$(OTHER)/bin/pytest -q tests/engine/test_scheduler.py tests/engine/test_recurrent.py
+	$(OTHER)/bin/pytest -q $(addprefix tests/engine/test_,seam.py scheduler.py recurrent.py kv_cache.py)
 	$(OTHER)/bin/python -m loadtests.simulated_gpu.race --users 8 --seconds 1 --rounds 1 $(ARGS)
 
 bench: setup
@@ -69,6 +72,8 @@ wheel: | $(filter .tools/%,$(UV))
 	$(UV) build --wheel
 
 $(READY): pyproject.toml | $(filter .tools/%,$(UV))
+	@[ $(DEVICE) = cpu ] || $(HAS_COMPILER) \
+	  || { echo "On a GPU, Triton needs a C compiler and Python.h: apt install gcc python3-dev" >&2; exit 1; }
 	$(UV) sync --extra $(DEVICE)
 	@rm -f .venv/.ready-*
 	@touch $@
@@ -76,7 +81,7 @@ $(READY): pyproject.toml | $(filter .tools/%,$(UV))
 # Without our uv settings, which pin the default release's torch.
 $(OTHER)/.ready: pyproject.toml | $(filter .tools/%,$(UV))
 	$(UV) venv --no-config --allow-existing $(OTHER)
-	$(UV) pip install --no-config --python $(OTHER) -e . vllm==$(VLLM) hypothesis pytest
+	$(UV) pip install --no-config --python $(OTHER) -e . vllm==$(VLLM) hypothesis pytest pytest-timeout
 	@touch $@
 
 # Through pip where there is one, which honours the machine's own package index.

@@ -81,7 +81,9 @@ def right_fields(fields: dict[str, Any], reply: httpx.Response) -> set[str]:
 
 
 def overruled_fields(reply: httpx.Response) -> set[str]:
-    return {each["pointer"][1:] for each in reply.json()["choices"][0].get("overruled", ())}
+    body = reply.json()
+    holder = body["error"] if reply.status_code == 422 else body["choices"][0]
+    return {each["pointer"][1:] for each in holder.get("overruled", ())}
 
 
 def make_orders(count: int, seed: int) -> tuple[list[dict[str, Any]], list[str]]:

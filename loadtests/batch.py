@@ -32,7 +32,7 @@ async def echo(scope: Any, receive: Any, send: Any) -> None:
             body += message["body"]
         text = json.loads(body + message["body"])["messages"][-1]["content"]
         choice = {"message": {"content": json.dumps({"echo": text})}, "finish_reason": "stop"}
-        reply = {"choices": [choice]}
+        reply = {"model": "echo", "choices": [choice]}
     await send({"type": "http.response.start", "status": 200})
     await send({"type": "http.response.body", "body": json.dumps(reply).encode()})
 

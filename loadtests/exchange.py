@@ -45,6 +45,10 @@ async def _judge(client: httpx.AsyncClient, case: Case) -> None:
     headers = {"content-type": "application/json"}
     sending = client.stream("POST", "/v1/chat/completions", content=content, headers=headers)
     async with sending as reply:
+        if reply.status_code == httpx.codes.UNPROCESSABLE_ENTITY:
+            await reply.aread()
+            if _is_declined(reply.json()):
+                return
         if reply.status_code != case.status:
             kind = "5xx" if reply.is_server_error else "status"
             raise _FaultError(f"{kind}: {reply.status_code} {(await reply.aread())[:300]!r}")
@@ -58,6 +62,11 @@ async def _judge(client: httpx.AsyncClient, case: Case) -> None:
         raise _FaultError(f"invalid: {messages!r:.300}")
 
 
+def _is_declined(body: Message) -> bool:
+    """The schemas have nothing to do with the prompts, so a prompt's number may not fit."""
+    return bool(body["error"]["code"] == "overruled")
+
+
 async def _read_stream(reply: httpx.Response, leaves_after: int | None) -> list[Message] | None:
     """The messages that the chunks add up to, or None after leaving on purpose."""
     deltas: defaultdict[int, list[Message]] = defaultdict(list)
@@ -66,6 +75,8 @@ async def _read_stream(reply: httpx.Response, leaves_after: int | None) -> list[
             return [_joined(each) for each in deltas.values()]
         if line.startswith("data: "):
             if "error" in (chunk := json.loads(line.removeprefix("data: "))):
+                if _is_declined(chunk):
+                    return None
                 raise _FaultError(f"5xx: in a stream, {chunk['error']}")
             for choice in chunk["choices"]:
                 deltas[choice["index"]].append(choice["delta"])

@@ -5,11 +5,12 @@ Under async scheduling, all of it runs beside the forward pass.
 
 import argparse
 import json
+import pickle
 import random
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,13 +20,14 @@ from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 
-from loadtests.simulated_gpu.releases import attention_layer, group_of, recurrent_layer, step_output
+from loadtests.simulated_gpu.releases import attention_layer, group_of, step_output
 from loadtests.workloads import SPEED, ticket
-from logitgate.engine.base import KEY, ProcessorSpec, dump_spec
+from logitgate.engine.base import KEY
 from logitgate.engine.vllm.config import build_config
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler
 from logitgate.settings import load_settings
-from logitgate_grammar import JsonSchema, Vocabulary, compile_constraint, dump_source
+from logitgate.workers.messages import ProcessorSpec
+from logitgate_grammar import JsonSchema, Options, Vocabulary, compile_constraint, dump_source
 
 BLOCK = 32
 PHASES = ("schedule", "masks", "advance")
@@ -35,17 +37,21 @@ def new_scheduler(
     config: Any,
     blocks: int,
     kind: type[ConstrainedScheduler] = ConstrainedScheduler,
-    is_hybrid: bool = False,
+    layers: Sequence[Any] = (),
 ) -> Any:
-    groups = [group_of("attention", attention_layer(BLOCK))]
-    if is_hybrid:
-        groups.append(group_of("recurrent", recurrent_layer(BLOCK)))
-    config.cache_config.num_gpu_blocks = blocks
+    """Each of `layers` is a group of the KV cache. By default there is one, of attention."""
+    layers = layers or [attention_layer(BLOCK)]
+    groups = [group_of(str(number), layer) for number, layer in enumerate(layers)]
+    sizes = [group.kv_cache_spec.block_size for group in groups]
+    cache = config.cache_config
+    cache.num_gpu_blocks, cache.block_size = blocks, min(sizes)
+    cache.mamba_cache_mode = "align" if cache.enable_prefix_caching else "none"
     return kind(
         vllm_config=config,
         kv_cache_config=KVCacheConfig(blocks, [], groups),
         structured_output_manager=StructuredOutputManager(config),
-        block_size=BLOCK,
+        block_size=max(sizes),
+        hash_block_size=min(sizes),
     )
 
 
@@ -79,8 +85,8 @@ class Traffic:
         self._spec = None
         if workload != "free":
             source = JsonSchema(SPEED[workload][1])
-            opening = compile_constraint(source, vocabulary).opening.tokens
-            self._spec = ProcessorSpec(workload, dump_source(source), 400, opening=opening)
+            prefix = compile_constraint(source, vocabulary).forced_prefix.tokens
+            self._spec = ProcessorSpec(dump_source(source), Options(400), forced_prefix=prefix)
 
     def fill(self, sequences: int) -> None:
         while len(self._scheduler.requests) < sequences:
@@ -88,12 +94,12 @@ class Traffic:
             tokens = self._vocabulary.encode(
                 answer_for(self._workload if spec else "prose", number)
             )
-            skipped = len(spec.opening) if spec else 0
+            skipped = len(spec.forced_prefix) if spec else 0
             self._answers[str(number)] = [*tokens[skipped:], self._vocabulary.eos_token]
             params = SamplingParams(
                 max_tokens=401,
                 stop_token_ids=list(self._vocabulary.eos_tokens),
-                extra_args={KEY: dump_spec(spec)} if spec else None,
+                extra_args={KEY: pickle.dumps(spec)} if spec else None,
             )
             self._scheduler.add_request(Request(str(number), self._prompt, params, None))
 

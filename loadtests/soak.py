@@ -7,7 +7,9 @@ import argparse
 import asyncio
 import random
 import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -31,6 +33,7 @@ _FLAGS = [
 ]
 _GAUGES = ("logitgate_open_answers", "vllm:num_requests_running", "vllm:num_requests_waiting")
 _SETTLE_SECONDS = 30
+_FORK_SERVER = "logitgate.workers.fork_server"
 
 
 async def run_soak(server: servers.Server, requests: int, users: list[int], seed: int) -> Soak:
@@ -88,6 +91,17 @@ async def _stage(
     return Stage(users, started, results)
 
 
+def _kill_workers(server: psutil.Process, seconds: float) -> None:
+    """One of the server's constraint workers at a time, for as long as the server runs."""
+    rng = random.Random(0)
+    while server.is_running():
+        time.sleep(seconds)
+        with suppress(psutil.NoSuchProcess, IndexError):
+            forked = [p for p in server.children(recursive=True) if _FORK_SERVER in p.cmdline()]
+            (worker := rng.choice([each for each in forked if each.parent() != server])).kill()
+            print(f"Killed the worker {worker.pid}", file=sys.stderr)
+
+
 async def _watch_memory(front_end: psutil.Process, samples: list[Memory]) -> None:
     while True:
         others = sum(map(_resident_mib, front_end.children(recursive=True)))
@@ -121,9 +135,15 @@ def main() -> None:
     parser.add_argument("--users", type=int, nargs="+", default=[1, 4, 16, 32, 64])
     parser.add_argument("--traffic-seed", type=int, default=0)
     parser.add_argument("--report", type=Path, default=Path("dist/soak"), help="its folder")
+    parser.add_argument(
+        "--kill-every", type=float, metavar="SECONDS", help="kill a worker so often"
+    )
     args, flags = parser.parse_known_args()
     print("Starting logitgate ...", file=sys.stderr)
     with servers.running([*_FLAGS, *flags]) as server:
+        if args.kill_every:
+            victims = psutil.Process(server.process.pid), args.kill_every
+            threading.Thread(target=_kill_workers, args=victims, daemon=True).start()
         soak = asyncio.run(run_soak(server, args.requests, args.users, args.traffic_seed))
     print(write_report(soak, args.report))
     print(f"The report and its plots are in {args.report}", file=sys.stderr)

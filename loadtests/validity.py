@@ -27,7 +27,12 @@ def make_cases(vocabulary: Vocabulary, count: int, spare: int, seed: int) -> lis
         index = number % len(VARIED)
         prompt = f"Describe this support ticket as JSON.\n{ticket(number)}"
         budget = shortest[index] + rng.randint(0, spare)
-        sampling = {"temperature": 1.5, "max_tokens": budget, "seed": rng.getrandbits(31)}
+        sampling: dict[str, Any] = {
+            "temperature": 1.5,
+            "max_tokens": budget,
+            "seed": rng.getrandbits(31),
+        }
+        sampling["on_conflict"] = "force"  # a number of the prompt may not fit the schema
         cases.append((VARIED[index], chat_body(prompt, VARIED[index], **sampling)))
     return cases
 

@@ -14,6 +14,7 @@ import yaml
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+SECRET = b"an operator's key"
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 
@@ -22,12 +23,7 @@ def files_under(folder):
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """The wheel, built from what `.dockerignore` lets into the image's build, and unpacked."""
-    source, site = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("site")
-    allowed = re.findall(r"^!(.+)$", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
-    subprocess.run(["cp", "-r", *allowed, source], cwd=ROOT, check=True)
+def unpacked_wheel(source, site):
     uv = shutil.which("uv") or ROOT / ".tools/bin/uv"  # as in the Makefile
     subprocess.run([uv, "build", "--wheel", "--python", sys.executable], cwd=source, check=True)
     (wheel,) = source.glob("dist/*.whl")
@@ -36,15 +32,46 @@ def installed(tmp_path_factory):
     return site
 
 
-@pytest.mark.parametrize(
-    ("folder", "place"),
-    [
-        ("configs", "logitgate/configs"),
-        ("server/logitgate/api/playground/static", "logitgate/api/playground/static"),
-    ],
-)
-def test_the_wheel_carries_the_files_that_are_not_code(installed, folder, place):
-    assert files_under(installed / place) == files_under(ROOT / folder) != set()
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """As an operator has it, with keys where the manual says to put them."""
+    clone = tmp_path_factory.mktemp("clone")
+    names = ["LICENSE", "README.md", "configs", "grammar", "pyproject.toml", "server"]
+    subprocess.run(["cp", "-r", *names, clone], cwd=ROOT, check=True)
+    for name in ("configs/prometheus/api-key", "configs/mine.yaml", ".env"):
+        (clone / name).write_bytes(SECRET)
+    return clone
+
+
+@pytest.fixture(scope="module")
+def context(clone, tmp_path_factory):
+    """What `.dockerignore` lets into the image's build."""
+    context, rules = tmp_path_factory.mktemp("context"), (ROOT / ".dockerignore").read_text()
+    assert re.findall(r"^[^#].*", rules, re.MULTILINE)[0] == "*"
+    allowed = re.findall(r"^!(.+)$", rules, re.MULTILINE)
+    subprocess.run(["cp", "-r", "--parents", *allowed, context], cwd=clone, check=True)
+    return context
+
+
+@pytest.fixture(scope="module")
+def installed(context, tmp_path_factory):
+    return unpacked_wheel(context, tmp_path_factory.mktemp("site"))
+
+
+def test_no_key_reaches_the_image_or_a_wheel(clone, context, installed, tmp_path):
+    wheel = unpacked_wheel(clone, tmp_path)
+    assert files_under(wheel) == files_under(installed)
+    for folder in (context, wheel):
+        assert [
+            name for name in files_under(folder) if SECRET in (folder / name).read_bytes()
+        ] == []
+
+
+def test_the_wheel_carries_what_the_server_reads(installed):
+    static, configs = "logitgate/api/playground/static", ROOT / "configs"
+    assert files_under(installed / static) == files_under(ROOT / "server" / static) != set()
+    read = [*configs.glob("*.yaml"), *configs.glob("constraints/*")]
+    assert files_under(installed / "logitgate/configs") == {p.relative_to(configs) for p in read}
 
 
 def test_an_installed_copy_reads_its_own_profiles(installed, tmp_path):

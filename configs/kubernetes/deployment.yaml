@@ -33,6 +33,9 @@ spec:
         runAsNonRoot: true
         runAsUser: 2000
         runAsGroup: 0
+        # A claim's volume belongs to root, and the server could not write to it.
+        fsGroup: 2000
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       tolerations:

@@ -3,14 +3,15 @@ groups:
   - name: logitgate
     rules:
       - alert: LogitgateDown
-        expr: up{job="logitgate"} == 0
+        # Under another job, as when pods are scraped by annotation, a server is known by its metrics.
+        expr: (up{job="logitgate"} or (up and last_over_time(logitgate_max_open_answers[1d]))) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: The server is down, or Prometheus lacks an API key.
 
       - alert: LogitgateRestarting
-        expr: changes(process_start_time_seconds{job="logitgate"}[1h]) >= 3
+        expr: changes(process_start_time_seconds[1h]) >= 3 and last_over_time(logitgate_max_open_answers[1h])
         labels: {severity: critical}
         annotations:
           summary: The server has restarted three times within an hour.

@@ -17,14 +17,35 @@ tests:
 
   - interval: 1m
     input_series:
-      - series: 'process_start_time_seconds{job="logitgate"}'
+      - series: 'up{job="pods", pod="ours"}'
+        values: 1+0x120 0+0x60
+      - series: 'logitgate_max_open_answers{job="pods", pod="ours"}'
+        values: 256+0x120 stale
+      - series: 'up{job="pods", pod="another"}'
+        values: 0+0x180
+    alert_rule_test:
+      - {eval_time: 119m, alertname: LogitgateDown}
+      - eval_time: 165m
+        alertname: LogitgateDown
+        exp_alerts:
+          - exp_labels: {job: pods, pod: ours, severity: critical}
+            exp_annotations:
+              summary: The server is down, or Prometheus lacks an API key.
+
+  - interval: 1m
+    input_series:
+      - series: 'process_start_time_seconds{job="pods", pod="ours"}'
         values: 1+0x100 2+0x40 3+0x5 4+0x5 5+0x30
+      - series: 'logitgate_max_open_answers{job="pods", pod="ours"}'
+        values: 256+0x180
+      - series: 'process_start_time_seconds{job="pods", pod="another"}'
+        values: 1+1x180
     alert_rule_test:
       - {eval_time: 119m, alertname: LogitgateRestarting}
       - eval_time: 165m
         alertname: LogitgateRestarting
         exp_alerts:
-          - exp_labels: {job: logitgate, severity: critical}
+          - exp_labels: {job: pods, pod: ours, severity: critical}
             exp_annotations:
               summary: The server has restarted three times within an hour.
 

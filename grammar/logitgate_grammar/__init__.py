@@ -3,10 +3,12 @@
 from .arguments.transcriber import Transcriber
 from .composed.division import Span
 from .composed.part_reader import PartCutter, PartReader, Piece
-from .constraint import Constraint, Opening, compile_constraint
-from .decoding.outcome import Conflict, Origin, Outcome
+from .constraint import Constraint, ForcedPrefix, compile_constraint
+from .decoding.options import Options, Respelling
+from .decoding.outcome import Conflict, Edit, Origin, Outcome, StepResult
 from .decoding.processor import Processor
 from .errors import BudgetError, ConstraintError
+from .inputs import Input
 from .memory import cached_bytes, limit_caches
 from .notations.regex import pattern_matches
 from .passages import Passages, Quote
@@ -46,8 +48,11 @@ __all__ = [
     "Conflict",
     "Constraint",
     "ConstraintError",
+    "Edit",
+    "ForcedPrefix",
     "FreeText",
     "Gbnf",
+    "Input",
     "JsonLayout",
     "JsonSchema",
     "JsonText",
@@ -55,7 +60,7 @@ __all__ = [
     "LarkGrammar",
     "Marker",
     "Named",
-    "Opening",
+    "Options",
     "Origin",
     "Outcome",
     "PartCutter",
@@ -66,8 +71,10 @@ __all__ = [
     "Quote",
     "Regex",
     "Repetition",
+    "Respelling",
     "Source",
     "Span",
+    "StepResult",
     "TaggedJson",
     "Text",
     "Transcriber",

@@ -11,12 +11,13 @@ from .composed.compiler import compile_language
 from .composed.division import Span, last_spans
 from .composed.part_reader import PartReader
 from .composed.state import ComposedState
-from .decoding.graph import StepGraph
-from .decoding.outcome import Options
+from .decoding.fast import FastPath
+from .decoding.options import Options, Respelling
 from .decoding.processor import Processor
 from .decoding.progress import Progress
-from .decoding.shortcuts import Shortcuts
-from .decoding.stop_tokens import ShortcutsWithStopTokens
+from .decoding.respelling import Respeller
+from .decoding.stop_tokens import FastPathWithStopTokens
+from .decoding.transitions import TransitionCache
 from .decoding.witness import Prefix, Witness, first_witness
 from .errors import BudgetError, ConstraintError
 from .masks.lark_writer import LarkWriter
@@ -25,14 +26,14 @@ from .passages import Passages
 from .sources import Source
 from .state import MAX_ENDING, Bind, State
 from .tokens.vocabulary import Vocabulary
-from .work import MAX_COMPILE_WORK, TooInvolvedError, WorkLimit, repeatably
+from .work import MAX_COMPILE_WORK, TooInvolvedError, WorkLimit
 
 _RECURSION_LIMIT = 6000
 """Python's default of 1,000 is too low for a schema that is nested 128 deep."""
-_MAX_OPENING = 8192
+_MAX_FORCED_PREFIX = 8192
 
 
-class Opening(NamedTuple):
+class ForcedPrefix(NamedTuple):
     """What `Processor.start` gives with jumps on, if no part's limit is reached within it."""
 
     tokens: tuple[int, ...] = ()
@@ -72,8 +73,8 @@ class Constraint:
         self.shortest = self.vocabulary.decode(witness.tokens)
         self._start = start
         self._witness = witness
-        self._graphs: dict[tuple[bool, bool], StepGraph] = defaultdict(StepGraph)
-        self.opening = self._find_opening()
+        self._transitions: dict[tuple[bool, bool], TransitionCache] = defaultdict(TransitionCache)
+        self.forced_prefix = self._find_forced_prefix()
 
     @property
     def needs_passages(self) -> bool:
@@ -88,8 +89,7 @@ class Constraint:
         if self._bind is None:
             return self
         if (bound := self._bound.get(passages)) is None:
-            with repeatably():
-                bound = self._bound[passages] = self._bound_to(passages, self._bind)
+            bound = self._bound[passages] = self._bound_to(passages, self._bind)
         return bound
 
     def _bound_to(self, texts: tuple[str, ...], bind: Bind) -> "Constraint":
@@ -115,13 +115,13 @@ class Constraint:
         if self.needs_passages:
             raise ConstraintError("The schema has x-quote, and was given no text to quote from.")
 
-    def _find_opening(self) -> Opening:
-        if self.min_tokens < _MAX_OPENING and not self.needs_passages:
-            self.processor(2 * _MAX_OPENING).start()
-        if (edge := self._graphs[True, True].opening) is None:
-            return Opening()
+    def _find_forced_prefix(self) -> ForcedPrefix:
+        if self.min_tokens < _MAX_FORCED_PREFIX and not self.needs_passages:
+            self.processor(2 * _MAX_FORCED_PREFIX).start()
+        if (edge := self._transitions[True, True].forced_prefix) is None:
+            return ForcedPrefix()
         is_whole = edge.end_token is not None
-        return Opening(tuple(edge.tokens), edge.needs + 1, is_whole, tuple(edge.spans))
+        return ForcedPrefix(tuple(edge.tokens), edge.needs + 1, is_whole, tuple(edge.spans))
 
     def accepts(self, text: str) -> bool:
         """Whether `text` is an answer that this constraint can give."""
@@ -163,42 +163,34 @@ class Constraint:
         mend: bool | None = None,
         stop_tokens: Collection[int] = (),
         keep_stop: bool = False,
+        respelling: Respelling | None = None,
     ) -> Processor:
-        """A processor for one answer of at most `max_tokens`, not counting the EOS that ends it.
-
-        jump: emit forced tokens at once. Without it, `advance` returns one token or none.
-        close: end validly within the budget. Without it, the answer is cut off there.
-        min_tokens: withhold EOS until then, as far as the constraint can go on.
-        stop: end before any of these strings, where the text before it is a complete answer.
-            In a composed answer, it must also begin within a named part.
-        part_limits: close each named part of a composed answer after so many tokens.
-        unclosed_parts: cut these parts off at the budget, and never complete them.
-        mend: turn a token that means another JSON layout into what it means in this one. By
-            default it does so if it jumps. Without jumps, each time costs a veto.
-        stop_tokens: offer these wherever EOS is offered, and emit EOS in their place.
-        keep_stop: end after a stop string, where the text with it is a complete answer.
-        """
-        self._check_passages()
-        may_overrun = not close or self._start.part in unclosed_parts
-        if max_tokens < (0 if may_overrun else self.min_tokens):
-            raise BudgetError(max_tokens, self.min_tokens)
-        prefix = Prefix(self.vocabulary, Matcher(self._grammar), self._start, self._witness)
-        mend = jump if mend is None else mend
-        limits = part_limits or {}
-        options = Options(
-            max_tokens, jump, close, min_tokens, stop, limits, unclosed_parts, mend, keep_stop
+        """A processor for one answer. `Options` explains these. By default it mends if it jumps."""
+        return self.processor_with(
+            Options(
+                *(max_tokens, jump, close, min_tokens, stop, keep_stop, stop_tokens),
+                *(part_limits or {}, unclosed_parts, jump if mend is None else mend, respelling),
+            )
         )
-        progress, graph = Progress(prefix, self.vocabulary, options), self._graphs[jump, mend]
-        if stop_tokens:
-            return Processor(ShortcutsWithStopTokens(progress, graph, stop_tokens))
-        return Processor(Shortcuts(progress, graph))
+
+    def processor_with(self, options: Options) -> Processor:
+        self._check_passages()
+        may_overrun = not options.close or self._start.part in options.unclosed_parts
+        if options.max_tokens < (0 if may_overrun else self.min_tokens):
+            raise BudgetError(options.max_tokens, self.min_tokens)
+        prefix = Prefix(self.vocabulary, Matcher(self._grammar), self._start, self._witness)
+        path = FastPathWithStopTokens if options.stop_tokens else FastPath
+        steps = path(
+            Progress(prefix, self.vocabulary, options),
+            self._transitions[options.jump, options.mend],
+        )
+        return Processor(Respeller(steps, options.respelling) if options.respelling else steps)
 
 
 def compile_constraint(source: Source, vocabulary: Vocabulary) -> Constraint:
     """Raises `ConstraintError` unless all of `source` can be enforced."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     try:
-        with repeatably():
-            return Constraint(source, vocabulary)
+        return Constraint(source, vocabulary)
     except RecursionError:
         raise ConstraintError("The constraint is nested too deeply. Flatten it.") from None

@@ -5,17 +5,20 @@ for each character, and each character written can only thin the set out.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
-from typing import NamedTuple
+from decimal import Decimal
+from functools import cache, cached_property
+from itertools import accumulate, chain
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from .work import toil
+from .spellings import WHOLE_NUMERALS, Span, date_values, dates_in, numeral_values, numerals_in
 
 Places = NDArray[np.int32]
 Spell = Callable[[str], bytes]
+_Value = TypeVar("_Value")
 
 BARRIER_BYTE = 0xFF
 _BARRIER = "\ud800"
@@ -27,6 +30,7 @@ _WORD = regex.compile(
     rf"{_LETTER}[{_LETTER}\p{{M}}\xad\u200c\u200d]*|(?=[^\s\p{{Cs}}])\X", regex.V1
 )
 """A run of letters and digits, or any other visible character, with the marks that it bears."""
+_ISO_DATE = regex.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Quote(NamedTuple):
@@ -52,7 +56,8 @@ class Passages:
         self, texts: Sequence[str], can_spell: Callable[[str], bool] = lambda char: True
     ) -> None:
         self._texts = texts
-        self._offsets = list(accumulate((len(text) + 1 for text in texts), initial=0))
+        self.offsets = list(accumulate((len(text) + 1 for text in texts), initial=0))
+        """Of each of the texts within `text`."""
         whole = _BARRIER.join(texts) + _BARRIER
         self.begins_word, self.ends_word = _word_edges(whole)
         self.text = whole.translate({ord(c): _BARRIER for c in set(whole) if not can_spell(c)})
@@ -62,15 +67,44 @@ class Passages:
         self.starts = np.flatnonzero(self.begins_word[:-1] & ~is_barrier).astype(np.int32)
         self._spelled: dict[Spell, Spelled] = {}
 
-    def find(self, value: str) -> Quote | None:
-        """Its first place, as whole words, in the last of the texts that has it."""
+    def find(self, value: str | Decimal) -> Quote | None:
+        """Its first place in the last of the texts that has it."""
+        return next(self.places(value), None)
+
+    def places(self, value: str | Decimal) -> Iterator[Quote]:
+        """Where it stands as whole words. A number or an ISO date may be spelled in any way."""
+        if isinstance(value, Decimal):
+            return iter(self.numbers.get(value, ()))
+        verbatim = self._verbatim(value)
+        if first := next(verbatim, None):
+            return chain([first], verbatim)
+        return iter(self.dates.get(value, ()) if _ISO_DATE.fullmatch(value) else ())
+
+    def _verbatim(self, value: str) -> Iterator[Quote]:
         for number in reversed(range(len(self._texts)) if value else ()):
-            text, offset, start = self._texts[number], self._offsets[number], -1
+            text, offset, start = self._texts[number], self.offsets[number], -1
             while (start := text.find(value, start + 1)) >= 0:
-                toil(1)
                 if self.begins_word[offset + start] and self.ends_word[offset + start + len(value)]:
-                    return Quote(number, start, start + len(value))
-        return None
+                    yield Quote(number, start, start + len(value))
+
+    @cached_property
+    def numbers(self) -> dict[Decimal, list[Quote]]:
+        return self._index(numerals_in, numeral_values)
+
+    @cached_property
+    def dates(self) -> dict[str, list[Quote]]:
+        return self._index(dates_in, date_values)
+
+    def _index(
+        self, spans: Callable[[str], Iterator[Span]], read: Callable[[str], list[_Value]]
+    ) -> dict[_Value, list[Quote]]:
+        index: dict[_Value, list[Quote]] = {}
+        values = cache(read)
+        for number, text in reversed(list(enumerate(self._texts))):
+            for start, end in sorted(set(spans(text))):
+                for value in values(text[start:end]):
+                    index.setdefault(value, []).append(Quote(number, start, end))
+        return index
 
     def spelled(self, spell: Spell) -> Spelled:
         """The text as an answer would have it, such as with JSON's escapes."""
@@ -88,9 +122,10 @@ class Passages:
 
 def _word_edges(text: str) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     begins, ends = bytearray(len(text) + 1), bytearray(len(text) + 1)
-    for word in _WORD.finditer(text):
-        toil(1)
-        begins[word.start()] = ends[word.end()] = True
+    for start, end in (word.span() for word in _WORD.finditer(text)):
+        begins[start] = ends[end] = True
+    for start, end in (numeral.span() for numeral in WHOLE_NUMERALS.finditer(text)):
+        begins[start + 1 : end] = ends[start + 1 : end] = bytes(end - start - 1)
     return np.frombuffer(begins, bool), np.frombuffer(ends, bool)
 
 
@@ -118,7 +153,6 @@ class Occurrences:
             if len(places) < 2:
                 is_there = len(places) and passages.text.startswith(text[read:], places[0])
                 return Occurrences(passages, places + len(text) - read) if is_there else None
-            toil(1 + len(places) // 512)
             places = places[passages.codes[places] == ord(char)] + 1
         return Occurrences(passages, places) if len(places) else None
 

@@ -5,28 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
+from .classes import schema_of
 
 JsonLayout = Literal["spaced", "compact", "indented", "flexible"]
 KeyOrder = Literal["schema", "optional", "any"]
 
 _MODULES_OF_HINTS = ("types", "typing", "typing_extensions")
 """Hints such as `list[int]` and `int | None` are no classes."""
-
-
-class _WithDecimalPatterns(GenerateJsonSchema):
-    """By default, a `Decimal` is any string."""
-
-    def get_decimal_pattern(self, schema: Any) -> str:
-        return self.build_decimal_pattern(schema)
-
-
-def _schema_of(hint: Any) -> Any:
-    own = getattr(getattr(hint, "model_json_schema", None), "__func__", None)
-    if own not in (None, vars(BaseModel)["model_json_schema"].__func__):
-        return hint.model_json_schema()
-    return TypeAdapter(hint).json_schema(schema_generator=_WithDecimalPatterns)
 
 
 class _WithTuples:
@@ -52,7 +37,7 @@ class JsonSchema:
 
     def __post_init__(self) -> None:
         if isinstance(self.schema, type) or type(self.schema).__module__ in _MODULES_OF_HINTS:
-            object.__setattr__(self, "schema", _schema_of(self.schema))
+            object.__setattr__(self, "schema", schema_of(self.schema))
 
 
 @dataclass(frozen=True)

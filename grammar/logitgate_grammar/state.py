@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .passages import Passages, Quotation
 
 MAX_ENDING = 1 << 20
 """No ending longer than this many characters is built: no budget could hold one."""
+LONGEST_RESPELLED = 64
+"""A value of more characters is prose, and no number, date or code."""
 
 
 class Denial(NamedTuple):
@@ -32,6 +34,46 @@ class Denial(NamedTuple):
     """What the text means, in the answer's own layout."""
     barred: bytes = b""
     """The bytes with which the answer would go against its meaning."""
+
+
+class Delimiters(NamedTuple):
+    """How the values of an answer are written. By default, as in JSON."""
+
+    quote: bytes = b'"'
+    """What opens a string."""
+    closers: tuple[bytes, ...] = (b'"',)
+    """What ends one. Where no quote opens it, they end any value."""
+    has_escapes: bool = True
+    separator: bytes = b", "
+    """What stands between two members."""
+    key_opening: bytes = b""
+    """What a member begins with, where no punctuation tells."""
+    typed_heads: tuple[bytes, bytes] = (b"", b"")
+    """What comes before a string, and before any other value, where those differ."""
+
+
+JSON = Delimiters()
+PLAIN = Delimiters(b"", (), False)
+
+
+class Scalar(NamedTuple):
+    """A value that is being written, or is due. Its offsets are into the answer so far."""
+
+    start: int
+    member: int
+    """Where its key begins, or the separator before it."""
+    pointer: str = ""
+    extent: Literal["whole", "end", "escape"] = "whole"
+    """What may yet be rewritten: all of it, the words before its `maxLength`, or only an escape."""
+    pending: int = 0
+    """The length of the unfinished escape or character at its end."""
+    gap: bytes = b""
+    """The layout that has to come first."""
+    delimiters: Delimiters = JSON
+    part: str | None = None
+
+    def shifted(self, offset: int) -> "Scalar":
+        return self._replace(start=self.start + offset, member=self.member + offset)
 
 
 class Promise(NamedTuple):
@@ -122,6 +164,20 @@ class State(ABC):
     def deny(self, refused: bytes, written: bytes) -> Denial:
         """About text whose first byte leads nowhere from here. No text stands for the end."""
         return Denial()
+
+    def scalar(self, written: bytes) -> Scalar | None:
+        """The value in hand, if another spelling may take its place."""
+        return None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no other spelling can take the place of any text so far."""
+        return True
+
+    @property
+    def ends_scalar(self) -> bool:
+        """Whether the number, or the text without quotes, is valid if it stops here."""
+        return self.accepting
 
     def promise(self) -> Promise | None:
         """Where the layout has no room for the line break that a model would write next."""

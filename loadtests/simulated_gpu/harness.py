@@ -1,17 +1,19 @@
 """Starts servers over the simulated GPU, and keeps users busy with them."""
 
+import argparse
 import asyncio
 import itertools
 import os
 import time
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
+import psutil
 
 from loadtests import servers
-from loadtests.simulated_gpu import scripts
+from loadtests.simulated_gpu import GRAPH_MISS_MS, GRAPH_MISS_VARIABLE, scripts
 
 MODEL = "HuggingFaceTB/SmolLM3-3B"  # only its 128,000 tokens and its chat template
 _FLAGS = [
@@ -34,9 +36,42 @@ _ENV = {
 _salts = itertools.count(time.time_ns())
 
 
-def serving(*flags: str, stock: bool = False) -> AbstractContextManager[servers.Server]:
+class Speed(NamedTuple):
+    rate: float
+    """Answers a second."""
+    engine_ms: float
+    """The CPU time of the engine's thread for an answer. More cores would not share it out."""
+
+
+def parser_for(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument(
+        "--graph-miss-ms",
+        type=float,
+        default=GRAPH_MISS_MS,
+        help="added on every server to a step with a jump or a prefill (default: %(default)s)",
+    )
+    return parser
+
+
+def serving(
+    *flags: str, graph_miss_ms: float = GRAPH_MISS_MS, stock: bool = False
+) -> AbstractContextManager[servers.Server]:
     quiet = ["--disable-uvicorn-access-log"] if stock else []
-    return servers.running([*_FLAGS, *quiet, *flags], stock=stock, env=_ENV)
+    env = _ENV | {GRAPH_MISS_VARIABLE: str(graph_miss_ms)}
+    return servers.running([*_FLAGS, *quiet, *flags], stock=stock, env=env)
+
+
+def _engine_seconds(server: servers.Server) -> float:
+    """Of each engine's main thread, whose id on Linux is that of its process."""
+    family = psutil.Process(server.process.pid).children(recursive=True)
+    # vLLM names the process, and Linux keeps 15 characters of a name.
+    engines = [process for process in family if process.name().startswith("VLLM::EngineCor")]
+    threads = [each for engine in engines for each in engine.threads() if each.id == engine.pid]
+    if not threads:
+        raise SystemExit(f"{server.url} has no process with the name of vLLM's engine")
+    return sum(thread.user_time + thread.system_time for thread in threads)
 
 
 def chat(prompt: str, **fields: Any) -> dict[str, Any]:
@@ -51,30 +86,37 @@ async def expect(session: aiohttp.ClientSession, url: str, body: Any, answer: st
         raise SystemExit(f"{url} did not write {answer!r}: {whole}")
 
 
-async def answers_per_second(
-    url: str, workload: str, users: int, seconds: float, is_free: bool = False
-) -> float:
+async def measure(
+    server: servers.Server, workload: str, users: int, seconds: float, is_free: bool = False
+) -> Speed:
     """Each user asks again as soon as it is answered, for `seconds` and at least once."""
-    began, answered = time.perf_counter(), 0
+    worked, began, answered = _engine_seconds(server), time.perf_counter(), 0
 
     async def user(session: aiohttp.ClientSession) -> None:
         nonlocal answered
-        while time.perf_counter() < began + seconds:
-            await expect(session, url, *_exchange(workload, is_free))
+        while True:
+            await expect(session, server.url, *_exchange(workload, is_free))
             answered += 1
+            if time.perf_counter() >= began + seconds:
+                return
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         await asyncio.gather(*(user(session) for _ in range(users)))
-    return answered / (time.perf_counter() - began)
+    rate = answered / (time.perf_counter() - began)
+    return Speed(rate, 1000 * (_engine_seconds(server) - worked) / answered)
 
 
 def _exchange(workload: str, is_free: bool) -> tuple[dict[str, Any], str]:
     """A request, and the answer that it must get."""
     salt, kind = next(_salts), "extract" if workload == "fresh" else workload
-    number, schema = salt % scripts.CASES, scripts.SCHEMAS[kind]
+    if workload == "unrelated":
+        number, (schema, answer) = salt, scripts.unrelated(salt)
+    else:
+        number = salt % scripts.CASES
+        schema, answer = scripts.SCHEMAS[kind], scripts.answer(kind, number)
     if workload == "fresh":
         codes = {"enum": ["EUR", "USD", "GBP", f"X{salt}"]}
         schema = schema | {"properties": schema["properties"] | {"currency_code": codes}}
     format_ = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
     fields = {} if is_free else {"response_format": format_}
-    return chat(scripts.prompt(kind, number, salt), **fields), scripts.answer(kind, number)
+    return chat(scripts.prompt(kind, number, salt), **fields), answer

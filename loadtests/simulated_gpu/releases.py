@@ -4,7 +4,11 @@ from typing import Any
 
 import torch
 from vllm.v1 import kv_cache_interface as kv
-from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager, MambaManager
+from vllm.v1.core.single_type_kv_cache_manager import (
+    FullAttentionManager,
+    MambaManager,
+    SlidingWindowManager,
+)
 from vllm.v1.outputs import ModelRunnerOutput
 
 from logitgate.engine.vllm import releases
@@ -17,17 +21,22 @@ def step_output(names: list[str], sampled: list[list[int]]) -> ModelRunnerOutput
     return ModelRunnerOutput(names, *places, sampled_token_ids=sampled)
 
 
-def attention_layer(block_size: int) -> Any:
+def attention_layer(block_size: int, window: int | None = None) -> Any:
     """What the smallest one needs of the KV cache: 8 bytes a token."""
     sizes = {"block_size": block_size, "num_kv_heads": 1, "head_size": 1, "dtype": torch.float32}
+    sliding = {"sliding_window": window} if window else {}
     if _NAMES_MANAGERS:
-        return FullAttentionManager.layer_config(kv.AttentionSpec(**sizes))
-    return kv.FullAttentionSpec(**sizes)
+        manager = SlidingWindowManager if window else FullAttentionManager
+        return manager.layer_config(kv.AttentionSpec(**sizes), **sliding)
+    return (kv.SlidingWindowSpec if window else kv.FullAttentionSpec)(**sizes, **sliding)
 
 
-def recurrent_layer(block_size: int) -> Any:
-    spec = kv.MambaSpec(block_size=block_size, shapes=((1,),), dtypes=(torch.float32,))
-    return MambaManager.layer_config(spec) if _NAMES_MANAGERS else spec
+def recurrent_layer(block_size: int, is_cached: bool) -> Any:
+    """`is_cached` says whether it leaves states in the prefix cache."""
+    sizes = {"block_size": block_size, "shapes": ((1,),), "dtypes": (torch.float32,)}
+    if _NAMES_MANAGERS:
+        return MambaManager.layer_config(kv.MambaSpec(**sizes), enable_prefix_caching=is_cached)
+    return kv.MambaSpec(**sizes, mamba_cache_mode="align" if is_cached else "none")
 
 
 def group_of(name: str, layer: Any) -> Any:

@@ -47,7 +47,11 @@ SCHEMAS = {
     ),
     "prose": record(reasoning=TEXT, final_answer=TEXT),
 }
+WORKLOADS = [*SCHEMAS, "fresh", "unrelated"]
+"""The last two have a new schema each time: `extract` with another enum value, and a random one."""
 WORDS_IN = {"reasoning": 180, "final_answer": 20}
+_UNRELATED_CHARACTERS = range(300, 520)
+"""About as many tokens as an answer of `extract` has."""
 
 
 @cache
@@ -58,10 +62,40 @@ def _words() -> list[str]:
     return re.findall(r"\b[a-z]{2,12}\b", " ".join(topics.values()))
 
 
+@cache
+def _distinct_words() -> list[str]:
+    return sorted(set(_words()))
+
+
+def _names(count: int, chance: random.Random) -> list[str]:
+    words = _distinct_words()
+    names = ("_".join(chance.choices(words, k=chance.randint(1, 2))) for _ in range(count))
+    return list(dict.fromkeys(names))
+
+
+def _schema(depth: int, chance: random.Random) -> dict[str, Any]:
+    """A random one, with at most `depth` levels of containers."""
+    match chance.choice(["plain"] * 4 + ["enum", "nullable"] + ["object", "array"] * depth):
+        case "object":
+            keys = _names(chance.randint(1, 4), chance)
+            return record(**{key: _schema(depth - 1, chance) for key in keys})
+        case "array":
+            return {"type": "array", "items": _schema(depth - 1, chance)}
+        case "enum":
+            return {"type": "string", "enum": _names(chance.randint(2, 6), chance)}
+        case "nullable":
+            return {"anyOf": [chance.choice([TEXT, INTEGER, NUMBER]), {"type": "null"}]}
+    return chance.choice([TEXT, TEXT, INTEGER, NUMBER, BOOLEAN])
+
+
 def _value(schema: Any, name: str, chance: random.Random) -> Any:
     if "enum" in schema:
         return chance.choice(schema["enum"])
+    if "anyOf" in schema:
+        return _value(chance.choice(schema["anyOf"]), name, chance)
     match schema["type"]:
+        case "null":
+            return None
         case "object":
             return {key: _value(each, key, chance) for key, each in schema["properties"].items()}
         case "array":
@@ -75,7 +109,21 @@ def _value(schema: Any, name: str, chance: random.Random) -> Any:
     return chance.random() < 0.5
 
 
+def unrelated(number: int) -> tuple[dict[str, Any], str]:
+    """A schema that has its own keys, types, nesting and size, and its answer."""
+    chance, properties, values = random.Random(number), {}, {}
+    room = chance.choice(_UNRELATED_CHARACTERS)
+    while room > 40:  # less would fit only the shortest members
+        [key], schema = _names(1, chance), _schema(2, chance)
+        value = _value(schema, key, chance)
+        if (size := len(json.dumps({key: value}))) <= room:
+            properties[key], values[key], room = schema, value, room - size
+    return record(**properties), json.dumps(values)
+
+
 def answer(workload: str, number: int) -> str:
+    if workload == "unrelated":
+        return unrelated(number)[1]
     return json.dumps(_value(SCHEMAS[workload], "", random.Random(f"{workload}{number}")))
 
 
@@ -107,6 +155,7 @@ def costly() -> dict[str, tuple[dict[str, Any], str]]:
 
 
 def all_answers() -> dict[str, list[str]]:
+    """But for those of `unrelated`, which never repeat."""
     answers = {kind: [answer(kind, number) for number in range(CASES)] for kind in SCHEMAS}
     return answers | {"costly": [text for _, text in costly().values()]}
 

@@ -5,7 +5,9 @@ LogitgateError
     RequestError            the caller can mend the request
         UnknownModelError
         ApiKeyError
+        HeadersTooLargeError
         BodyTooLargeError
+        PromptTooLongError
         SlowClientError
         ImageError
         UnreadableToolsError    the request can go on without them
@@ -24,7 +26,7 @@ LogitgateError
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 
 class LogitgateError(Exception):
@@ -56,15 +58,35 @@ class ApiKeyError(RequestError):
         super().__init__(message, param=None, code="invalid_api_key")
 
 
-class BodyTooLargeError(RequestError):
+class HeadersTooLargeError(RequestError):
     def __init__(self, limit: int) -> None:
-        message = f"The body is above the limit of {limit:,} bytes (max_body_bytes)."
+        message = f"The URL and headers are above the limit of {limit:,} bytes (max_header_bytes)."
+        super().__init__(message, param=None, code="headers_too_large")
+
+
+class BodyTooLargeError(RequestError):
+    def __init__(self, limit: int, unit: str = "bytes") -> None:
+        message = f"The body is above the limit of {limit:,} {unit} (max_body_{unit})."
         super().__init__(message, param=None, code="body_too_large")
+
+
+class PromptTooLongError(RequestError):
+    def __init__(self, param: str, length: int, limit: int) -> None:
+        super().__init__(
+            f"{param} has {length:,} characters, above the limit of {limit:,} (max_prompt_chars). "
+            "Shorten it to fit the model's maximum context length.",
+            param=param,
+            code="context_length_exceeded",
+        )
 
 
 class SlowClientError(RequestError):
     def __init__(self, message: str) -> None:
         super().__init__(message, param=None, code="slow_client")
+
+    @classmethod
+    def of(cls, part: str, seconds: float) -> Self:
+        return cls(f"The {part} did not arrive within {seconds:g} seconds (client_timeout).")
 
 
 class ImageError(RequestError):
@@ -88,10 +110,8 @@ class NoRoomToThinkError(RequestError):
 class OverruledError(LogitgateError):
     code = "overruled"
 
-    def __init__(self, place: str, overruled: dict[str, object]) -> None:
-        keyword, wanted = overruled["keyword"], str(overruled["wanted"])
-        shown = wanted if len(wanted) <= 80 else f"…{wanted[-80:]}"
-        super().__init__(f"The model wanted {shown!r} for {place}, which {keyword} forbids.")
+    def __init__(self, message: str, overruled: dict[str, object]) -> None:
+        super().__init__(message)
         self.overruled = overruled
 
 

@@ -1,7 +1,8 @@
 """What every endpoint asks for, and the events that it gets back."""
 
+import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from logitgate.parts import Parts, kind_of
 from logitgate_grammar import Origin, Passages, Quote, Source, dump_source
 
 OnLength = Literal["close", "accept", "truncate"]
-OnConflict = Literal["force", "error"]
+OnConflict = Literal["resolve", "force", "error"]
 FinishReason = Literal["stop", "length", "tool_calls"]
 
 
@@ -55,6 +56,11 @@ class Scheduling:
     """Only prompts with the same one share the prefix cache."""
     adapter: str | None = None
     """The name of the LoRA adapter that the caller picked."""
+
+    def within(self, tenant: bytes) -> "Scheduling":
+        """A tenant is a digest of fixed length, so no salt of a caller's leads to another's."""
+        salt = hashlib.sha256(tenant + (self.cache_salt or "").encode()).hexdigest()
+        return replace(self, cache_salt=salt)
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,8 @@ class Generation:
     """Whether anyone waits for the text before it is whole."""
     echo: str | None = None
     """The prompt's text, if each choice begins with it."""
+    prewarms: bool = False
+    """Whether the prompt is only read into the prefix cache, and gets no answer."""
     shows_reasoning: bool = True
     scheduling: Scheduling = Scheduling()
     warnings: tuple[str, ...] = ()
@@ -109,6 +117,8 @@ class Generation:
     images: tuple[PromptImage, ...] = ()
     passages: tuple[str, ...] | None = None
     """Each message's text, if quotes may come from it, or else an empty one."""
+    input: tuple[str, ...] = ()
+    """The texts that the model did not write itself. A value that stands there is not made up."""
 
     @cached_property
     def index_passages(self) -> Callable[[], Passages]:

@@ -1,26 +1,26 @@
 """The way from generations to one stream of events, shared by every endpoint."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 from cachetools import LRUCache
 
 from logitgate.answers.answer import Answer
 from logitgate.answers.overruling import as_error
 from logitgate.answers.safety_net import SafetyNet
+from logitgate.answers.validation.offsets import meant
 from logitgate.answers.validation.quotes import Quotes
 from logitgate.compiling.grammar_service import GrammarService, digest_of
 from logitgate.compiling.limits import LimitError
 from logitgate.compiling.named_constraints import NamedConstraint, load_named_constraints
-from logitgate.compiling.sandbox.lanes import Sandbox
 from logitgate.compiling.summary import Summary, Trial
 from logitgate.deciding.decider import Decider
 from logitgate.deciding.questions import Decided, Inquiry
-from logitgate.engine.base import Engine, Job, Notes, Step
+from logitgate.engine.base import Engine, Job, Step
 from logitgate.errors import (
     EngineDownError,
     EngineError,
@@ -34,8 +34,7 @@ from logitgate.flow.merging import merge
 from logitgate.flow.offloading import by_size
 from logitgate.flow.peers import Peers
 from logitgate.flow.pulse import Pulse
-from logitgate.flow.tasks import first_of
-from logitgate.generation import Echo, Event, FinishReason, Generation, Logprob
+from logitgate.generation import Echo, Event, Finish, FinishReason, Generation, Logprob, Sampling
 from logitgate.images.loader import ImageLoader
 from logitgate.parts import Parts
 from logitgate.planning import Plan, plan_choices
@@ -43,7 +42,10 @@ from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings, configs_folder
 from logitgate.telemetry.accounting import Accounts, sightings
 from logitgate.telemetry.metrics import Metrics
+from logitgate.workers.messages import Notes
 from logitgate_grammar import ConstraintError, Origin, Quote, dump_source
+
+Asked = TypeVar("Asked", Generation, Inquiry)
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,8 @@ class Pipeline:
         settings: Settings,
         engine: Engine,
         prompter: Prompter,
-        sandbox: Sandbox | None = None,
         peers: Peers | None = None,
     ) -> None:
-        """Without a sandbox, constraints are trusted: no limit applies to them."""
         self.settings = settings
         self.engine = engine
         self.prompter = prompter
@@ -78,8 +78,7 @@ class Pipeline:
         self._accounts = Accounts(self.metrics, settings.max_schema_names)
         self._decider = Decider(settings, engine, prompter, self.images, self._accounts)
         self._safety_net = SafetyNet(self.metrics, settings.validation_timeout)
-        room = (settings.constraint_cache_mib << 20) // 2
-        self._grammars = GrammarService(engine.model.vocabulary, room, self.metrics, sandbox)
+        self._grammars = GrammarService(engine.compile, self.metrics)
         # An agent sends the same tools with every turn.
         self._unreadable: LRUCache[str, dict[str, str]] = LRUCache(1 << 20, _size_of)
 
@@ -104,8 +103,8 @@ class Pipeline:
     async def compile(self, source_text: str, param: str | None) -> Summary:
         """Raises a RequestError whose cause is the ConstraintError."""
         try:
-            compiling = self._grammars.compile(source_text)
-            return await self.interruption.race(compiling)
+            known = self._grammars.known(source_text)
+            return known or await self.interruption.race(self._grammars.compile(source_text))
         except ConstraintError as error:
             raise _invalid(param, error) from error
 
@@ -118,7 +117,7 @@ class Pipeline:
             ticket.reserve(sum(generation.n for generation in generations))
         plans: list[Plan] = []
         warnings: list[str] = []
-        for generation in generations:
+        for generation in (_salted(each, ticket) for each in generations):
             if summary := await self.summary_of(generation):
                 summary = await self._bound(summary, generation.source_text, generation)
             warnings += [*generation.warnings, *(summary.warnings if summary else ())]
@@ -127,7 +126,12 @@ class Pipeline:
             plans += plan_choices(generation, summary, needed, self.engine.model, self.settings)
         prompt_tokens = sum(len(each.prompt) + each.regenerated for each in generations)
         self._accounts.add_prompt(prompt_tokens)
-        choices = [self._choice(index, plan, began) for index, plan in enumerate(plans)]
+        choices = [
+            self._prewarm(index, plan.generation)
+            if plan.generation.prewarms
+            else self._choice(index, plan, began)
+            for index, plan in enumerate(plans)
+        ]
         events = merge(choices, self.interruption)
         model = generations[0].scheduling.adapter or self.settings.model_name
         return Run(model, len(plans), prompt_tokens, tuple(dict.fromkeys(warnings)), events)
@@ -136,7 +140,7 @@ class Pipeline:
         """Raises RequestError for bad input, before the engine has any work."""
         if not self.is_alive:
             raise EngineDownError
-        return await first_of(self._decider.decide(inquiry, ticket), self.interruption.wait())
+        return await self.interruption.race(self._decider.decide(_salted(inquiry, ticket), ticket))
 
     async def summary_of(self, generation: Generation) -> Summary | None:
         if generation.source is None:
@@ -163,15 +167,15 @@ class Pipeline:
         if asked.kind == "structural_tag":
             message = "x-quote does not go with a structural tag. Use tools or a template."
             raise RequestError(message, param=param)
-        binding = self._grammars.bind(Trial(source_text, asked.passages or ()), summary.is_costly)
+        binding = self.engine.compile(Trial(source_text, asked.passages or ()), summary.is_costly)
         try:
-            bound = await first_of(asyncio.wrap_future(binding), self.interruption.wait())
+            bound = await self.interruption.race(binding)
         except LimitError as error:
             raise _invalid(param, error) from error
         except ConstraintError as error:
             raise RequestError(str(error), param=param, code="quote_not_found") from error
         more = bound.min_tokens - summary.min_tokens
-        return replace(bound, is_costly=summary.is_costly, passage_tokens=more)
+        return replace(bound, passage_tokens=more)
 
     async def _faults_in(self, parts: Parts) -> dict[str, RequestError]:
         """A composed constraint does not say which of the caller's pieces is at fault."""
@@ -198,6 +202,13 @@ class Pipeline:
             summary = await self._bound(summary, text, generation)
         return summary.min_tokens if summary else 0
 
+    async def _prewarm(self, index: int, asked: Generation) -> AsyncGenerator[Event, None]:
+        """The engine reads a prompt only to pick a token, which is dropped."""
+        job = Job(asked.prompt, Sampling(), 1, scheduling=asked.scheduling, images=asked.images)
+        async with aclosing(self.engine.generate(job)) as steps:
+            cached = [step.cached_tokens async for step in steps]
+        yield Finish(index, "stop", 0, cached_tokens=cached[-1])
+
     async def _choice(self, index: int, plan: Plan, began: float) -> AsyncGenerator[Event, None]:
         asked, answer = plan.generation, Answer(index, plan, self.engine.model.vocabulary)
         is_strict = (asked.on_conflict or self.settings.on_conflict) == "error"
@@ -206,9 +217,10 @@ class Pipeline:
         async with aclosing(self._steps(plan, began)) as steps:
             async for step in steps:
                 deltas = answer.add(step)
-                if is_strict and answer.overruled:  # before its text, so no call is ever whole
+                # Before the value's text, so that no call is ever whole.
+                if faults := answer.overruled if is_strict else answer.declined:
                     self._accounts.add_refusal(sightings(asked, [], answer.tools, answer.overruled))
-                    raise as_error(answer.overruled[0])
+                    raise as_error(faults[0], is_declined=not is_strict)
                 for delta in deltas:
                     yield delta
                 if answer.finish:
@@ -230,14 +242,18 @@ class Pipeline:
 
     async def _checked_quotes(self, answer: Answer, asked: Generation) -> dict[str, Quote]:
         """Only validation tells which values the schema wants quoted."""
-        size, quotes = sum(map(len, asked.passages or ())), dict[str, Quote]()
+        size, searched = sum(map(len, asked.passages or ())), 0
         passages = await by_size(size, asked.index_passages)
+        places, asked_for = dict[str, list[Quote]](), set[str]()
         for pointer, (schema, text) in zip(answer.pointers, answer.documents, strict=True):
-            searched = size * text.count('"') // 2  # each string is looked up
-            found = await by_size(searched + len(text), Quotes, text, passages)
+            searched += size * (1 + text.count(",")) + len(text)  # each value is looked up
+            found = await by_size(searched, Quotes, text, passages)
             await self._safety_net.check(schema, text, asked.source_text, found)
-            quotes |= {pointer + inner: quote for inner, quote in found.by_pointer.items()}
-        return quotes
+            places |= {pointer + inner: quotes for inner, quotes in found.places.items()}
+            asked_for |= {pointer + inner for inner in found.asked_for}
+        # Values that are no quotes still tell where their neighbours stand.
+        chosen = await by_size(searched, meant, places, passages)
+        return {pointer: quote for pointer, quote in chosen.items() if pointer in asked_for}
 
     async def _score(self, plan: Plan) -> tuple[Logprob, ...]:
         if plan.scoring is None:
@@ -247,12 +263,12 @@ class Pipeline:
 
     async def _steps(self, plan: Plan, began: float) -> AsyncGenerator[Step, None]:
         jump: Origin = "jump"
-        origins = (jump,) * len(plan.opening)
+        origins = (jump,) * len(plan.forced_prefix)
         if not isinstance(plan.work, Job):
             end: FinishReason = "length" if plan.work.truncated else "stop"
-            yield Step(plan.opening, (), end, plan.work, Notes(origins, plan.spans))
+            yield Step(plan.forced_prefix, (), end, plan.work, Notes(origins, plan.spans))
             return
-        yield Step(plan.opening, notes=Notes(origins))
+        yield Step(plan.forced_prefix, notes=Notes(origins))
         async with aclosing(self.engine.generate(plan.work)) as steps:
             is_first = True
             async for step in steps:
@@ -260,6 +276,13 @@ class Pipeline:
                     self.metrics.first_token_seconds.observe(time.perf_counter() - began)
                 is_first = False
                 yield step
+
+
+def _salted(asked: Asked, ticket: Ticket | None) -> Asked:
+    """Or `cached_tokens`, and the time that a prompt takes, would tell what others have sent."""
+    if not (ticket and ticket.tenant):
+        return asked
+    return replace(asked, scheduling=asked.scheduling.within(ticket.tenant))
 
 
 def _invalid(param: str | None, reason: ConstraintError | str) -> RequestError:

@@ -8,13 +8,13 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from logitgate.compiling.grammar_service import digest_of
 from logitgate.compiling.summary import Summary
-from logitgate.engine.base import Job, ModelInfo, ProcessorSpec
+from logitgate.engine.base import Job, ModelInfo
 from logitgate.errors import NoRoomToThinkError, RequestError
 from logitgate.generation import Generation, OnLength, Sampling, Scheduling
 from logitgate.settings import Settings
-from logitgate_grammar import Opening, Outcome, Span
+from logitgate.workers.messages import ProcessorSpec
+from logitgate_grammar import ForcedPrefix, Input, Options, Outcome, Respelling, Span
 
 _STRUCTURE = re.compile(rb'[][{}",:]|null')
 
@@ -25,12 +25,12 @@ class Plan:
 
     generation: Generation
     on_length: OnLength
-    opening: tuple[int, ...]
+    forced_prefix: tuple[int, ...]
     """The answer's forced first tokens. They ride in the job's prompt and cost no step."""
     work: Job | Outcome
-    """What the engine has to do, or the outcome if the opening is the whole answer."""
+    """What the engine has to do, or the outcome if the forced prefix is the whole answer."""
     spans: tuple[Span, ...] = ()
-    """How the answer divides, if the opening is all of it."""
+    """How the answer divides, if the forced prefix is all of it."""
     scoring: Job | None = None
     """Gives the logprobs of an echoed prompt. vLLM would lose them at a veto in `work`."""
     is_first: bool = True
@@ -59,6 +59,7 @@ class _Planner:
         self._model = model
         self._on_length = generation.on_length or settings.on_length
         jump = settings.jump_forward if generation.jump is None else generation.jump
+        self._resolves = (generation.on_conflict or settings.on_conflict) == "resolve"
         self._jump = jump and generation.sampling.allows_jumps
         asked = generation.max_tokens
         self._asked = settings.default_max_tokens if asked is None else asked
@@ -104,44 +105,62 @@ class _Planner:
         if self._budget < needed and self._on_length != "truncate":
             raise self._budget_error(needed, summary.passage_tokens)
         asked, spec = self._generation, self._spec(summary, needed)
-        known = summary.opening if _begins_with(summary.opening, spec) else Opening()
-        opening = known.tokens
+        known = (
+            summary.forced_prefix
+            if _begins_with(summary.forced_prefix, spec.options)
+            else ForcedPrefix()
+        )
+        forced_prefix = known.tokens
         if known.is_whole:
-            return Plan(asked, self._on_length, opening, Outcome(jumped=len(opening)), known.spans)
+            return Plan(
+                asked,
+                self._on_length,
+                forced_prefix,
+                Outcome(jumped=len(forced_prefix)),
+                known.spans,
+            )
+        if self._model.vocabulary.decode(forced_prefix[-1:]) == " ":
+            forced_prefix = forced_prefix[:-1]  # to see the model's first choice there
         job = Job(
-            prompt=asked.prompt + opening,
+            prompt=asked.prompt + forced_prefix,
             sampling=asked.sampling,
-            max_tokens=self._budget - len(opening) + 1,
-            spec=replace(spec, opening=opening),
+            max_tokens=self._budget - len(forced_prefix) + 1,
+            spec=replace(spec, forced_prefix=forced_prefix),
+            spare_tokens=self._room - self._budget,
             is_watched=asked.is_watched,
             scheduling=asked.scheduling,
             images=asked.images,
         )
-        return Plan(asked, self._on_length, opening, job)
+        return Plan(asked, self._on_length, forced_prefix, job)
 
     def _spec(self, summary: Summary, needed: int) -> ProcessorSpec:
         asked, parts = self._generation, self._generation.parts
-        return ProcessorSpec(
-            digest=digest_of(asked.source_text),
-            source_text=asked.source_text,
+        given = Input(() if asked.kind == "none" else asked.input, bool(asked.images))
+        options = Options(
             max_tokens=self._budget,
+            jump=self._jump,
+            close=self._on_length != "truncate",
             min_tokens=self._budget if asked.ignore_eos else self._min_tokens,
             stop=asked.stop,
             keep_stop=asked.keep_stop,
             stop_tokens=tuple({*asked.stop_tokens} - {*self._model.vocabulary.eos_tokens}),
-            jump=self._jump,
-            close=self._on_length != "truncate",
             part_limits=parts.limits(self._budget - needed) if parts else {},
             # Some clients run any call that parses, so only the request can have one closed.
             unclosed_parts=parts.of_calls if parts and asked.on_length is None else (),
+            mend=self._may_mend(),
+            respelling=Respelling(
+                self._room, given, self._resolves, dict(asked.sampling.logit_bias)
+            ),
+            # vLLM takes an output's logprobs from its last step alone.
+            is_streamed=asked.is_watched or asked.sampling.logprobs is not None,
+        )
+        return ProcessorSpec(
+            source_text=asked.source_text,
+            options=options,
             trace=asked.trace,
             is_weighed=asked.confidence,
-            mend=self._may_mend(),
-            spare_tokens=self._room - self._budget,
-            # vLLM takes an output's logprobs from its last step alone.
-            is_watched=asked.is_watched or asked.sampling.logprobs is not None,
             is_costly=summary.is_costly,
-            passages=asked.passages or () if summary.has_quotes else (),
+            passages=(asked.passages or ()) if summary.has_quotes else None,
         )
 
     def _may_mend(self) -> bool:
@@ -183,10 +202,10 @@ def _scoring(asked: Generation) -> Job | None:
     return Job(asked.prompt, Sampling(), 1, scheduling=asked.scheduling, prompt_logprobs=count)
 
 
-def _begins_with(opening: Opening, spec: ProcessorSpec) -> bool:
-    """Where a tight budget or a part's limit could change it, the engine works the opening out."""
-    is_unlimited = all(limit > len(opening.tokens) for limit in spec.part_limits.values())
-    return spec.jump and spec.max_tokens >= opening.least_budget and is_unlimited
+def _begins_with(prefix: ForcedPrefix, options: Options) -> bool:
+    """Where a tight budget or a part's limit could change it, the engine works it out."""
+    is_unlimited = all(limit > len(prefix.tokens) for limit in options.part_limits.values())
+    return options.jump and options.max_tokens >= prefix.least_budget and is_unlimited
 
 
 def _check_tokens(generation: Generation, model: ModelInfo) -> None:

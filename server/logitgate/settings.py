@@ -18,6 +18,8 @@ from logitgate.telemetry.logs import LogFormat
 from logitgate_grammar import JsonLayout, KeyOrder
 
 _PREFIX = "LOGITGATE_"
+MAX_VALUES = 500_000
+"""Python's JSON parser holds every thread up, for about 0.1 s with this many."""
 
 ToolFormat = Literal[
     "auto", "deepseek-v3", "deepseek-v3.1", "deepseek-v3.2", "deepseek-v4", "gemma4", "generic",
@@ -67,9 +69,14 @@ def _name_and_path(entry: str) -> tuple[str, str]:
 class Limits(BaseModel):
     """The limits on what a request may bring."""
 
+    max_header_bytes: int = Field(64 << 10, ge=1024, description="largest URL and headers together")
     max_body_bytes: int | None = Field(
         None, ge=1, description="largest request body (default: 8 MiB, and room for images)"
     )
+    max_body_values: int | None = Field(
+        None, ge=1, description="most JSON values in a body (default: 500,000, and the context)"
+    )
+    max_messages: int = Field(32_768, ge=1, description="most messages or items in a conversation")
     max_prompt_chars: int | None = Field(
         None, ge=1, description="longest prompt (default: 32 for each token of the context)"
     )
@@ -94,12 +101,20 @@ class Limits(BaseModel):
     max_compile_mib: int = Field(1024, ge=1, description="memory for one compile")
     max_open_answers: int = Field(1024, ge=1, description="running and queued answers before a 429")
     client_timeout: float = Field(
-        60, gt=0, description="seconds for a body to arrive, or for a client to go on reading"
+        60, gt=0, description="seconds for headers or a body to arrive, or for a client to read on"
     )
 
     def body_limit(self, takes_images: bool) -> int:
         in_base64 = self.max_image_bytes * 7 // 5  # with a line break after every 76 digits
         return self.max_body_bytes or (8 << 20) + (in_base64 if takes_images else 0)
+
+    def value_limit(self, context_length: int) -> int:
+        """With room for a prompt of token ids."""
+        return self.max_body_values or MAX_VALUES + context_length
+
+    def prompt_limit(self, context_length: int) -> int:
+        """Prose has about four characters for each token."""
+        return self.max_prompt_chars or 32 * context_length
 
 
 class AnswerSettings(BaseModel):
@@ -108,7 +123,9 @@ class AnswerSettings(BaseModel):
     chat_template: Path | None = Field(None, description="Jinja file to use as the chat template")
     default_max_tokens: int = Field(1024, ge=1, description="budget of a request that gives none")
     on_length: OnLength = Field("close", description="at the budget: close, accept or truncate")
-    on_conflict: OnConflict = Field("force", description="at an overruled value: force or error")
+    on_conflict: OnConflict = Field(
+        "resolve", description="at an overruled value: resolve, force or error"
+    )
     json_layout: JsonLayout = Field("spaced", description="spaced, compact, indented or flexible")
     key_order: KeyOrder = Field(
         "optional", description="keys that may move: schema, optional or any"
@@ -152,6 +169,9 @@ class Settings(Limits, AnswerSettings, BaseSettings):
         (), description="keys, separated by commas, of which a request needs one"
     )
     api_key_file: Path | None = Field(None, description="file with more keys, one on each line")
+    share_prefix_cache: bool = Field(
+        False, description="let API keys share the prefix cache, and so guess each other's prompts"
+    )
     public_metrics: bool = Field(False, description="serve /metrics without an API key")
     cors_origins: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = Field(
         (), description="origins, separated by commas, whose pages may call the API; * for all"
@@ -162,7 +182,7 @@ class Settings(Limits, AnswerSettings, BaseSettings):
     drain_seconds: float = Field(30, ge=0, description="time for open requests after SIGTERM")
     stall_seconds: float = Field(60, gt=0, description="time without progress before /health fails")
     max_schema_names: int = Field(200, ge=0, description="schema names with metrics of their own")
-    constraint_cache_mib: int = Field(256, ge=1, description="room for all that constraints hold")
+    constraint_cache_mib: int = Field(512, ge=1, description="room for all that constraints hold")
     validation_timeout: float = Field(5, gt=0, description="seconds to validate a JSON answer")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "warning", description="debug, info, warning or error; info shows vLLM's log"

@@ -65,7 +65,10 @@ def test_a_killed_job_leaves_no_process_and_is_finished_elsewhere(server, tmp_pa
     wait_until(lambda: all(map(is_gone, family)))
     assert listening == [] and written_rows() < 60
     said = subprocess.check_output([*command, "--url", server.url], text=True)
-    assert read_rows() == labelled_words(60) and "in an earlier run" in said
+    rows, expected = (
+        [row[:3] + row[4:] for row in each] for each in (read_rows(), labelled_words(60))
+    )
+    assert rows == expected and "in an earlier run" in said  # the model may earn a row a review
 
 
 def written_rows():

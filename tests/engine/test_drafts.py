@@ -21,9 +21,9 @@ def ask(client, jump, **fields):
 
 
 def test_a_copy_takes_fewer_steps_than_tokens(client):
-    before = client.metric("vllm:iteration_tokens_total_count")
+    before = client.metric("logitgate_steps_total")
     drafted = ask(client, True, temperature=0).text
-    assert client.metric("vllm:iteration_tokens_total_count") - before < 20
+    assert client.metric("logitgate_steps_total") - before < 20
     assert drafted == ask(client, False, temperature=0).text
 
 
@@ -44,3 +44,13 @@ def test_drafts_keep_a_seeds_answer_beside_logprobs_and_under_a_bias(client):
     drafted = texts(True)
     assert drafted == texts(False)
     assert len(set(drafted)) > 1
+
+
+def test_a_seeded_answer_takes_the_same_steps_under_a_new_constraint_and_a_hot_one(client):
+    def answer():
+        before = client.metric("logitgate_steps_total")
+        fields = {"regex": r"[a-z .]{9,}", "max_tokens": 16, "temperature": 0.9, "seed": 1}
+        text = client.complete(ECHO, **fields).choices[0].text
+        return text, client.metric("logitgate_steps_total") - before
+
+    assert len({answer() for _ in range(10)}) == 1

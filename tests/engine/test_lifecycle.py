@@ -10,9 +10,9 @@ import pytest
 
 from loadtests.servers import running
 from tests.engine.conftest import ENV
-from tests.server.compiling.test_sandbox import has_ended
 from tests.server.helpers import HELLO, Client, wait_until
 from tests.server.scripted import MODEL
+from tests.server.workers.test_pool import has_ended
 
 pytestmark = pytest.mark.engine
 

@@ -3,8 +3,8 @@ import sys
 
 import psutil
 
-from tests.server.compiling.test_sandbox import has_ended
 from tests.server.helpers import wait_until
+from tests.server.workers.test_pool import has_ended
 
 PARENT = """
 import multiprocessing, os, time

@@ -50,11 +50,11 @@ def test_promtool_passes(command):
 
 @contextmanager
 def prometheus_scraping(target, folder):
-    """The shipped configuration, with another address and a shorter interval."""
+    """The shipped configuration, with another address and job, and a shorter interval."""
     config = yaml.safe_load((RULES / "prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     config["rule_files"] = [str(RULES / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [target]}]
+    config["scrape_configs"][0] |= {"job_name": "pods", "static_configs": [{"targets": [target]}]}
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = f"127.0.0.1:{listener.getsockname()[1]}"

@@ -46,10 +46,9 @@ def test_each_chunk_of_a_prompt_is_progress(clock, rig):
         assert (rig.scheduler.stuck_seconds(), request.num_output_tokens) == (0, 0)
 
 
-def test_a_compile_that_goes_on_is_progress(clock, rig, monkeypatch):
-    slicer = rig.scheduler._slicer
-    monkeypatch.setattr(slicer, "_run", lambda task, seconds: 0)  # no slice is enough
+def test_workers_that_never_reply_leave_the_engine_stuck(clock, rig):
+    rig.workers.is_stalled = lambda _: True
     rig.add("a", r"\d+", wait=False)
     clock.now += 100
     assert not rig.schedule().total_num_scheduled_tokens
-    assert rig.scheduler.stuck_seconds() == 0
+    assert rig.scheduler.stuck_seconds() == pytest.approx(100)

@@ -5,6 +5,7 @@ from queue import Queue
 from types import SimpleNamespace
 from unittest import mock
 
+import msgspec
 import pytest
 from vllm import AsyncEngineArgs
 from vllm.usage.usage_lib import UsageContext
@@ -13,15 +14,17 @@ from vllm.v1.engine import FinishReason
 from vllm.v1.engine.core import EngineCoreProc
 from vllm.v1.request import RequestStatus
 
-from logitgate.engine import constraints, slices
-from logitgate.engine.base import ProcessorSpec, dump_spec, load_outcome
+from logitgate.engine.dispatch import Dispatcher
 from logitgate.engine.vllm import async_scheduler, compatibility, releases
 from logitgate.engine.vllm import scheduler as seam
 from logitgate.engine.vllm.histories import keep_histories
 from logitgate.errors import StartupError
+from logitgate.workers import decoder
+from logitgate.workers.addresses import Addresses
+from logitgate.workers.messages import Notes
 from logitgate_grammar import Processor
+from logitgate_grammar.decoding.fast import FastPath
 from logitgate_grammar.masks.rows import allowed_tokens
-from logitgate_grammar.work import toil
 from tests.engine.rig import PROMPT, Rig, configure, steady
 
 JUMPY = r"\d and so then \d\d"
@@ -163,7 +166,23 @@ def test_a_jump_that_would_save_nothing_is_dictated_by_masks(ahead, vocabulary):
     assert ahead.sample(second, "=")["a"].new_token_ids == vocabulary.encode("=")
 
 
-def test_an_opening_that_the_prompt_lacks_is_dictated(rig, vocabulary):
+@pytest.mark.parametrize(("graph_seconds", "jumps"), [(0, True), (0.02, False)])
+def test_a_jump_is_weighed_against_the_measured_loss_of_the_graph(
+    ahead, monkeypatch, graph_seconds, jumps
+):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(async_scheduler, "perf_counter", lambda: clock.now)
+    requests = [ahead.add(name, r"\d{3} and so then \d\d", prompt=[100]) for name in "abcd"]
+    for step in range(3):
+        if step == 1:
+            ahead.add("free", prompt=[100, 101])
+        scheduled = ahead.schedule()
+        clock.now += 0.005 + graph_seconds * (step == 1)
+        ahead.sample(scheduled, "1")
+    assert (requests[0].num_output_tokens > 3) == jumps
+
+
+def test_a_forced_prefix_that_the_prompt_lacks_is_dictated(rig, vocabulary):
     rig.add("a", r"so it is \d\d")
     scheduled = rig.schedule()
     assert allowed_tokens(rig.masks.grammar_bitmask[0]).tolist() == vocabulary.encode("so")
@@ -197,45 +216,25 @@ def test_the_outcome_leaves_with_the_last_tokens(rig, vocabulary):
     rig.add("a", r"\d is all")
     output = rig.step("1")["a"]
     assert output.new_token_ids == [*vocabulary.encode("1 is all"), vocabulary.eos_token]
-    assert load_outcome(output.stop_reason).jumped == 2
+    assert msgspec.json.decode(output.stop_reason, type=list[Notes])[-1].outcome.jumped == 2
+    assert output.kv_transfer_params is None
 
 
-class Gate:
-    """Makes a function work on and on, until it is opened."""
-
-    def __init__(self, monkeypatch, owner, name):
-        self.is_open, self.exits, real = False, 0, getattr(owner, name)
-
-        def slowly(*args):
-            try:
-                while not self.is_open:
-                    toil(100)
-            finally:
-                self.exits += 1
-            return real(*args)
-
-        monkeypatch.setattr(owner, name, slowly)
-        self._patch = monkeypatch
-
-    def slice_thinly(self, rig):
-        for name in ("_LEAST_SLICE", "_IDLE_SLICE", "_LONGEST_STEP"):
-            self._patch.setattr(slices, name, 0.001)
-        rig.scheduler._slicer.next_step(has_others=True)
-
-    def open(self):
-        self.is_open = True
-        for name in ("_LEAST_SLICE", "_IDLE_SLICE"):
-            self._patch.setattr(slices, name, 60)
+def stall(rig, name):
+    address = rig.workers.address_of(name)
+    rig.workers.is_stalled = address.__eq__
 
 
-def test_a_slow_compile_stalls_no_other_request(rig, monkeypatch):
-    (gate := Gate(monkeypatch, constraints, "compile_constraint")).slice_thinly(rig)
-    slow = rig.add("slow", JUMPY, wait=False)
+def resume(rig):
+    rig.workers.is_stalled = lambda _: False
+
+
+def test_a_slow_compile_stalls_no_other_request(rig):
+    rig.add("slow", JUMPY, wait=False)
+    stall(rig, "slow")
     rig.add("free")
     assert list(rig.step("1")) == ["free"]
-    gate.open()
-    while not slow.structured_output_request.is_grammar_ready:
-        rig.scheduler._slicer.next_step(has_others=False)
+    resume(rig)
     assert set(rig.step("1")) == {"free", "slow"}
 
 
@@ -245,18 +244,15 @@ def test_a_slow_compile_stalls_no_other_request(rig, monkeypatch):
     [(JUMPY, "1", "1 and so then"), (r"\d+", "1", "1"), (VETOING, "x", "")],
     ids=["jump", "plain", "veto"],
 )
-def test_a_slow_step_is_sat_out_and_not_sampled_again(
-    rig, monkeypatch, vocabulary, v2, pattern, picked, gain
-):
+def test_a_slow_step_is_sat_out_and_not_sampled_again(rig, vocabulary, v2, pattern, picked, gain):
     rig.scheduler.use_v2_model_runner = v2
-    request = rig.add("slow", pattern, jump=pattern != VETOING)
+    request = rig.add("slow", pattern, jump=pattern != VETOING, is_costly=True)
     rig.add("other", "[0-9x]+")
-    gate = Gate(monkeypatch, seam.hosted_by(request)._processor, "advance")
     scheduled = rig.schedule()
-    gate.slice_thinly(rig)
+    stall(rig, "slow")
     assert "slow" not in rig.sample(scheduled, picked)
     assert "slow" not in rig.schedule().num_scheduled_tokens
-    gate.open()
+    resume(rig)
     scheduled = rig.schedule()
     late = list(request.output_token_ids)
     assert vocabulary.decode(late).rstrip() == gain
@@ -267,32 +263,105 @@ def test_a_slow_step_is_sat_out_and_not_sampled_again(
 
 
 def test_the_work_of_a_request_that_has_left_is_given_up(rig, monkeypatch):
-    request = rig.add("slow", JUMPY)
-    gate = Gate(monkeypatch, seam.hosted_by(request)._processor, "advance")
+    rig.add("slow", JUMPY)
     scheduled = rig.schedule()
-    gate.slice_thinly(rig)
+    stall(rig, "slow")
     rig.sample(scheduled, "1")
     rig.scheduler.finish_requests(["slow"], RequestStatus.FINISHED_ABORTED)
     rig.schedule()
-    assert gate.exits == 1
-    gate.open()
+    with mock.patch.object(Processor, "step") as step:
+        resume(rig)
+        for worker in rig.workers.workers.values():
+            worker.take_turn()
+    assert not step.called
     rig.add("next", JUMPY)
     assert list(rig.step("1")) == ["next"]
 
 
-def test_a_constraint_that_the_engine_has_needs_only_its_digest(rig):
-    brief = dump_spec(ProcessorSpec(JUMPY, None, 10))
-    rig.add("early", text=brief)
-    rig.add("whole", JUMPY)
-    rig.add("brief", text=brief)
-    reasons = {name: output.finish_reason for name, output in rig.step("1").items()}
-    assert reasons == {"early": FinishReason.ERROR, "whole": None, "brief": None}
+def test_a_step_whose_worker_is_lost_is_replayed_by_the_next(rig, vocabulary):
+    request = rig.add("a", r"\d\d and so then \d\d")
+    rig.step("1")
+    scheduled = rig.schedule()
+    rig.workers.kill(rig.workers.address_of("a"))
+    assert rig.sample(scheduled, "2") == {}
+    rig.schedule()
+    assert vocabulary.decode(request.output_token_ids).startswith("12 and so then")
 
 
-@pytest.mark.parametrize("method", ["start", "mask", "advance"])
+def test_an_answer_that_ends_every_worker_it_meets_is_given_up(rig):
+    rig.add("bad", JUMPY)
+    rig.add("free")
+    scheduled, addresses = rig.schedule(), []
+    rig.workers.is_stalled = lambda _: True
+    rig.sample(scheduled, "1")
+    while "bad" in rig.workers._link_of:
+        addresses.append(rig.workers.address_of("bad"))
+        rig.workers.kill(addresses[-1])
+        rig.scheduler._exchange()
+    assert ["costly" in address for address in addresses] == [False] * 2 + [True] * 5
+    outputs = rig.step("1")
+    assert (outputs["bad"].finish_reason, outputs["free"].finish_reason) == (
+        FinishReason.ERROR,
+        None,
+    )
+
+
+@needs_v1
+def test_a_request_that_was_announced_once_has_its_later_vetoes_announced(rig):
+    request = rig.add("a", r"\d(x{200}|\d\d)", jump=False)
+    scheduled = rig.schedule()
+    stall(rig, "a")
+    rig.sample(scheduled, "1")
+    rig.preempt(request)
+    resume(rig)
+    assert rig.step("x")["a"].new_token_ids == rig.vocabulary.encode("1")
+    assert announced_history(rig.schedule(), v2=False)[0] == list(request.all_token_ids)
+
+
+def test_workers_that_cannot_be_reached_fail_only_their_answers(rig, vocabulary):
+    rig.scheduler._workers = Dispatcher(Addresses("/no/such/folder", 2), vocabulary)
+    rig.add("bad", JUMPY)
+    rig.add("free")
+    outputs = rig.step("1")
+    assert (outputs["bad"].finish_reason, outputs["free"].finish_reason) == (
+        FinishReason.ERROR,
+        None,
+    )
+    for link in rig.scheduler._workers._links.values():
+        link.socket.close()
+
+
+def test_a_replay_that_comes_out_differently_fails(rig):
+    request = rig.add("a", r"\d+")
+    rig.step("1")
+    seam.hosted_by(request).order.history[0] += 1
+    rig.workers.kill(rig.workers.address_of("a"))
+    assert rig.step("2") == {}
+    assert rig.step("2")["a"].finish_reason == FinishReason.ERROR
+
+
+def test_a_costly_answer_moves_and_leaves_the_others_of_its_constraint(rig, vocabulary):
+    requests = [rig.add(str(number), r"\d+") for number in range(10)]
+    assert ["hot" in rig.workers.address_of(name) for name in "0789"] == [False, False, True, True]
+    worker = rig.workers.workers[rig.workers.address_of("9")]
+    worker._is_patient = False
+    worker._callers[0].decoders["9"]._seconds = 1
+    for digit in "123":
+        rig.step(digit)
+    assert [rig.workers.address_of(name).split("/")[1][:3] for name in "89"] == ["hot", "cos"]
+    assert {vocabulary.decode(request.output_token_ids) for request in requests} == {"123"}
+
+
+@pytest.mark.parametrize(
+    ("owner", "method"),
+    [
+        *((Processor, method) for method in ("start", "mask", "step")),
+        (FastPath, "known_step"),
+    ],
+)
 @pytest.mark.parametrize("fault", [ZeroDivisionError, BaseException], ids=["error", "panic"])
-def test_a_faulty_processor_ends_only_its_request(rig, monkeypatch, method, fault):
-    monkeypatch.setattr(Processor, method, mock.Mock(side_effect=fault))
+def test_a_faulty_processor_ends_only_its_request(rig, monkeypatch, owner, method, fault):
+    monkeypatch.setattr(owner, method, mock.Mock(side_effect=fault))
     rig.add("bad", JUMPY)
     rig.add("free")
     outputs = rig.step("1")
@@ -301,9 +370,25 @@ def test_a_faulty_processor_ends_only_its_request(rig, monkeypatch, method, faul
     assert list(rig.step("1")) == ["free"]
 
 
+def test_a_fault_in_scoring_a_known_step_ends_only_its_request(rig, monkeypatch):
+    rig.add("first", r"\d+")
+    for _ in range(3):
+        rig.step("1")
+    bad = seam.hosted_by(rig.add("bad", r"\d+", is_weighed=True))
+    monkeypatch.setattr(decoder, "chance_of", mock.Mock(side_effect=ZeroDivisionError))
+    (token,) = rig.vocabulary.encode("1")
+    rig.workers.send(bad.submit([token], [token], [{token: 1.0}], 1))
+    outputs = rig.step("1")
+    assert outputs["bad"].finish_reason == FinishReason.ERROR
+    assert outputs["first"].finish_reason is None
+
+
 @pytest.mark.parametrize(
     "request_",
-    [{"text": "not JSON"}, {"pattern": "("}, {"pattern": r"other opening \d", "opening": (100,)}],
+    [
+        {"pattern": "("},
+        {"pattern": r"other opening \d", "forced_prefix": (100,)},
+    ],
 )
 def test_a_spec_that_cannot_be_followed_ends_only_its_request(rig, request_):
     rig.add("bad", **request_)

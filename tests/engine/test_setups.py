@@ -90,8 +90,8 @@ def test_the_model_forgets_what_was_vetoed(client, model, jump):
 
 def test_penalties_count_the_answer_and_not_its_vetoed_tokens(client, model):
     bias = dict.fromkeys(model.vocabulary.encode("x"), 100)
-    fields = {"max_tokens": 8, "logit_bias": bias, "jump_forward": False}
-    pattern = r"(x{200}|[0-2]){8}"
+    fields = {"max_tokens": 20, "logit_bias": bias, "jump_forward": False}
+    pattern = r"(x{200}|[1-3]){20}"
     (text,) = compare(client, model, [prompt(5)], pattern, **fields, frequency_penalty=2)
     assert text != model.answer(prompt(5), Regex(pattern), **fields)
 
@@ -106,6 +106,18 @@ def test_the_budget_closes_an_answer(client, model, jump):
     assert choice.text == model.answer(
         prompt(6), JsonSchema(STORY), **fields, ties_as_in=choice.text
     )
+
+
+@pytest.mark.parametrize("jump", [True, False], ids=["jumps", "no-jumps"])
+def test_the_history_goes_on_where_the_answer_goes_back(client, model, jump):
+    """The model finishes its value with no mask, ends it at a line break, and chooses again."""
+    if model.rounding > 0.01:
+        pytest.skip("the answer does not show how ties fell in the history")
+    bias = dict.fromkeys(model.vocabulary.encode("\n"), 100)
+    fields = {"max_tokens": 12, "logit_bias": bias, "jump_forward": jump, "on_conflict": "force"}
+    prompts, pattern = [prompt(50), prompt(51)], r"\d{3}-\d{3}"
+    compare(client, model, prompts, pattern, **fields)
+    assert any(model.decode(each, Regex(pattern), **fields).edits for each in prompts)
 
 
 def test_preempted_requests_resume_with_their_jumps_and_vetoes(client, model):
@@ -137,7 +149,7 @@ def test_a_seed_repeats_across_jumps(client):
 
 
 def test_each_token_keeps_its_logprob(client, model):
-    choice = complete(client, prompt(21), regex=r"[a-z]{2}\d{6}", logprobs=1, max_tokens=12)
+    choice = complete(client, prompt(21), regex=r"[a-z]{2}[k-t]{6}", logprobs=1, max_tokens=12)
     assert "".join(choice.logprobs.tokens) == choice.text
     best = [max(top.values()) for top in choice.logprobs.top_logprobs]
     assert choice.logprobs.token_logprobs == best

@@ -14,11 +14,21 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
-from logitgate_grammar import Conflict, Source, Vocabulary, compile_constraint
+from logitgate.engine.preferences import RIVALS
+from logitgate_grammar import (
+    Conflict,
+    Edit,
+    Input,
+    Respelling,
+    Source,
+    Vocabulary,
+    compile_constraint,
+)
 from tests.engine.architectures import llama
 from tests.server.scripted import MODEL
 
 SIZE = 1024
+CONTEXT = 128
 _TEMPLATE = "{% for message in messages %}{{ message.content }}<|im_end|>{% endfor %}"
 
 
@@ -26,6 +36,7 @@ class Decoded(NamedTuple):
     text: str
     conflicts: list[Conflict]
     probability: float
+    edits: list[Edit]
     """Of the sampled tokens together, before the mask."""
 
 
@@ -62,11 +73,16 @@ class TinyModel:
         jump_forward: bool = True,
         logit_bias: Mapping[int, float] | None = None,
         frequency_penalty: float = 0,
+        on_conflict: str = "resolve",
         ties_as_in: str = "",
     ) -> Decoded:
         """Greedy, with no KV cache: every step reads the whole history."""
         constraint, chances = compile_constraint(source, self.vocabulary), []
-        processor = constraint.processor(max_tokens, jump_forward, mend=True)
+        given = Input([self.vocabulary.decode(prompt)])
+        respelling = Respelling(
+            CONTEXT - len(prompt) - 1, given, on_conflict == "resolve", logit_bias or {}
+        )
+        processor = constraint.processor(max_tokens, jump_forward, mend=True, respelling=respelling)
         tokens = list(processor.start()) if jump_forward else []
         while not processor.finished:
             logits = self._logits([*prompt, *tokens])
@@ -80,8 +96,19 @@ class TinyModel:
             allowed = np.unpackbits(row.view(np.uint8), bitorder="little")
             sampled = self._best(np.where(allowed, scores, -np.inf), tokens, ties_as_in)
             tokens += (gain := processor.advance(sampled, int(logits.argmax())))
-            chances += [torch.from_numpy(logits).softmax(0)[sampled].item()] * bool(gain)
-        return Decoded(self.vocabulary.decode(tokens[:-1]), processor.conflicts, math.prod(chances))
+            chances += [self._chance(logits, sampled)] * bool(gain)
+        return Decoded(
+            self.vocabulary.decode(processor.answer),
+            processor.conflicts,
+            math.prod(chances),
+            processor._progress.edits,
+        )
+
+    def _chance(self, logits: np.ndarray, token: int) -> float:
+        """Its likely rivals count too if they have the same text, as special tokens do."""
+        odds, spell = torch.from_numpy(logits).softmax(0), self.vocabulary.token_bytes
+        rivals = {token, *odds.topk(RIVALS).indices.tolist()}
+        return sum(odds[each].item() for each in rivals if spell(each) == spell(token))
 
     def continuation(self, prompt: Sequence[int], length: int, ties_as_in: str = "") -> str:
         """Greedy and free of any constraint."""

@@ -37,3 +37,23 @@ def test_constraints_that_are_used_once_hold_no_more_than_the_limit(vocabulary, 
     finally:
         tracemalloc.stop()
     assert held < LIMIT + sum(constraint.size_bytes for constraint in kept) // 4
+
+
+def test_the_shared_terms_of_a_format_hold_no_more_than_the_limit(vocabulary, limited):
+    def use(length):
+        schema = {"type": "string", "format": "uri", "minLength": length}
+        compile_constraint(JsonSchema(schema), vocabulary)
+
+    use(20)
+    tracemalloc.start()
+    try:
+        for length in range(1000, 1060):
+            use(length)
+        limit_caches(0)
+        gc.collect()
+        traces = tracemalloc.take_snapshot().filter_traces(
+            [tracemalloc.Filter(True, "*/search.py")]
+        )
+    finally:
+        tracemalloc.stop()
+    assert sum(trace.size for trace in traces.traces) < 20_000

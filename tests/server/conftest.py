@@ -7,7 +7,7 @@ import uvicorn
 
 from logitgate.api.app import create_app
 from logitgate.pipeline import Pipeline
-from logitgate.process.http_protocol import HttpProtocol
+from logitgate.process.http_protocol import http_protocol
 from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings
 from logitgate_grammar import Vocabulary
@@ -41,7 +41,7 @@ def serving(pipeline, is_private=False):
     server = uvicorn.Server(
         uvicorn.Config(
             create_app(pipeline, is_private),
-            http=HttpProtocol,
+            http=http_protocol(pipeline.settings, pipeline.metrics),
             log_config=None,
             log_level="critical",
         )

@@ -1,20 +1,24 @@
 """An engine without a model. It runs the real processor and obeys its masks."""
 
 import asyncio
+import pickle
 import random
 import threading
 from collections.abc import AsyncGenerator, Iterator
 from functools import lru_cache
-from itertools import takewhile
+from itertools import count, takewhile
 
+import msgspec
 import numpy as np
 
-from logitgate.engine.base import NO_NOTES, Job, ModelInfo, Notes, Step, dump_spec, load_outcome
-from logitgate.engine.constraints import Constraints
-from logitgate.engine.hosting import HostedProcessor
-from logitgate.engine.slices import Slicer
+from logitgate.engine.base import Job, ModelInfo, Step
+from logitgate.engine.hosting import HostedAnswer
 from logitgate.generation import Logprob, PromptImage
+from logitgate.settings import Limits
+from logitgate.workers.constraints import Constraints
+from logitgate.workers.messages import Notes
 from logitgate_grammar import Vocabulary
+from tests.server.inline import CACHE_BYTES, InlineDispatcher
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -50,16 +54,15 @@ class ScriptedEngine:
         self._vocabulary = vocabulary
         self._markers = markers
         self._by_bytes = {piece: token for token, piece in enumerate(vocabulary.pieces)}
-        self._constraints_of = lru_cache(2)(lambda thread: self._new_constraints())
+        # Each test's server has a thread of its own.
+        self._workers_of = lru_cache(2)(lambda thread: InlineDispatcher(vocabulary))
+        self._names = map(str, count())
         self.reset()
-
-    def _new_constraints(self) -> tuple[Constraints, Slicer]:
-        """A slicer belongs to one thread, and each test's server has its own."""
-        slicer = Slicer()
-        return Constraints(self._vocabulary, 256 << 20, slicer), slicer
 
     def reset(self) -> None:
         self.script = ""
+        self.again = ""
+        """Another script, for a history that has left the first."""
         self.history = ""
         """The last constrained answer, as the model saw it."""
         self.shows_wishes = False
@@ -82,6 +85,12 @@ class ScriptedEngine:
 
     async def prepare(self) -> None:
         pass
+
+    async def compile(self, trial, is_costly=False):
+        constraints = Constraints(self._vocabulary, Limits(), CACHE_BYTES)
+        if isinstance(verdict := await asyncio.to_thread(constraints.summary, trial), Exception):
+            raise verdict
+        return verdict
 
     async def stuck_seconds(self) -> float:
         return 0
@@ -121,34 +130,36 @@ class ScriptedEngine:
             yield Step((), end="stop", end_logprobs=_logprobs(job, [self._vocabulary.eos_token]))
 
     def _constrained(self, job: Job) -> Iterator[Step]:
-        constraints, slicer = self._constraints_of(threading.current_thread())
-        building = constraints.host(dump_spec(job.spec))
-        while not building.done():
-            slicer.next_step(has_others=False)
-        hosted, rng, answer = (
-            building.result(),
-            random.Random(job.sampling.seed),
-            [*job.spec.opening],
-        )
-        while not hosted.report:
-            sampled = [self._pick(hosted, answer, rng)]
-            wanted = self._wishes(answer)[:1] if self.shows_wishes else []
-            odds = [dict.fromkeys(sampled, 0.5)] if job.spec.is_weighed else []
-            gain = sampled if hosted.advance(sampled, wanted, odds) else hosted.release(sampled)
-            while hosted.late and not hosted.late.is_done:
-                slicer.next_step(has_others=False)
-            gain = hosted.take_late() if hosted.late else gain
-            assert not hosted.has_failed
-            answer += gain
-            self.history = self._vocabulary.decode(answer)
-            assert len(answer) - len(job.spec.opening) <= job.max_tokens + job.spec.spare_tokens
-            gain, notes = hosted.hold(gain) if gain else ([], None)
-            if gain:
-                outcome = hosted.report and load_outcome(hosted.report)
-                tokens, end = (gain[:-1], "stop") if outcome else (gain, None)
-                yield Step(tuple(tokens), _logprobs(job, tokens), end, outcome, notes or NO_NOTES)
+        workers, name = self._workers_of(threading.current_thread()), next(self._names)
+        hosted = workers.open(name, pickle.dumps(job.spec), None)
+        rng, answer, outcome = random.Random(job.sampling.seed), [*job.spec.forced_prefix], None
+        try:
+            _await(hosted, workers)
+            while not outcome:
+                sampled = [self._pick(hosted, answer, rng)]
+                wanted = self._wishes(answer)[:1] if self.shows_wishes else []
+                odds = [dict.fromkeys(sampled, 0.5)] if job.spec.is_weighed else []
+                is_free = hosted.runs_on(*sampled, *wanted or sampled)
+                if not is_free and (order := hosted.submit(sampled, wanted, odds, 1)):
+                    workers.send(order)
+                _await(hosted, workers)
+                answer += (gain := sampled if hosted.accept(sampled) else hosted.release(sampled))
+                self.history = self._vocabulary.decode(answer)
+                assert (
+                    len(answer) - len(job.spec.forced_prefix) <= job.max_tokens + job.spare_tokens
+                )
+                has_ended = bool(gain) and gain[-1] in self._vocabulary.eos_tokens
+                gain, text = hosted.report(gain, not has_ended) if gain else ([], None)
+                if gain:
+                    notes = Notes.joined(msgspec.json.decode(text or "[]", type=list[Notes]))
+                    tokens, end = (
+                        (gain[:-1], "stop") if (outcome := notes.outcome) else (gain, None)
+                    )
+                    yield Step(tuple(tokens), _logprobs(job, tokens), end, outcome, notes)
+        finally:
+            workers.close(name)
 
-    def _pick(self, hosted: HostedProcessor, answer: list[int], rng: random.Random) -> int:
+    def _pick(self, hosted: HostedAnswer, answer: list[int], rng: random.Random) -> int:
         row = np.frombuffer(hosted.mask, np.int32)
         allowed = np.unpackbits(row.view(np.uint8), bitorder="little")
         for token in [*self._wishes(answer), self._vocabulary.eos_token]:
@@ -159,11 +170,19 @@ class ScriptedEngine:
     def _wishes(self, answer: list[int]) -> list[int]:
         """The tokens that go on with the script, the longest first."""
         written = b"".join(self._vocabulary.pieces[token] for token in answer)
-        script = self._vocabulary.with_markers(self.script, self._markers)
-        script = script.encode(errors="surrogatepass")
-        rest = script[len(written) :][:24] if script.startswith(written) else b""
+        scripts = (
+            self._vocabulary.with_markers(s, self._markers) for s in (self.script, self.again)
+        )
+        scripts = (script.encode(errors="surrogatepass") for script in scripts)
+        rest = next((s[len(written) :][:24] for s in scripts if s.startswith(written)), b"")
         wishes = [self._by_bytes.get(rest[:size]) for size in range(len(rest), 0, -1)]
         return [token for token in wishes if token is not None]
+
+
+def _await(hosted, workers):
+    while hosted.is_awaited:
+        workers.exchange(has_free_requests=False)
+    assert not hosted.has_failed
 
 
 def _logprobs(job: Job, tokens: list[int]) -> tuple[Logprob, ...]:

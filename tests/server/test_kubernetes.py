@@ -83,5 +83,6 @@ def test_the_user_and_the_cache_are_the_image_s():
         POD["spec"]["securityContext"],
     )
     assert f"USER {security['runAsUser']}:{security['runAsGroup']}\n" in dockerfile
+    assert security["fsGroup"], "or a persistent cache would not be writable"
     mounted = {each["mountPath"] for each in CONTAINER["volumeMounts"]}
     assert re.findall(r"^VOLUME (.*)", dockerfile, re.M)[-1] in mounted

@@ -1,5 +1,8 @@
+import argparse
+
 import pytest
 
+from logitgate.cli import serve
 from logitgate.engine import hardware
 from logitgate.errors import StartupError
 from logitgate.settings import configs_folder, load_settings
@@ -54,3 +57,37 @@ def test_threads_follow_cores_and_quota_unless_set(monkeypatch, quota, threads):
     assert hardware.environment()["OMP_NUM_THREADS"] == threads
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     assert "OMP_NUM_THREADS" not in hardware.environment()
+
+
+@pytest.fixture
+def bare_gpu_host(monkeypatch, tmp_path):
+    """It has a driver, and nothing on its PATH."""
+    monkeypatch.setattr(hardware, "device", lambda: "gpu")
+    monkeypatch.setattr(hardware, "find_spec", lambda name: None)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for name in ("CC", "VLLM_USE_FLASHINFER_SAMPLER"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.mark.usefixtures("bare_gpu_host")
+@pytest.mark.parametrize("is_prebuilt", [False, True])
+def test_flashinfer_samples_only_with_prebuilt_kernels(monkeypatch, is_prebuilt):
+    from vllm import envs
+
+    monkeypatch.setattr(hardware, "find_spec", lambda name: is_prebuilt)
+    for name, value in hardware.environment().items():
+        monkeypatch.setenv(name, value)
+    assert envs.environment_variables["VLLM_USE_FLASHINFER_SAMPLER"]() is is_prebuilt
+
+
+@pytest.mark.usefixtures("bare_gpu_host")
+def test_what_triton_lacks_is_named_before_any_download(monkeypatch, tmp_path):
+    monkeypatch.setattr(hardware.sysconfig, "get_config_var", {"INCLUDEPY": tmp_path}.get)
+    monkeypatch.setattr(serve, "check_files", lambda *_: pytest.fail("it would download"))
+    with pytest.raises(StartupError, match=r"needs a C compiler \(gcc or clang\) and Python.h\."):
+        serve.run(argparse.Namespace(config=None, engine_flags=[]))
+    (tmp_path / "clang").touch(0o755)
+    with pytest.raises(StartupError, match=r"needs Python.h\."):
+        hardware.check_compiler()
+    (tmp_path / "Python.h").touch()
+    hardware.check_compiler()

@@ -59,6 +59,10 @@ class _Structure(Reader):
         return _Key((b":", self.quote), b"", replace(self, is_key_next=False))
 
     @property
+    def is_in_value(self) -> bool:
+        return not self.is_key_next
+
+    @property
     def ending(self) -> bytes | None:
         return b"" if self.is_over else None
 

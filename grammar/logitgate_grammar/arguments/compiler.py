@@ -14,7 +14,7 @@ from ..masks.lark_writer import LarkWriter
 from ..masks.lexemes import Embedded
 from ..passages import Passages
 from ..sources import Arguments, BareJson, JsonLayout
-from ..state import Bind, State
+from ..state import Bind, Delimiters, State
 from ..terms.algebra import NOTHING, Term, optional
 from ..terms.chars import CharSet
 from ..terms.state import TextState, encode
@@ -31,15 +31,23 @@ class Syntax(NamedTuple):
     opening: bytes
     """How the text begins, if there is any."""
     layout: JsonLayout
+    delimiters: Delimiters
     masks: Callable[[CompiledSchema, LarkWriter], MaskWriter]
 
 
 def syntax_of(source: Arguments, vocabulary: Vocabulary) -> Syntax:
     if isinstance(source, BareJson):
         quote = encode(vocabulary.with_markers(source.quote, [source.quote]))
-        return Syntax(bare_start(quote), b"{", "compact", partial(BareMasks, quote, vocabulary))
+        delimiters = Delimiters(quote, (quote,), False, b",")
+        return Syntax(
+            bare_start(quote), b"{", "compact", delimiters, partial(BareMasks, quote, vocabulary)
+        )
     tags = Tags(source, vocabulary)
-    return Syntax(tags.start, tags.before_key, "spaced", partial(TaggedMasks, tags, vocabulary))
+    heads = tags.before_string, tags.before_other
+    delimiters = Delimiters(b"", tags.closers, False, tags.after_member, tags.before_key, heads)
+    return Syntax(
+        tags.start, tags.before_key, "spaced", delimiters, partial(TaggedMasks, tags, vocabulary)
+    )
 
 
 def compile_arguments(
@@ -49,14 +57,14 @@ def compile_arguments(
     schema = replace(source.source, layout=syntax.layout)
     language = compile_json_schema(schema, vocabulary.alphabet, writer, syntax.masks)
     warnings += language.warnings
-    start = ArgumentsState.at(syntax.start, cast(JsonState, language.start))
+    start = ArgumentsState.at(syntax.start, cast(JsonState, language.start), syntax.delimiters)
     if start is None or next(start.endings(), None) is None:
         raise ConstraintError("No object that meets the schema can be written in this syntax.")
     term = Embedded(language.rule, CharSet.of(syntax.opening.decode(errors="surrogatepass")[0]))
-    bind = language.bind and partial(_bound, syntax.start, language.bind)
+    bind = language.bind and partial(_bound, syntax, language.bind)
     return start, optional(term) if start.accepting else term, bind
 
 
-def _bound(start: Reading, bind: Bind, passages: Passages, warnings: list[str]) -> State:
+def _bound(syntax: Syntax, bind: Bind, passages: Passages, warnings: list[str]) -> State:
     json = cast(JsonState, bind(passages, warnings))
-    return ArgumentsState.at(start, json) or TextState(NOTHING)
+    return ArgumentsState.at(syntax.start, json, syntax.delimiters) or TextState(NOTHING)

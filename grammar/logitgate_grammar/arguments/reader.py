@@ -61,6 +61,11 @@ class Reader(ABC):
         return False
 
     @property
+    def is_in_value(self) -> bool:
+        """Whether a value is due or under way, and the text is in no tag."""
+        return False
+
+    @property
     def idle(self) -> CharSet:
         """Characters that pass into the JSON unchanged, and leave the reader as it is."""
         return _NO_CHARACTERS
@@ -167,6 +172,10 @@ class RawString(Delimited):
     then: Reader
     as_json: Term = NOTHING
     """What would make the text some other JSON value, and so no string."""
+
+    @property
+    def is_in_value(self) -> bool:
+        return True
 
     def _closed(self, closer: bytes) -> Iterable[Reading]:
         return [] if self.as_json.nullable else [Reading(self.then, b'"')]

@@ -6,10 +6,9 @@ from typing import NamedTuple, cast
 
 from ..json_schema.recogniser.base_state import JsonState
 from ..passages import Quotation
-from ..state import Denial, Promise, State, best_first
+from ..state import Delimiters, Denial, Promise, Scalar, State, best_first
 from ..terms.chars import CharSet
-from ..work import toil
-from .reader import Delimited, Reader, Reading, read, write
+from .reader import Delimited, Reader, Reading, read, split_string, write
 
 _MAX_ENDINGS = 32
 
@@ -31,7 +30,6 @@ class _Thread(NamedTuple):
 
     def endings(self) -> Iterator[bytes]:
         for json in islice(self.state.endings(), _MAX_ENDINGS):
-            toil(2 + len(json) // 4)
             if (text := write(self.reader, json)) is not None:
                 yield text
 
@@ -43,23 +41,23 @@ class _Thread(NamedTuple):
 
 
 class ArgumentsState(State):
-    __slots__ = ("_threads", "accepting")
+    __slots__ = ("_delimiters", "_threads", "accepting")
     accepting: bool
 
-    def __init__(self, threads: list[_Thread]) -> None:
+    def __init__(self, threads: list[_Thread], delimiters: Delimiters) -> None:
+        self._delimiters = delimiters
         self._threads = threads
         self.accepting = any(thread.is_complete for thread in threads)
 
     @staticmethod
-    def at(start: Reading, json: JsonState) -> "ArgumentsState | None":
+    def at(start: Reading, json: JsonState, delimiters: Delimiters) -> "ArgumentsState | None":
         thread = _Thread(start.reader, json, b"").after(start)
-        return ArgumentsState([thread]) if thread else None
+        return ArgumentsState([thread], delimiters) if thread else None
 
     def feed(self, data: bytes) -> "ArgumentsState | None":
-        toil(1 + len(data) // 4)
         fed = (t.after(reading) for t in self._threads for reading in read(t.reader, data))
         threads = [thread for thread in fed if thread]
-        return ArgumentsState(threads) if threads else None
+        return ArgumentsState(threads, self._delimiters) if threads else None
 
     def endings(self) -> Iterator[bytes]:
         return best_first([thread.endings() for thread in self._threads])
@@ -111,6 +109,30 @@ class ArgumentsState(State):
         denial = next((each for each in denials if each.keyword), denials[0])
         return denial._replace(start=0, instead=denial.instead if self._is_verbatim else b"")
 
+    def scalar(self, written: bytes) -> Scalar | None:
+        thread = next((each for each in self._threads if each.reader.is_in_value), None)
+        if thread is None or (scalar := thread.state.scalar(thread.json)) is None:
+            return None
+        if thread.reader.is_verbatim:
+            return scalar.shifted(len(written) - len(thread.json))
+        value, delimiters = thread.json[scalar.start :], self._delimiters
+        if value.startswith(b'"'):
+            value = delimiters.quote + split_string(value[1:] + b'"')[0]
+        start = len(written) - len(value)
+        if delimiters.key_opening:
+            member = written.rfind(delimiters.key_opening, 0, start)
+        else:
+            member = max(written.rfind(m, 0, start) + (m != b",") for m in (b",", b"{", b"["))
+        return scalar._replace(start=start, member=member, delimiters=delimiters)
+
+    @property
+    def is_settled(self) -> bool:
+        return all(thread.state.is_settled for thread in self._threads)
+
+    @property
+    def ends_scalar(self) -> bool:
+        return any(thread.state.ends_scalar for thread in self._threads)
+
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         return any(t.state.hides_conflict(last, t.meaning(forced) or b"") for t in self._threads)
 
@@ -118,12 +140,14 @@ class ArgumentsState(State):
         for thread in self._threads:
             strands, reader = list(thread.state.strands()), thread.reader
             if not all(isinstance(strand, Quotation) for strand in strands):
-                yield ArgumentsState([thread])
+                yield ArgumentsState([thread], self._delimiters)
             elif isinstance(reader, Delimited):
                 closers = bytes(closer[0] for closer in reader.closers)
                 yield cast(Quotation, strands[0])._replace(spell=str.encode, closers=closers)
             else:
-                yield strands[0] if reader.is_verbatim else ArgumentsState([thread])
+                yield (
+                    strands[0] if reader.is_verbatim else ArgumentsState([thread], self._delimiters)
+                )
 
 
 def _denial(thread: _Thread, refused: bytes) -> Denial:
@@ -132,5 +156,7 @@ def _denial(thread: _Thread, refused: bytes) -> Denial:
         meaning = refused
     if meaning is None:
         return Denial()
+    if refused and not meaning and thread.json.endswith(b": "):  # an empty parameter
+        meaning = b"null"
     # A closer adds nothing to the JSON, where only the next byte ends a number.
     return thread.state.deny(meaning or b"}" * bool(refused), thread.json)

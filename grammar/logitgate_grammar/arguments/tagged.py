@@ -158,6 +158,10 @@ class _Json(Reader):
         return None
 
     @property
+    def is_in_value(self) -> bool:
+        return True
+
+    @property
     def is_verbatim(self) -> bool:
         return self.depth > 0
 

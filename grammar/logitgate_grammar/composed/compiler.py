@@ -30,11 +30,11 @@ from ..sources import (
     dump_source,
 )
 from ..state import Bind, Language, State
-from ..terms.algebra import EMPTY_TEXT, Term, concat, repeat, union
+from ..terms.algebra import EMPTY_TEXT, NOTHING, Term, concat, repeat, union
 from ..terms.chars import CharSet
+from ..terms.search import shortest
 from ..terms.state import TextState
 from ..tokens.vocabulary import Vocabulary
-from ..work import toil
 from .embedding import EmbeddingState, SchemaTerm, json_opening
 from .linking import link, link_quoting, with_places
 from .state import Leaf
@@ -55,6 +55,14 @@ def compile_language(source: Source, vocabulary: Vocabulary, writer: LarkWriter)
         start, term, bind = composer.leaf(source, warnings := [])
     rule = write_grammar(term, vocabulary, writer)
     return Language(start, rule, tuple(dict.fromkeys(warnings)), bind)
+
+
+def _is_code(term: Term) -> bool:
+    """Whether a pattern is for a number, a date or a code, and not for a sentence."""
+    text = shortest(term) or ""
+    has_digits = re.search("[0-9]", text) or term.after("1") is not NOTHING
+    has_words = re.search(" [a-z]{2}", text) or term.after("some more words") is not NOTHING
+    return bool(has_digits and not has_words)
 
 
 _Compiled = tuple[State, Term, Bind | None]
@@ -111,7 +119,8 @@ class _Composer:
             return schemas[key]
 
         term = read_notation(source, self._vocabulary, warnings, embed)
-        text = TextState(term, keyword=_KEYWORDS.get(type(source)))
+        is_code = isinstance(source, Regex) and _is_code(term)
+        text = TextState(term, keyword=_KEYWORDS.get(type(source)), is_code=is_code)
         return EmbeddingState(text, {}) if schemas else text, term
 
     def _json_text(self, text: str) -> tuple[State, Term]:
@@ -123,7 +132,6 @@ class _Composer:
     def _add(self, start: State, name: str | None) -> Leaf:
         if len(self._leaves) >= _MAX_LEAVES:
             raise ConstraintError(f"The constraint has more than {_MAX_LEAVES:,} parts.")
-        toil(2)
         self._leaves.append(Leaf(start, name))
         return self._leaves[-1]
 

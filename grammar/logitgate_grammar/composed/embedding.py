@@ -11,7 +11,6 @@ from ..terms.chars import CharSet
 from ..terms.rules import leading
 from ..terms.search import shortest
 from ..terms.state import TextState, encode
-from ..work import toil
 from .state import CHARACTERS, ParallelState
 
 _JSON_OPENINGS = '{["-0123456789tfn'
@@ -59,7 +58,6 @@ class EmbeddingState(ParallelState):
         self._values = {state: rest for state, rest in values.items() if not state.is_final}
         for schema, rest in leading(_term_of(text), SchemaTerm).items():
             _add(self._values, schema.start, rest)
-        toil(1 + len(self._values))
 
     def feed(self, data: bytes) -> "EmbeddingState | None":
         state = self
@@ -119,6 +117,5 @@ def _add(values: dict[State, Term], state: State, rest: Term) -> None:
 
 
 def _endings_of(state: State, rest: Term) -> Iterator[bytes]:
-    toil(2)
     if (text := shortest(rest)) is not None:
         yield from (ending + encode(text) for ending in state.endings())

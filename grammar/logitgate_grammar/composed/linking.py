@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ..passages import Passages
 from ..state import Bind, State
-from ..work import toil
 from .state import ComposedState, Leaf
 
 
@@ -42,7 +41,6 @@ def link_quoting(
     warnings += with_places((each.name, w) for each in leaves for w in lacking.get(each.start, ()))
     copies = {leaf: replace(leaf, start=bound.get(leaf.start, leaf.start)) for leaf in leaves}
     for leaf in copies.values():
-        toil(1)
         leaf.successors = [copies[successor] for successor in leaf.successors]
     return link(list(copies.values()), copies[first])
 

@@ -9,9 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..passages import Quotation
-from ..state import Denial, Promise, State, best_first
+from ..state import Denial, Promise, Scalar, State, best_first
 from ..terms.chars import UNICODE, CharSet
-from ..work import toil
 
 CHARACTERS = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
@@ -33,7 +32,6 @@ class Leaf:
         found: dict[Leaf, bool] = {}
         stack = [(self, each, False) for each in reversed(self.successors)]
         while stack:  # depth first, so that each reading keeps its rank
-            toil(1)
             earlier, leaf, opens = stack.pop()
             if leaf not in found and leaf.rest is not None:
                 opens = found[leaf] = opens or leaf.opens_part or leaf.name != earlier.name
@@ -110,7 +108,6 @@ class ComposedState(ParallelState):
                 elif (fresh := (follower, follower.start)) not in live:
                     live[fresh] = _Thread(*fresh, onward, True)
         self._threads = list(live.values())
-        toil(1 + len(live) // 2)
 
     @staticmethod
     def at(leaf: Leaf) -> "ComposedState":
@@ -194,6 +191,21 @@ class ComposedState(ParallelState):
         denials = (_denial(thread, refused, written) for thread in self._values())
         return next((denial for denial in denials if denial != Denial()), Denial())
 
+    def scalar(self, written: bytes) -> Scalar | None:
+        for thread in self._values():
+            name, start, _ = thread.trail or (None, 0, None)
+            if scalar := thread.state.scalar(written[start:]):
+                return scalar.shifted(start)._replace(part=name)
+        return None
+
+    @property
+    def is_settled(self) -> bool:
+        return all(thread.state.is_settled for thread in self._values() if not thread.is_fresh)
+
+    @property
+    def ends_scalar(self) -> bool:
+        return any(t.state.ends_scalar for t in self._values() if not t.is_fresh)
+
     def promise(self) -> Promise | None:
         return self._threads[0].state.promise() if len(self._threads) == 1 else None
 
@@ -216,5 +228,4 @@ def _denial(thread: _Thread, refused: bytes, written: bytes) -> Denial:
 
 
 def _endings_of(thread: _Thread) -> Iterator[bytes]:
-    toil(2)
     return (ending + (thread.leaf.rest or b"") for ending in thread.state.endings())

@@ -1,14 +1,20 @@
-"""What a processor is asked to do, and what it reports."""
+"""What a processor reports."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from ..composed.division import Span
 
 Origin = Literal["model", "jump", "budget", "conflict"]
 """Who put a token in the answer. A jumped token was forced by the constraint.
 
 The last two also mark a token that the model picked from what was left to it.
 """
+
+
+Fate = Literal["respelled", "omitted", "retried"]
+"""Of what the model wrote. Only a respelling keeps its probability, and a second try has none."""
 
 
 class Conflict(NamedTuple):
@@ -22,6 +28,46 @@ class Conflict(NamedTuple):
     part: str | None
     offset: int
     """Where the value begins, in bytes of `Vocabulary.pieces`."""
+
+
+class Edit(NamedTuple):
+    """Where the answer departs from the model's history."""
+
+    at: int
+    """It applies after so many tokens of the history."""
+    keep: int
+    """So many of the answer's tokens stay. `tokens` take the place of the others."""
+    tokens: list[int]
+    fate: Fate
+
+
+class StepResult(NamedTuple):
+    """All that a sampled token led to. A later step never repeats any of it."""
+
+    tokens: list[int]
+    """What the model's history gains. None at all is a veto. The last ends with an end token."""
+    hold: int | None = None
+    """The first of the answer's tokens that an edit may still change, if any may."""
+    origins: Sequence[Origin] = ()
+    """Of the answer's tokens before `hold`."""
+    spans: Sequence[Span] = ()
+    """How a composed answer divides into parts. These may come after their text."""
+    edits: Sequence[Edit] = ()
+    conflicts: Sequence[Conflict] = ()
+    declined: Sequence[Conflict] = ()
+    """Values of the input that the answer could neither hold nor leave out."""
+
+
+class FreeRun(NamedTuple):
+    """Steps that a host may take without asking, as within a string, and tell of later.
+
+    Each gains just its token and keeps the mask, if it and the unmasked choice are among `tokens`.
+    """
+
+    tokens: bytes
+    """As a mask."""
+    length: int
+    """The most steps."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,18 +88,3 @@ class Outcome:
     """The forward passes that it took. Only the processor's host can fill in this and the next."""
     seconds: float = 0
     """The time spent in the processor."""
-
-
-@dataclass(frozen=True, slots=True)
-class Options:
-    """The arguments of `Constraint.processor`."""
-
-    max_tokens: int
-    jump: bool
-    close: bool
-    min_tokens: int
-    stop: Sequence[str]
-    part_limits: Mapping[str, int]
-    unclosed_parts: Collection[str]
-    mend: bool
-    keep_stop: bool = False

@@ -1,5 +1,6 @@
 """The token limits of a composed answer's named parts."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 from ..state import State
@@ -28,8 +29,11 @@ class PartLimits:
                 limits = PartLimits({**limits._left, part: limits._left[part] - tokens})
         return limits
 
+    def left(self, part: str | None) -> float:
+        return math.inf if part is None else self._left.get(part, math.inf)
+
     def is_spent(self, part: str | None) -> bool:
-        return part is not None and self._left.get(part, 1) <= 0
+        return self.left(part) <= 0
 
     def spent_part(self, state: State) -> str | None:
         """The part being written, if it has used up its limit."""

@@ -7,8 +7,9 @@ from dataclasses import replace
 from ..composed.division import Span
 from ..masks.rows import Row, fill
 from ..passages import Quotation
-from .outcome import Conflict, Origin, Outcome
-from .shortcuts import Shortcuts
+from .fast import FastPath
+from .outcome import Conflict, Origin, Outcome, StepResult
+from .respelling import Respeller
 
 
 class Processor:
@@ -18,46 +19,77 @@ class Processor:
     every choice that fits, and a step stays cheap.
     """
 
-    def __init__(self, shortcuts: Shortcuts) -> None:
-        self._shortcuts = shortcuts
-        self._progress = shortcuts.progress
-        self.known_mask = shortcuts.known_mask
+    def __init__(self, path: FastPath | Respeller) -> None:
+        self._path = path
+        self._progress = path.progress
+        self.known_mask = path.known_mask
         """As `mask`, but None where that would take work."""
-        self.known_step = shortcuts.known_step
-        """As `advance`, but it does nothing and gives None where that would take work."""
-        self.jump_chance = shortcuts.jump_chance
+        self.free_run = path.free_run
+        """The steps from here that need no processor, if any are known."""
+        self.jump_chance = path.jump_chance
         """How often, in earlier answers, the step from here added more than one token."""
+        self._told = 0, 0, 0, 0
+        """How many spans, edits, conflicts and declined values the steps have had."""
+        self._told_origins = 0
 
     def start(self) -> list[int]:
         """The tokens that are forced before the first step. It is optional to ask."""
-        return self._shortcuts.start()
+        return self._path.start()
 
     def mask(self) -> bytes:
         """What `fill_mask` writes, as little-endian words. Equal ones are mostly one object."""
-        return self._shortcuts.mask()
+        return self._path.mask()
 
     def fill_mask(self, row: Row) -> None:
         """Sets the bits of the allowed tokens in a contiguous row. There is always one."""
-        fill(row, self._shortcuts.mask())
+        fill(row, self._path.mask())
 
     def advance(self, token: int, wanted: int | None = None) -> list[int]:
         """The tokens that the answer gains. None at all is a veto: fill the mask and resample.
 
         `wanted` is the model's first choice before the mask. With it, `conflicts` are noticed.
         """
-        return self._shortcuts.advance(token, wanted)
+        return self._path.advance(token, wanted)
+
+    def step(self, token: int | None, wanted: int | None = None) -> StepResult:
+        """As `advance`, or as `start` if there is no token, with all that a stream needs."""
+        return self._told_as(self.start() if token is None else self._path.advance(token, wanted))
+
+    def known_step(self, token: int, wanted: int | None = None) -> StepResult | None:
+        """As `step`, but it does nothing where that would take work."""
+        tokens = self._path.known_step(token, wanted)
+        return None if tokens is None else self._told_as(tokens)
+
+    def _told_as(self, tokens: list[int]) -> StepResult:
+        progress, first = self._progress, self._told_origins
+        hold = self._path.hold() if progress.options.is_streamed or progress.finished else 0
+        origins = progress.origins[first:hold]
+        self._told_origins += len(origins)
+        told = (
+            len(progress.spans),
+            len(progress.edits),
+            len(progress.conflicts),
+            len(progress.declined),
+        )
+        if told == self._told:
+            return StepResult(tokens, hold, origins)
+        (spans, edits, conflicts, declined), self._told = self._told, told
+        return StepResult(
+            *(tokens, hold, origins, progress.spans[spans:], progress.edits[edits:]),
+            *(self.conflicts[conflicts:], progress.declined[declined:]),
+        )
 
     @contextmanager
     def lookahead(self) -> Iterator["Processor"]:
-        """A twin to advance through draft tokens. This one must rest meanwhile, and is unmoved."""
-        with self._progress.prefix.matcher.excursion():
-            yield Processor(self._shortcuts.twin())
+        """A fork to advance through draft tokens. This one must rest meanwhile, and is unmoved."""
+        with self._progress.prefix.matcher.rolled_back():
+            yield Processor(self._path.fork())
 
     @property
     def forced_bytes(self) -> bytes:
         """What must come next. After a jump, it is text that a token could merge with more."""
-        if situation := self._shortcuts.situation:
-            return situation.forced_bytes
+        if cached := self._path.cached:
+            return cached.forced_bytes
         return self._progress.prefix.matcher.forced_bytes(self._progress.prefix.state)
 
     def quoted_text(self, length: int) -> str:
@@ -67,6 +99,11 @@ class Processor:
             case [Quotation(occurrences, b"", spell, _)]:
                 return spell(occurrences.following(length)).decode()
         return ""
+
+    @property
+    def answer(self) -> list[int]:
+        """Its tokens so far, without the end token."""
+        return self._progress.prefix.matcher.tokens.copy()
 
     @property
     def finished(self) -> bool:

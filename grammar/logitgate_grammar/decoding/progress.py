@@ -10,9 +10,11 @@ from ..composed.state import ComposedState
 from ..state import State
 from ..tokens.speller import Tokens
 from ..tokens.vocabulary import CONTINUATION_BYTES, Vocabulary
-from .outcome import Conflict, Options, Origin, Outcome
+from .options import Options
+from .outcome import Conflict, Edit, Origin, Outcome
 from .part_limits import Charge, PartLimits, charge
 from .stops import Stop, StopWatcher
+from .unmasked import Refused
 from .witness import Prefix, Refusal, Transition
 
 
@@ -35,13 +37,18 @@ class Progress:
         self.divided = 0  # the bytes that spans cover
         self.finished = False
         self.proposals: list[Transition | Refusal] = []  # since the step began
+        self.refused: Refused | None = None  # why the last step was left for a detour
+        self.masked: dict[int, bool] = {}  # by their starts, values to mask, and if reported
+        self.omitted: set[int] = set()
+        self.declined: list[Conflict] = []
+        self.edits: list[Edit] = []
 
-    def twin(self) -> "Progress":
-        twin = copy(self)
-        twin.prefix, twin.stops = copy(self.prefix), copy(self.stops)
-        twin.origins, twin.spans, twin.proposals = [], [], []
-        twin.conflicts = {}
-        return twin
+    def fork(self) -> "Progress":
+        fork = copy(self)
+        fork.prefix, fork.stops = copy(self.prefix), copy(self.stops)
+        fork.origins, fork.spans, fork.proposals = [], [], []
+        fork.conflicts, fork.declined, fork.edits = {}, [], []
+        return fork
 
     @property
     def left(self) -> int:
@@ -66,7 +73,7 @@ class Progress:
 
     @property
     def listens(self) -> bool:
-        """Whether the model's wishes still count. A reply says by other means that they do not."""
+        """Whether the model's own choices still count. If not, a reply says so by other means."""
         is_cut = self.outcome.stop_offset is not None or self.outcome.truncated or self.left == 0
         return not (is_cut or self.choices or self.dictator == "budget")
 
@@ -140,6 +147,18 @@ class Progress:
         elif not (self.stops and self.stops.held):  # a stop could change how that is divided
             self._divide(agreed_spans, state)
         return list(transition.tokens)
+
+    def rewind(self, length: int, state: State) -> None:
+        """Only within a part. A span of negative length takes back what was divided."""
+        self.limits = self.limits.after([(self.prefix.state.part, length - self.prefix.length)])
+        self.prefix.rewind(length, state)
+        del self.origins[length:]
+        self.choices, self.vetoed, self.chooser = None, (), "model"
+        if self.stops:
+            self.stops = StopWatcher(self.options.stop, state, self.options.keep_stop)
+        if isinstance(state, ComposedState) and state.offset < self.divided:
+            self.spans.append(Span(None, state.offset - self.divided, False))
+            self.divided = state.offset
 
     def _count_in_part(self, counted: Charge) -> None:
         self.limits = self.limits.after([counted])

@@ -1,22 +1,20 @@
 """A caller's own end tokens. Like stop strings, they count only where the answer may end."""
 
-from collections.abc import Collection
-
 from ..masks.rows import allow, allows, as_row
-from .graph import StepGraph
+from .fast import FastPath
 from .progress import Progress
-from .shortcuts import Shortcuts
+from .transitions import TransitionCache
 
 
-class ShortcutsWithStopTokens(Shortcuts):
+class FastPathWithStopTokens(FastPath):
     """Offers them wherever the end token is offered, and takes that in their place.
 
-    So the graph, which answers with other stop tokens share, never hears of them.
+    So the cache, which answers with other stop tokens share, never hears of them.
     """
 
-    def __init__(self, progress: Progress, graph: StepGraph, tokens: Collection[int]) -> None:
-        super().__init__(progress, graph)
-        self._stop_tokens = frozenset(tokens)
+    def __init__(self, progress: Progress, cache: TransitionCache) -> None:
+        super().__init__(progress, cache)
+        self._stop_tokens = frozenset(progress.options.stop_tokens)
         self._end = progress.vocabulary.eos_token
         self._widened = b"", b""
 

@@ -1,16 +1,19 @@
 """What the model may choose from, and what happens when its choice cannot stand."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ..masks import rows
-from ..work import spent
+from ..work import spent_uncached
 from .progress import Progress
-from .witness import Refusal
+from .witness import Refusal, Transition
 
 _MAX_VETOES = 3
 """After this many at one position, the model chooses only among tokens that are known to work."""
 _MAX_TRIALS = 32
-"""The most tokens that one step tries out, since it runs in the engine's loop."""
+"""The most tokens that one step tries out, since its sequence waits meanwhile."""
 _STEERING_WORK = 1000
 """Trials stop after this much work, and a veto takes care of the tokens that were not tried."""
 
@@ -55,6 +58,14 @@ def narrow(progress: Progress, token: int, choices: list[int]) -> int | None:
     return None
 
 
+def unbarred(progress: Progress, barred: bytes) -> list[int]:
+    """The allowed tokens that begin with none of these bytes."""
+    allowed = rows.allowed_tokens(rows.as_row(choices_mask(progress)))
+    is_barred = np.isin(progress.vocabulary.first_bytes[allowed], list(barred))
+    tokens: list[int] = allowed[~is_barred].tolist()
+    return tokens
+
+
 def _count_veto(progress: Progress) -> None:
     progress.outcome = replace(progress.outcome, vetoes=progress.outcome.vetoes + 1)
 
@@ -71,8 +82,8 @@ def _viable(progress: Progress, mask: bytearray) -> list[int] | None:
     """Where a loose mask allows few tokens, trying them all is cheaper than a veto."""
     if (tokens := rows.few_allowed_tokens(rows.as_row(mask), _MAX_TRIALS)) is None:
         return None
-    enough = spent() + _STEERING_WORK
-    return [t for t in tokens if spent() > enough or progress.attempt(t) is not Refusal.DEAD_END]
+    refused = {token for token, found in _trials(progress, tokens) if found is Refusal.DEAD_END}
+    return [token for token in tokens if token not in refused]
 
 
 def _fitting(progress: Progress) -> list[int]:
@@ -82,6 +93,15 @@ def _fitting(progress: Progress) -> list[int]:
     row = rows.as_row(_grammar_mask(progress))
     if (tokens := rows.few_allowed_tokens(row, _MAX_TRIALS)) is None:
         tokens = progress.prefix.other_first_tokens()
-    enough = spent() + _STEERING_WORK
-    fits = [t for t in tokens if spent() <= enough and not isinstance(progress.attempt(t), Refusal)]
+    fits = [token for token, found in _trials(progress, tokens) if not isinstance(found, Refusal)]
     return list(dict.fromkeys([progress.way_out(), *fits]))
+
+
+def _trials(
+    progress: Progress, tokens: Sequence[int]
+) -> Iterator[tuple[int, Transition | Refusal | None]]:
+    """What each of the first few tokens would do."""
+    enough = spent_uncached() + _STEERING_WORK
+    for token in tokens:
+        if spent_uncached() <= enough:
+            yield token, progress.attempt(token)

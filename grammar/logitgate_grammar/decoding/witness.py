@@ -1,6 +1,7 @@
 """The guarantee: an answer grows only by transitions that come with proof that it can still end."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
@@ -56,6 +57,7 @@ class Prefix:
         self.length = 0
         self._state = state
         self._fed = 0
+        self._last_read: tuple[State, bytes, State | None] = state, b"", state
 
     @property
     def state(self) -> State:
@@ -67,6 +69,13 @@ class Prefix:
             self._state, self._fed = state, self.length
         return self._state
 
+    def after(self, data: bytes) -> State | None:
+        """The state that `data` would lead to. A step often asks twice about its token."""
+        state, last = self.state, self._last_read
+        if last[0] is not state or last[1] != data:
+            last = self._last_read = state, data, state.feed(data)
+        return last[2]
+
     def data(self, start: int = 0) -> bytes:
         return b"".join([self._pieces[t] for t in self.matcher.tokens[start : self.length]])
 
@@ -76,7 +85,7 @@ class Prefix:
         held = self.witness
         if held.tokens[: len(tokens)] == tokens and len(held.tokens) <= room:
             rest = Witness(held.data[len(data) :], held.tokens[len(tokens) :])
-            state = self.state.feed(data)
+            state = self.after(data)
             return Transition(tokens, data, state, rest) if state else Refusal.DEAD_END
         try:
             with WorkLimit(MAX_SEARCH_WORK):
@@ -85,7 +94,7 @@ class Prefix:
             return Refusal.DEAD_END
 
     def _search(self, tokens: Tokens, data: bytes, room: float) -> Transition | Refusal:
-        state = self.state.feed(data) if data else None
+        state = self.after(data) if data else None
         if state is None:
             return Refusal.DEAD_END
         refusal = Refusal.DEAD_END
@@ -118,6 +127,18 @@ class Prefix:
         self.witness = witness
         self.length += len(tokens)
 
+    def rewind(self, length: int, state: State) -> None:
+        """Back to `state`, after so many tokens. At worst, those that go begin its witness."""
+        dropped = tuple(self.matcher.tokens[length:])
+        self.witness = Witness(self.data(length) + self.witness.data, dropped + self.witness.tokens)
+        self.matcher.rewind(length)
+        self._state, self._fed, self.length = state, length, length
+        with suppress(RecursionError, ConstraintError), WorkLimit(MAX_SEARCH_WORK):
+            for ending in islice(state.endings(), 1):
+                tokens = self._spell(ending, len(self.witness.tokens))
+                if isinstance(tokens, tuple) and self.matcher.allows(tokens[:_VERIFIED]):
+                    self.witness = Witness(ending, tokens)
+
     def _endings(self, data: bytes, state: State) -> Iterator[bytes]:
         if self.witness.data.startswith(data):
             yield self.witness.data[len(data) :]
@@ -134,9 +155,11 @@ class Prefix:
 
 def first_witness(state: State, vocabulary: Vocabulary) -> Witness | None:
     """The cheapest ending of an empty answer that the recogniser confirms."""
-    witnesses: list[Witness] = []
-    for ending in islice(state.endings(), _MAX_FIRST_ENDINGS):
-        tokens = vocabulary.speller.spell(ending)
-        if tokens is not None and (end := state.feed(ending)) is not None and end.accepting:
-            witnesses.append(Witness(ending, tokens))
-    return min(witnesses, key=lambda witness: len(witness.tokens), default=None)
+    spelled = (
+        (e, vocabulary.speller.spell(e)) for e in islice(state.endings(), _MAX_FIRST_ENDINGS)
+    )
+    witnesses = (Witness(ending, tokens) for ending, tokens in spelled if tokens is not None)
+    for witness in sorted(witnesses, key=lambda witness: len(witness.tokens)):
+        if (end := state.feed(witness.data)) is not None and end.accepting:
+            return witness
+    return None

@@ -46,14 +46,19 @@ class ConstraintLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         self._length = 0
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        if (config := _running_config()) is self._config:
+        config, has_streamer = _running_call()
+        if config is self._config:
             self._read_last_tokens(input_ids)
         else:
-            self._begin(config, *input_ids.shape)
+            # A streamer would miss a rewrite, and a model with no cache would read it.
+            self._begin(config, input_ids.tolist(), respells=config.use_cache and not has_streamer)
         given = scores.detach().float().cpu().numpy()
         vetted = np.stack(
             [self._vet(row, each) for row, each in zip(self._rows, given, strict=True)]
         )
+        for tokens, row in zip(input_ids, self._rows, strict=True):
+            if row.rewritten:  # in place, so that `generate` returns the answer and not the history
+                tokens[-len(row.rewritten) :] = tokens.new_tensor(row.rewritten)
         return torch.from_numpy(vetted).to(scores)
 
     def answers(self, output: Any) -> list[Generated]:
@@ -68,14 +73,18 @@ class ConstraintLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
             for row in self._rows
         ]
 
-    def _begin(self, config: Any, rows: int, prompt_length: int) -> None:
+    def _begin(self, config: Any, prompts: list[list[int]], respells: bool) -> None:
+        rows, prompt_length = len(prompts), len(prompts[0])
         _check(config, self._constraints[0].vocabulary)
         copies = rows if len(self._constraints) == 1 else config.num_return_sequences or 1
         if len(self._constraints) * copies != rows:
             given = len(self._constraints)
             raise ValueError(f"There are {given} constraints for {rows // copies} prompts.")
         budget = config.max_length - prompt_length
-        self._rows = [VettedSequence(c, budget) for c in self._constraints for _ in range(copies)]
+        self._rows = [
+            VettedSequence(self._constraints[row // copies], budget, prompt if respells else None)
+            for row, prompt in enumerate(prompts)
+        ]
         self._config, self._length = config, prompt_length
 
     def _read_last_tokens(self, input_ids: Any) -> None:
@@ -94,15 +103,15 @@ class ConstraintLogitsProcessor(LogitsProcessor):  # type: ignore[misc]
         return vetted
 
 
-def _running_config() -> Any:
+def _running_call() -> tuple[Any, bool]:
     """transformers tells a processor neither the budget nor the kind of search.
 
-    Its loops, and any `custom_generate`, have both in an argument of this name.
+    Its loops, and any `custom_generate`, have both in an argument, and any streamer in another.
     """
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         if isinstance(config := frame.f_locals.get("generation_config"), GenerationConfig):
-            return config
+            return config, frame.f_locals.get("streamer") is not None
     raise ValueError("This processor works only within a model's generate.")
 
 

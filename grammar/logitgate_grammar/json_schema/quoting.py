@@ -20,7 +20,7 @@ def binder(document: Document, compiled: CompiledSchema) -> Bind:
         lacking = [
             pointer
             for pointer, shapes in quotes.items()
-            if not any(schema.of_shape(shape, 0) for shape in shapes)
+            if not any(schema.of_shape(schema.bound(shape), 0) for shape in shapes)
         ]
         reason = (
             "No span of the text meets the keywords beside"
@@ -38,13 +38,11 @@ def _quote_shapes(document: Document) -> dict[str, tuple[Shape, ...]]:
     quotes = {}
     for schema in document.quoting:
         by_kind = document.node(schema).shapes
-        if not (shapes := by_kind[Kind.STRING]):
-            problem = (
-                "no string with any text is allowed here. For a list of quotes, put it in items"
-            )
+        if not (shapes := by_kind[Kind.STRING] + by_kind[Kind.NUMBER]):
+            problem = "no text or number is allowed here. For a list of quotes, put it in items"
             schema.fail("x-quote", problem)
         if by_kind[Kind.ARRAY] or by_kind[Kind.OBJECT]:
-            advice = "x-quote holds only for a string, and an array or an object is allowed too"
+            advice = "x-quote holds only for a string or a number, and a container is allowed too"
             document.hint(schema.contents, "x-quote", advice)
         quotes[document.pointer(schema.contents, "x-quote")] = shapes
     return quotes

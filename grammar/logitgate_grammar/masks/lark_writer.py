@@ -26,7 +26,6 @@ from ..terms.algebra import (
 )
 from ..terms.assertions import Contextual
 from ..terms.chars import ASCII, CharSet, partition
-from ..work import toil
 
 _ESCAPED = CharSet.between(0, 0x1F) | CharSet.of('"\\')
 _ALL_ESCAPES = r'\\["\\bfnrt]|\\u00(?:0[0-7bef]|1[0-9a-f])'
@@ -50,7 +49,6 @@ class LarkWriter:
         return f"r{next(self._numbers)}"
 
     def rule(self, body: str, name: str | None = None) -> str:
-        toil(2)
         name = name or self.new_name()
         self._lines.append(f"{name}: {body or quote('')}")
         return name
@@ -125,25 +123,38 @@ def _as_regex(term: Term, in_json: bool) -> str | None:
         return _json_class(term.chars) if in_json else _class(term.chars)
     if not isinstance(term, Concat | Union | Repeat) or len(term.children) > _MAX_INLINED:
         return None
-    parts = ["" if each is EMPTY_TEXT else _as_regex(each, in_json) for each in term.children]
-    if None in parts:
+    found = ["" if each is EMPTY_TEXT else _as_regex(each, in_json) for each in term.children]
+    if len(parts := [part for part in found if part is not None]) < len(found):
         return None
-    regex = ("|" if isinstance(term, Union) else "").join(f"(?:{part})" for part in parts)
-    regex += counts(term.low, term.high) if isinstance(term, Repeat) else ""
+    if isinstance(term, Repeat):
+        regex = _as_atom(term.body, parts[0]) + counts(term.low, term.high)
+    else:
+        regex = f"(?:{'|'.join(parts)})" if isinstance(term, Union) else "".join(parts)
     return regex if len(regex) <= _MAX_INLINED else None
 
 
+def _as_atom(term: Term, regex: str) -> str:
+    return regex if isinstance(term, Chars | Union) else f"(?:{regex})"
+
+
 def _class(members: CharSet) -> str:
-    return "[" + "".join(rf"\x{{{a:x}}}-\x{{{b:x}}}" for a, b in members.ranges()) + "]"
+    ranges = [_char(a) if a == b else f"{_char(a)}-{_char(b)}" for a, b in members.ranges()]
+    return ranges[0] if members.is_single else f"[{''.join(ranges)}]"
+
+
+def _char(code: int) -> str:
+    return chr(code) if code < 0x80 and chr(code).isalnum() else rf"\x{{{code:x}}}"
 
 
 def _json_class(members: CharSet) -> str:
     raw, escaped = members - _ESCAPED, members & _ESCAPED
     spellings = [_class(raw)] if raw else []
     if escaped == _ESCAPED:
-        return "|".join([*spellings, _ALL_ESCAPES])
-    codes = (code for first, last in escaped.ranges() for code in range(first, last + 1))
-    return "|".join(spellings + [_escape(chr(code)).replace("\\", "\\\\") for code in codes])
+        spellings.append(_ALL_ESCAPES)
+    else:
+        codes = (code for first, last in escaped.ranges() for code in range(first, last + 1))
+        spellings += [_escape(chr(code)).replace("\\", "\\\\") for code in codes]
+    return f"(?:{'|'.join(spellings)})" if escaped else spellings[0]
 
 
 @memoized

@@ -35,7 +35,6 @@ from ..terms.algebra import (
 from ..terms.assertions import unfold
 from ..terms.chars import SPECIAL, CharSet, lead_bytes, partition
 from ..tokens.vocabulary import Vocabulary
-from ..work import toil
 from .lark_writer import LarkWriter, counts
 
 _MAX_PAIRS = 2000
@@ -118,7 +117,6 @@ class _Division:
         firsts = {lexeme: _first_bytes(lexeme) for lexeme in lexemes}
         cuts = {}
         for long in (lexeme for lexeme in lexemes if lexeme.most > 1):
-            toil(len(lexemes) // 16 + 1)
             rivals = (r for r in lexemes if firsts[r] & firsts[long] and before[r] & before[long])
             overrun = next(filter(None, (self._overrun(long, r, after[r]) for r in rivals)), None)
             if overrun and (production := _cut(long, overrun)):
@@ -204,7 +202,6 @@ class _Division:
         beside = dict.fromkeys(self.terms, 0) | {self._root: _START}
         stale = dict.fromkeys(reversed(self.terms))
         while stale:
-            toil(1)
             term, _ = stale.popitem()
             production = self.production(term) or _Production([])
             for option in production.options:
@@ -222,7 +219,6 @@ class _Division:
         while changed:
             changed = False
             for term in reversed(self.terms):
-                toil(1)
                 for option in (self.production(term) or _Production([])).options:
                     found = reduce(or_, (lasts[part] for part in _closers(option)), lasts[term])
                     changed |= found != lasts[term]
@@ -246,7 +242,6 @@ def _find_overrun(long: Term, rival: Term, after: int) -> str | None:
     queue = [(long, rival, "")]
     seen: set[tuple[Term, Term]] = set()  # without the start, to which a loop comes back with text
     for going, ending, text in queue:
-        toil(2)
         for block in partition(going.heads | ending.heads):
             char = block.pick()
             pair = going.after(char), ending.after(char)

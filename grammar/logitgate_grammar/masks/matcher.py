@@ -15,7 +15,6 @@ from ..state import State
 from ..terms.state import TextState
 from ..tokens.speller import Tokens
 from ..tokens.vocabulary import Vocabulary
-from ..work import native, toil
 from .cache import MaskCache
 from .quotes import quoting_mask
 from .rows import allow, as_row
@@ -24,7 +23,6 @@ from .walker import TrieWalker, by_first_byte
 
 _PARSER_ITEMS_BEFORE_WALKING = 8000
 _MAX_PARSER_ITEMS = 2_000_000
-_TOKENS_AT_ONCE = 8
 
 
 class MaskGrammar:
@@ -43,7 +41,7 @@ class MaskGrammar:
             verbose_errors=False,
         )
         grammar, tokenizer = LLMatcher.grammar_from_lark(lark), vocabulary.for_llguidance
-        self.native = native(lambda: LLMatcher(tokenizer, grammar, log_level=0, limits=limits))
+        self.native = LLMatcher(tokenizer, grammar, log_level=0, limits=limits)
         self.masks = MaskCache()
         self.is_quoting = False
         if self.native.is_error():  # llguidance records errors and does not raise them
@@ -52,9 +50,9 @@ class MaskGrammar:
 
     def quoting(self) -> "MaskGrammar":
         """The same grammar for one set of passages. Its masks go when those do."""
-        twin = copy(self)
-        twin.masks, twin.is_quoting = MaskCache(), True
-        return twin
+        fork = copy(self)
+        fork.masks, fork.is_quoting = MaskCache(), True
+        return fork
 
     @cached_property
     def walker(self) -> TrieWalker:
@@ -70,32 +68,35 @@ class Matcher:
         """The answer so far. Its owner adds to it."""
         self._copy: LLMatcher | None = None
         self._fed = 0
+        self._forced = -1, b""  # after so many tokens. A step asks several times
 
     @property
     def _native(self) -> LLMatcher:
         """Made and fed only when it is asked something, which most steps never do."""
         if self._copy is None:
             self._copy, self._fed = self._grammar.native.deep_copy(), 0
-        while self._fed < len(self.tokens) and not self._copy.is_error():
-            tokens = self.tokens[self._fed : self._fed + _TOKENS_AT_ONCE]
-            self._copy.consume_tokens(tokens)
-            self._fed += len(tokens)
-            toil(4 * len(tokens))
+        if self._fed < len(self.tokens) and not self._copy.is_error():
+            self._copy.consume_tokens(self.tokens[self._fed :])
+            self._fed = len(self.tokens)
         return self._copy
 
     @contextmanager
-    def excursion(self) -> Iterator[None]:
+    def rolled_back(self) -> Iterator[None]:
         """Forgets, at its end, the tokens that were consumed within it."""
         length, had_failed = len(self.tokens), self._copy and self._copy.is_error()
         try:
             yield
         finally:
-            del self.tokens[length:]
-            if self._copy and self._fed > length:
-                self._copy.rollback(self._fed - length)
-                self._fed = length
+            self.rewind(length)
             if self._copy and self._copy.is_error() and not had_failed:
                 self._copy = None  # it failed on a way that may never be taken
+
+    def rewind(self, length: int) -> None:
+        del self.tokens[length:]
+        self._forced = -1, b""
+        if self._copy and self._fed > length:
+            self._copy.rollback(self._fed - length)
+            self._fed = length
 
     def allows(self, tokens: Tokens) -> bool:
         matcher = self._native
@@ -132,7 +133,7 @@ class Matcher:
     def _grammar_mask(self, state: State) -> bytes:
         signature = state.signature
         # How forced text is split into tokens depends on the tokens before it.
-        if forced := self._native.compute_ff_bytes():
+        if forced := self._native_forced_bytes():
             return self._with_other_splits(self._compute_mask(state), forced, state)
         if signature is None:
             return self._compute_mask(state)
@@ -149,18 +150,22 @@ class Matcher:
     def _compute_mask(self, state: State) -> bytes:
         matcher, grammar = self._native, self._grammar
         if not matcher.is_error():
-            mask = native(matcher.compute_bitmask)
+            mask = matcher.compute_bitmask()
             if not matcher.is_error():
                 return mask
         if isinstance(state, TextState):
             return grammar.walker.mask(state)
         return by_first_byte(state, grammar.vocabulary)
 
+    def _native_forced_bytes(self) -> bytes:
+        if self._forced[0] != len(self.tokens):
+            self._forced = len(self.tokens), self._native.compute_ff_bytes()
+        return self._forced[1]
+
     def forced_bytes(self, state: State) -> bytes:
-        matcher = self._native
-        if matcher.is_error() and isinstance(state, TextState):
+        if isinstance(state, TextState) and self._native.is_error():
             return state.forced_text().encode()
-        return matcher.compute_ff_bytes()
+        return self._native_forced_bytes()
 
     def forced_tokens(self, state: State) -> Tokens:
         """The forced text, less any last tokens that the model might merge with what follows."""

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from ..passages import BARRIER_BYTE, Quotation
 from ..tokens.trie import Trie
 from ..tokens.vocabulary import Vocabulary
-from ..work import toil
 from .rows import packed
 
 
@@ -20,7 +19,6 @@ def quoting_mask(quotation: Quotation, vocabulary: Vocabulary) -> bytes:
     alive, nodes = np.zeros(len(trie.byte), bool), np.zeros(len(places), np.intp)
     at_word_ends = [nodes[:0]]
     while len(nodes):
-        toil(4 + len(nodes) // 64)
         at_word_ends.append(nodes[spelled.ends_word[places]])
         following = spelled.data[places]
         nodes = trie.child(nodes, following)

@@ -15,7 +15,6 @@ from ..state import State
 from ..terms.chars import SPECIAL
 from ..terms.state import TextState
 from ..tokens.vocabulary import Vocabulary
-from ..work import toil
 from .rows import packed
 
 _STATE_BYTES = 2500
@@ -50,7 +49,6 @@ class TrieWalker(Cache):
             living = states.nonzero()
             nodes, states = nodes[living], states[living]
             alive[nodes] = True
-            toil(4 + len(nodes) // 128)
         return packed(alive[trie.node_of_token])
 
 
@@ -63,7 +61,6 @@ class _Table:
 
     def step(self, cells: _Indices) -> NDArray[np.int32]:
         for cell in set(cells[self._cells[cells] == _UNKNOWN].tolist()):
-            toil(1)
             state = self._states[cell >> 8]
             number = self.number(state and state.feed(bytes([cell & 255])))
             self._cells[cell] = number
@@ -83,10 +80,8 @@ class _Table:
 
 def by_first_byte(state: State, vocabulary: Vocabulary) -> bytes:
     """The last resort, for any state: a mask so loose that vetoes must do the rest."""
-    toil(256)
     possible = np.array([state.feed(bytes([byte])) is not None for byte in range(256)] + [False])
     allowed = possible[vocabulary.first_bytes]
     for token in vocabulary.special_tokens(SPECIAL):
-        toil(1)
         allowed[token] = state.feed(vocabulary.pieces[token]) is not None
     return packed(allowed)

@@ -8,6 +8,7 @@ import string
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+import numpy as np
 import regex
 
 from ..terms.chars import ASCII, UNICODE, CharSet
@@ -86,7 +87,7 @@ def _scan(single: str) -> CharSet:
 
 @cache
 def _every_character() -> str:
-    return "".join(map(chr, range(0x110000)))
+    return np.arange(0x110000, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
 @cache

@@ -19,7 +19,6 @@ from ..terms.algebra import (
 from ..terms.chars import UNICODE, CharSet
 from ..terms.rules import Definitions, Reference
 from ..tokens.vocabulary import Vocabulary
-from ..work import toil
 from .classes import POSIX_CLASSES
 
 _MAX_DEPTH = 128
@@ -88,7 +87,6 @@ class _Parser:
         return self._tokens[self._at]
 
     def _next(self) -> _Token:
-        toil(2)
         self._at += 1
         return self._tokens[self._at - 1]
 

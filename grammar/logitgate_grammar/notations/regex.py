@@ -19,7 +19,6 @@ from ..terms.algebra import (
 from ..terms.assertions import END, START, Ahead, Behind, anchor_end, resolve
 from ..terms.chars import UNICODE, CharSet
 from ..terms.search import shortest
-from ..work import toil
 from .brackets import read_class
 from .classes import DOT, CharClass, shorthand
 from .escapes import read_escape
@@ -105,7 +104,6 @@ class _Parser:
 
     def _quotation(self) -> list[Term]:
         found = self._text.match(_QUOTATION)
-        toil(len(found[1]) if found else 0)
         return [self._chars(self._cased(char)) for char in found[1]] if found else []
 
     def _quantified(self, term: Term) -> Term:
@@ -119,7 +117,6 @@ class _Parser:
         return repeat(term, low, high)
 
     def _atom(self) -> Term:
-        toil(2)
         if self._text.peek(_ANY_REFUSED):
             self._text.fail(
                 next(why for syntax, why in _REFUSED.items() if self._text.peek(syntax))

@@ -19,7 +19,6 @@ from weakref import WeakValueDictionary
 from zlib import crc32
 
 from ..memory import Cache
-from ..work import toil
 from .chars import UNICODE, CharSet, block_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -43,7 +42,7 @@ class _Automata(Cache):
             memo.cache_clear()
         for reference in _interned.valuerefs():
             if (term := reference()) is not None:
-                term._next = {}
+                term._next, term.found = {}, {}
 
 
 automata = _Automata()
@@ -88,7 +87,7 @@ class Term:
         self.most = most
         self.nullable = least == 0
         self.is_plain = is_plain
-        self.found: dict[int, tuple[str, int] | None] = {}  # the cache of `search`
+        self.found: dict[Hashable, tuple[str, int] | None] = {}  # the cache of `search`
         self._next: dict[str, Term] = {}
         self._heads: frozenset[CharSet] | None = None
 
@@ -98,7 +97,6 @@ class Term:
         for char in text:
             following = term._next.get(char)
             if following is None:
-                toil(1)
                 following = term._next[char] = term._derive(char)
                 automata.grow(_ENTRY_BYTES)
             term = following
@@ -174,8 +172,9 @@ class Words(Term):
         kept = self.words[start : bisect_left(self.words, char + "\0", start, key=at)]
         if not kept:
             return NOTHING
-        automata.grow(_TERM_BYTES + 8 * len(kept))
-        return Words(kept, self.depth + 1) if len(kept[-1]) > self.depth + 1 else EMPTY_TEXT
+        if len(kept[-1]) == self.depth + 1:
+            return EMPTY_TEXT
+        return _intern((self.serial, char), lambda: Words(kept, self.depth + 1), len(kept) // 12)
 
     def _first(self) -> Iterable[CharSet]:
         codes = {ord(word[self.depth]) for word in self.words if len(word) > self.depth}
@@ -320,7 +319,6 @@ class Rule(Term):
 def _intern(key: Hashable, make: Callable[[], Term], members: int = 0) -> Term:
     term = _interned.get(key)
     if term is None:
-        toil(2 + members // 4)
         term = _interned.setdefault(key, make())  # another may have made it meanwhile
         automata.grow(_TERM_BYTES + _MEMBER_BYTES * members)
     return term
@@ -399,7 +397,6 @@ def _widest(members: Iterable[Term]) -> list[Term]:
 
 def _merge_counts(first: Term, second: Term) -> Term | None:
     """Their union, if one covers the other or they differ in one count only."""
-    toil(1)
     front: list[Term] = []
     wider, narrower, differences = False, False, 0
     left, right = first, second
@@ -508,7 +505,6 @@ def substitute(root: Term, replace: Callable[[Term], Term | None]) -> Term:
 
     def visit(term: Term) -> Term:
         if term not in done:
-            toil(1)
             done[term] = replace(term) or term.rebuild([visit(child) for child in term.children])
         return done[term]
 

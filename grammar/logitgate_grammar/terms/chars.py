@@ -37,6 +37,10 @@ class CharSet:
     def ranges(self) -> Iterator[tuple[int, int]]:
         return zip(self.cuts[::2], (end - 1 for end in self.cuts[1::2]), strict=True)
 
+    @property
+    def is_single(self) -> bool:
+        return len(self.cuts) == 2 and self.cuts[1] - self.cuts[0] == 1
+
     def pick(self) -> str:
         """The character to write when any member will do."""
         return _pick(self)
@@ -62,7 +66,7 @@ class CharSet:
 
 @lru_cache(maxsize=4096)
 def _pick(chars: CharSet) -> str:
-    if chars.cuts[1] - chars.cuts[0] == 1 and len(chars.cuts) == 2:
+    if chars.is_single:
         return chr(chars.cuts[0])
     preferred = next((char for char in _PREFERRED if char in chars), None)
     return preferred or chr((chars - CharSet.between(0, 0xA0) or chars).cuts[0])

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..passages import Occurrences
-from ..work import toil
 from .algebra import ANY_TEXT, NOTHING, Term
 
 _MOST_TRIED = 64
@@ -27,7 +26,6 @@ def quote_endings(found: Occurrences, term: Term, least: int, most: float) -> It
 def _any(found: Occurrences, least: int, most: float) -> Iterator[str]:
     """The shortest first."""
     passages, starts = found.passages, found.places
-    toil(4 + len(starts) // 128)
     if least >= len(passages.text):
         return
     ends = passages.next_end[np.minimum(starts + least, len(passages.text))]
@@ -50,7 +48,6 @@ def _matching(found: Occurrences, term: Term, least: int, most: float) -> Iterat
         at = at + 1 if readings else starts[-1]
         if starts and starts[-1] == at:
             readings[term, least] = starts.pop()
-        toil(len(readings))
         going_on: dict[tuple[Term, int], int] = {}
         for (rest, lacking), start in readings.items():
             if rest.nullable and not lacking and ends_word[at]:

@@ -1,23 +1,28 @@
-"""Finds short matches of a term."""
+"""Finds short matches of a term. What it finds never depends on what it was asked before."""
 
 import heapq
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from operator import itemgetter
 
 from ..state import MAX_ENDING
-from ..work import is_repeatable, toil
 from .algebra import ANY_TEXT, NOTHING, Chars, Concat, Repeat, Term, Union, Words, automata, options
 from .chars import CharSet, partition
 
 _MAX_DETOURS = 3000
 """How many states a search may visit beyond those on a straight path."""
 
-_HINT_BYTES = 200
+_LAST_STRETCH = 32
+"""Under a bound, a descent leaves so many characters to the search, for what it has put off."""
+
+_FOUND_BYTES = 280
 _ALPHANUMERIC = CharSet.from_ranges([(48, 57), (65, 90), (97, 122)])
 _UNREADABLE = CharSet.from_ranges([(0, 32), (127, 160)])
 
-_Trail = tuple[Term, str, "_Trail"] | None
+_Trail = tuple[str, "_Trail"] | None
+_Found = tuple[str, int] | None
+"""A text and where in it the match begins, so that the states on one path share the text."""
 
 
 class _GaveUpError(Exception):
@@ -29,22 +34,13 @@ def shortest(term: Term, least: int = 0, most: float = math.inf) -> str | None:
     length = max(term.least, least)
     if length > min(most, term.most, MAX_ENDING):
         return None
-    if term is ANY_TEXT:
-        return "-" * least
-    if term.is_plain and term.least >= least:
-        return _shortest_plain(term)
-    slot = _slot(least)
-    if slot not in term.found:
-        term.found[slot] = term.found.get(least) or _try_search(term, least, math.inf)
-    found = term.found[slot]
-    if found is not None and len(found[0]) - found[1] > most:
-        found = _try_search(term, least, most)
+    if (text := _plain_match(term, least)) is not None:
+        return text
+    for bound in (math.inf, most):  # a match for no bound serves the most answers
+        found = _descend(term, least, bound) or _searched(term, least, bound)
+        if found is None or len(found[0]) - found[1] <= most:
+            break
     return None if found is None else found[0][found[1] :]
-
-
-def _slot(least: int) -> int:
-    """Where in `found` to look. Under `~least` are matches that any search may have left there."""
-    return least if is_repeatable() else ~least
 
 
 def is_proven_empty(term: Term, least: int = 0, most: float = math.inf) -> bool:
@@ -89,7 +85,6 @@ def distinct_matches(term: Term, limit: int) -> Iterator[str]:
     """Up to `limit` different matches, roughly the shortest first."""
     queue, seen = [("", term)], set()
     for prefix, rest in queue:
-        toil(2)
         if (ending := shortest(rest)) is None:
             continue
         if prefix + ending not in seen:
@@ -117,6 +112,7 @@ def _shortest_plain(term: Term) -> str:
     else:
         text = min(_shortest_plain(m) for m in options(term) if m.least == term.least)
     term.found[0] = text, 0
+    automata.grow(len(text))
     return text
 
 
@@ -133,12 +129,69 @@ def _shortest_stack(term: Term) -> str:
     return text
 
 
-def _try_search(term: Term, least: int, most: float) -> tuple[str, int] | None:
-    try:
-        text = _search(term, least, most)
-    except _GaveUpError:
+def _plain_match(term: Term, least: int) -> str | None:
+    """The match, where it takes no search."""
+    if max(term.least, least) > MAX_ENDING:
         return None
-    return None if text is None else (text, 0)
+    if term is ANY_TEXT:
+        return "-" * least
+    if term.is_plain and term.least >= least:
+        return _shortest_plain(term)
+    return "" if term.nullable and least == 0 else None
+
+
+def _descend(term: Term, least: int, most: float) -> _Found:
+    """Goes straight on while that brings the end nearer, and searches only from there.
+
+    A descent from any state on the way would go the same way, so each can keep its part of the
+    result. The next step of an answer soon meets one of them, however much is still to be written.
+    """
+    path: list[tuple[Term, Hashable, str]] = []
+    while (slot := (least, most)) not in (known := term.found):
+        if (step := _nearer(term, least, most)) is None:
+            break
+        path.append((term, slot, step[0]))
+        term, least, most = step[1], max(least - 1, 0), most - 1
+    found = known[slot] if slot in known else _searched(term, least, most)
+    if not path:
+        return found
+    text = "".join(char for *_, char in path) + found[0][found[1] :] if found else ""
+    for offset, (passed, its_slot, _) in enumerate(path):
+        passed.found[its_slot] = (text, offset) if found else None
+    automata.grow(len(text) + _FOUND_BYTES * len(path))
+    return (text, 0) if found else None
+
+
+def _nearer(term: Term, least: int, most: float) -> tuple[str, Term] | None:
+    if (most < math.inf and least <= _LAST_STRETCH) or _plain_match(term, least) is not None:
+        return None
+    for estimate, char, following in sorted(_steps(term, least, most), key=itemgetter(0)):
+        if estimate >= max(term.least, least):
+            break
+        if estimate == 0 or any(_steps(following, least - 1, most - 1)):  # or it is a dead end
+            return char, following
+    return None
+
+
+def _steps(term: Term, least: int, most: float) -> Iterator[tuple[float, str, Term]]:
+    """For each kind of first character: an estimate of the rest, the character and the state."""
+    for block in partition(term.heads):
+        following = term.after(char := block.pick())
+        estimate = max(following.least, least - 1)
+        if following is not NOTHING and estimate <= min(following.most, most - 1):
+            yield estimate, char, following
+
+
+def _searched(term: Term, least: int, most: float) -> _Found:
+    known, slot = term.found, ("searched", least, most)  # the term may forget it meanwhile
+    if slot not in known:
+        try:
+            text = _search(term, least, most)
+        except _GaveUpError:
+            text = None
+        known[slot] = None if text is None else (text, 0)
+        automata.grow(_FOUND_BYTES + len(text or ""))
+    return known[slot]
 
 
 def _search(start: Term, least: int, most: float) -> str | None:
@@ -149,44 +202,22 @@ def _search(start: Term, least: int, most: float) -> str | None:
     for _ in range(_MAX_DETOURS + 2 * int(min(max(least, start.least), MAX_ENDING))):
         if not queue:
             return None
-        toil(3)
         _, _, depth, term, trail = heapq.heappop(queue)
-        rest = _known_match(term, max(least - depth, 0))
+        rest = _plain_match(term, max(least - depth, 0))
         if rest is not None and depth + len(rest) <= most:
-            return _remember(trail, rest, least)
+            return _spell(trail) + rest
         need = max(least - depth - 1, 0)
-        for block in partition(term.heads):
-            following = term.after(char := block.pick())
-            estimate = max(following.least, need)
-            if following is NOTHING or estimate > min(following.most, most - depth - 1):
-                continue
+        for estimate, char, following in _steps(term, least - depth, most - depth):
             if reached.get((following, need), math.inf) > depth + 1:
                 reached[following, need] = depth + 1
-                step = (term, char, trail)
-                heapq.heappush(
-                    queue, (depth + 1 + 2 * estimate, next(order), depth + 1, following, step)
-                )
+                rank = depth + 1 + 2 * estimate
+                heapq.heappush(queue, (rank, next(order), depth + 1, following, (char, trail)))
     raise _GaveUpError
 
 
-def _known_match(term: Term, least: int) -> str | None:
-    if term.nullable and least == 0:
-        return ""
-    if term is ANY_TEXT or (term.is_plain and term.least >= least):
-        return shortest(term, least)
-    known = None if is_repeatable() else term.found.get(~least)
-    return None if known is None else known[0][known[1] :]
-
-
-def _remember(trail: _Trail, rest: str, least: int) -> str:
-    """Spells a trail out, and leaves each state on it the rest of the text."""
-    steps = []
+def _spell(trail: _Trail) -> str:
+    chars = []
     while trail is not None:
-        term, char, trail = trail
-        steps.append((term, char))
-    steps.reverse()
-    text = "".join(char for _, char in steps) + rest
-    for offset, (term, _) in enumerate(steps):
-        term.found.setdefault(~max(least - offset, 0), (text, offset))
-    automata.grow(len(text) + _HINT_BYTES * len(steps))
-    return text
+        char, trail = trail
+        chars.append(char)
+    return "".join(reversed(chars))

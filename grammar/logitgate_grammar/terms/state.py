@@ -8,9 +8,9 @@ from operator import or_
 import numpy as np
 from numpy.typing import NDArray
 
-from ..state import Denial, State
+from ..state import LONGEST_RESPELLED, PLAIN, Denial, Scalar, State
 from .algebra import EMPTY_TEXT, NOTHING, Term
-from .chars import SPECIAL, CharSet, lead_bytes, utf8_continuations
+from .chars import SPECIAL, lead_bytes, utf8_continuations
 from .search import alternatives, shortest_from
 
 _ALL_BYTES = (1 << 256) - 1
@@ -27,12 +27,15 @@ def _can_begin(term: Term, started: bytes) -> bool:
 
 
 class TextState(State):
-    __slots__ = ("_keyword", "_pending", "_term")
+    __slots__ = ("_is_code", "_keyword", "_pending", "_term")
 
-    def __init__(self, term: Term, pending: bytes = b"", keyword: str | None = None) -> None:
+    def __init__(
+        self, term: Term, pending: bytes = b"", keyword: str | None = None, is_code: bool = False
+    ) -> None:
         self._term = term
         self._pending = pending  # the first bytes of a character
         self._keyword = keyword  # its notation, unless it is fixed or free text
+        self._is_code = is_code  # whether it is one number, date or code, which can be respelled
 
     def feed(self, data: bytes) -> "TextState | None":
         data = self._pending + data
@@ -43,7 +46,7 @@ class TextState(State):
         term = self._term.after(text)
         if term is NOTHING or (used < len(data) and not _can_begin(term, data[used:])):
             return None
-        return TextState(term, data[used:], self._keyword)
+        return TextState(term, data[used:], self._keyword, self._is_code)
 
     def endings(self) -> Iterator[bytes]:
         if not self._pending:
@@ -83,6 +86,16 @@ class TextState(State):
         # What follows a whole value is most often a full stop or a remark.
         return denial._replace(only_before=bytes(np.flatnonzero(self.first_bytes()).tolist()))
 
+    def scalar(self, written: bytes) -> Scalar | None:
+        if self.is_settled:
+            return None
+        is_prose = len(written) > LONGEST_RESPELLED
+        return Scalar(0, 0, extent="escape" if is_prose else "whole", delimiters=PLAIN)
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._is_code
+
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         if self._keyword is None or not last.isalnum():
             return False
@@ -101,7 +114,7 @@ class TextState(State):
         text, term = "", self._term
         while not self._pending and not term.nullable and len(term.heads) == 1:
             (first,) = term.heads
-            if first != CharSet.of(first.pick()) or first & SPECIAL:
+            if not first.is_single or first & SPECIAL:
                 break
             text, term = text + first.pick(), term.after(first.pick())
         return text

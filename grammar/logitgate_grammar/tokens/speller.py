@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import chain, pairwise
 
 from ..memory import Cache
-from ..work import toil
 
 Tokens = tuple[int, ...]
 
@@ -64,7 +63,6 @@ class Speller(Cache):
         return suffixes[data]
 
     def _best(self, data: bytes, suffixes: dict[bytes, Tokens | None]) -> Tokens | None:
-        toil(1)
         first, best = -1, None
         for end in range(1, len(data) + 1):
             token = self._prefixes.get(data[:end])

@@ -95,6 +95,14 @@ class Vocabulary:
             return tokens
         return list(self.speller.spell(data) or tokens)  # a normaliser changed the text
 
+    def spell(self, data: bytes) -> list[int]:
+        """The same for `pieces`, with special tokens and half characters. It may find none."""
+        try:
+            tokens = self.encode(data.decode())
+        except UnicodeDecodeError:
+            return list(self.speller.spell(data) or ())
+        return tokens if all(t < self.size for t in tokens) and self._join(tokens) == data else []
+
     def decode(self, tokens: Iterable[int]) -> str:
         return self._join(tokens).decode(errors="replace")
 

@@ -1,10 +1,11 @@
-"""A vLLM plug-in under which much of the work is put aside, as if it were costly."""
+"""A vLLM plug-in under which many of the workers' replies are late, as if they were costly."""
 
 import itertools
 
 
 def register():
-    from logitgate.engine.slices import Slicer
+    from logitgate.engine import dispatch
 
-    run, turns = Slicer._run, itertools.cycle([False, False, True, True, False])
-    Slicer._run = lambda *args: run(*args) if next(turns) else 0
+    ready, turns = dispatch.ready, itertools.cycle([False, False, True, True, False])
+    dispatch.ready = lambda *args: ready(*args) if next(turns) else []
+    dispatch._PATIENCE = 0

@@ -8,6 +8,7 @@ from typing import Any
 
 from logitgate.answers.confidence import Confidence, Stretch
 from logitgate.answers.overruling import Overrulings
+from logitgate.answers.revising import Reviser
 from logitgate.answers.splitting import Sorted, Splitter
 from logitgate.answers.text import AnswerText
 from logitgate.answers.tracing import Tracer
@@ -29,6 +30,7 @@ class Answer:
         self._tracer = Tracer() if generation.trace or generation.thinks else None
         self._splitter = Splitter(generation.parts, vocabulary) if generation.parts else None
         self._overrulings = Overrulings(generation.parts)
+        self._reviser = Reviser(vocabulary, len(plan.forced_prefix), generation.sampling.logprobs)
         self._confidence = Confidence() if generation.confidence else None
         self._origins: deque[Origin] = deque()
         self._markers: deque[tuple[int, bytes]] = deque()  # special tokens, after their offsets
@@ -65,6 +67,11 @@ class Answer:
         return tuple(self._overrulings.found)
 
     @property
+    def declined(self) -> list[Overruled]:
+        """Values of the input that the constraint can neither hold nor leave out."""
+        return self._overrulings.declined
+
+    @property
     def tools(self) -> list[str]:
         """The name in each call so far."""
         return self._overrulings.tools
@@ -74,7 +81,8 @@ class Answer:
         if asked.source is None:
             deltas = self._add_free(step)
         else:
-            deltas = self._add_constrained(self._within_limit(step))
+            self._overrulings.add(step.notes)
+            deltas = self._add_constrained(self._within_limit(self._reviser.revise(step)))
         if step.end_logprobs and asked.echo is not None:
             # Whoever scores a prompt cuts the answer's one token off the list, whichever it is.
             deltas.append(Delta(self._index, "", step.end_logprobs))
@@ -116,10 +124,9 @@ class Answer:
     def _add_constrained(self, step: Step) -> list[Delta]:
         logprobs = self._past_healing(step.logprobs)
         self._origins += step.notes.origins
-        self._overrulings.add(step.notes)
         if self._confidence:
             spelled = map(self._vocabulary.token_bytes, step.tokens)
-            self._confidence.add(spelled, step.notes.chances)
+            self._confidence.add(spelled, step.notes.chances, step.notes.origins)
         if self._splitter:
             self._splitter.expect(step.notes.spans)
         self._stream.add(self._note(step.tokens))

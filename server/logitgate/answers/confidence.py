@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from logitgate.answers.leaves import leaves
+from logitgate_grammar import Origin
 
 
 class Stretch(NamedTuple):
@@ -24,19 +25,28 @@ class Confidence:
     def __init__(self) -> None:
         self._ends: list[int] = []  # of each token's text
         self._chances: dict[int, float] = {}
+        self._origins: list[Origin] = []
 
-    def add(self, pieces: Iterable[bytes], chances: Iterable[tuple[int, float]]) -> None:
+    def add(
+        self,
+        pieces: Iterable[bytes],
+        chances: Iterable[tuple[int, float]],
+        origins: Iterable[Origin],
+    ) -> None:
         for piece in pieces:
             self._ends.append(len(piece) + (self._ends[-1] if self._ends else 0))
         self._chances.update(chances)
+        self._origins += origins
 
     def of(self, stretches: Iterable[Stretch]) -> dict[str, float]:
         places = (place for stretch in stretches for place in _places(stretch))
         return {pointer: self._between(start, end) for pointer, start, end in places}
 
     def _between(self, start: int, end: int) -> float:
-        """Past the last byte comes the end token."""
+        """Past the last byte comes the end token. What the budget chose, the model did not mean."""
         tokens = range(bisect_right(self._ends, start), bisect_left(self._ends, end) + 1)
+        if "budget" in self._origins[tokens.start : tokens.stop]:
+            return 0.0
         return float(f"{math.prod(self._chances.get(token, 1) for token in tokens):.4g}")
 
 

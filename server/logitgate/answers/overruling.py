@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 
-from logitgate.engine.base import Notes
 from logitgate.errors import OverruledError
 from logitgate.generation import Overruled
 from logitgate.parts import Parts
+from logitgate.workers.messages import Notes
 from logitgate_grammar import Conflict
+
+_LONGEST_SHOWN = 80
 
 
 class Overrulings:
@@ -18,6 +20,7 @@ class Overrulings:
         self._call_starts: list[int] = []
         self.tools: list[str] = []
         self.found: list[Overruled] = []
+        self.declined: list[Overruled] = []
 
     def add(self, notes: Notes) -> None:
         for span in notes.spans:
@@ -27,6 +30,7 @@ class Overrulings:
                 self.tools.append(str(part.label))
             self._divided += span.length
         self.found += self._placed(notes.conflicts)
+        self.declined += self._placed(notes.declined)
 
     def _placed(self, conflicts: Iterable[Conflict]) -> Iterable[Overruled]:
         for pointer, keyword, wanted, name, offset in conflicts:
@@ -38,10 +42,22 @@ class Overrulings:
                 yield Overruled(pointer, keyword, wanted, slot=part.label if part else None)
 
 
-def as_error(overruled: Overruled) -> OverruledError:
+def as_error(overruled: Overruled, is_declined: bool) -> OverruledError:
     places = [
         overruled.pointer,
         overruled.slot and f"the slot {overruled.slot!r}",
         None if overruled.tool_call is None else f"tool call {overruled.tool_call}",
     ]
-    return OverruledError(" in ".join(filter(None, places)) or "the answer", overruled.fields())
+    place, keyword, wanted = (
+        " in ".join(filter(None, places)) or "the answer",
+        overruled.keyword,
+        overruled.wanted,
+    )
+    shown = wanted if len(wanted) <= _LONGEST_SHOWN else f"…{wanted[-_LONGEST_SHOWN:]}"
+    message = f"The model wanted {shown!r} for {place}, which {keyword} forbids."
+    if is_declined:
+        message = (
+            f"The input has {shown!r} for {place}, which {keyword} forbids. Widen {keyword}, or "
+            'allow null there. With on_conflict "force", the model picks another value.'
+        )
+    return OverruledError(message, overruled.fields())

@@ -1,10 +1,11 @@
 """Makes generations of parsed requests, for the model and the settings at hand."""
 
+import json
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PIL.Image import Image
 
@@ -16,7 +17,7 @@ from logitgate.api.requests.tool_choice import tool_use
 from logitgate.composing.composition import Composition, Content
 from logitgate.composing.healing import heal
 from logitgate.engine.base import ModelInfo
-from logitgate.errors import RequestError, UnknownModelError
+from logitgate.errors import PromptTooLongError, RequestError, UnknownModelError
 from logitgate.flow.offloading import by_size
 from logitgate.generation import Generation, Params, PromptImage, Sampling, Scheduling
 from logitgate.images.decoding import decode_images
@@ -26,8 +27,10 @@ from logitgate.planning import check_token_ids
 from logitgate.prompts.conversation import Conversation
 from logitgate.prompts.history import images_in_order
 from logitgate.settings import Settings
+from logitgate_grammar import JsonSchema
 
 _NO_THINKING = {"enable_thinking": False}
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 @dataclass(frozen=True)
@@ -72,16 +75,20 @@ def _converse(
     try:
         prompt, images, composition = compose(conversation)
         room = _prompt_room(request, pipeline) if request.drops_turns() else len(prompt)
-        if len(prompt) > room and (shorter := conversation.shortenings()):
-            index = bisect_left(shorter[:-1], True, key=lambda c: len(compose(c).prompt) <= room)
-            prompt, images, composition = compose(shorter[index])
+        if len(prompt) > room and (starts := conversation.later_exchanges()):
+            since = conversation.since
+            index = bisect_left(
+                starts[:-1], True, key=lambda s: len(compose(since(s)).prompt) <= room
+            )
+            prompt, images, composition = compose(since(starts[index]))
             warnings.append(f"truncation dropped the earliest {index + 1} of the exchanges.")
     except RequestError as error:
         error.param = param if error.param == "messages" else error.param
         raise
     healed = composition.healing.tokens if composition.healing else 0
     kept = _truncated(prompt, request, pipeline, healed + 1)
-    free = _free(request, pipeline, kept, param, request.passages())
+    given = tuple(turn.content for turn in conversation.turns if turn.role != "assistant")
+    free = _free(request, pipeline, kept, param, request.passages(), given)
     if images:
         free = _with_images(free, images, cut=len(prompt) - len(free.prompt))
         if lost := len(images) - len(free.images):
@@ -139,15 +146,44 @@ def _conversation(
         heals=_heals(request, pipeline),
         add_special_tokens=request.add_special_tokens,
     )
+    _check_size(conversation, pipeline)
     return conversation, warnings
 
 
-def complete(request: CompletionRequest, pipeline: Pipeline) -> list[Generation]:
+def _check_size(conversation: Conversation, pipeline: Pipeline) -> None:
+    """The intake has measured the messages, but cannot tell what else goes into the prompt."""
+    settings = pipeline.settings
+    limit = settings.prompt_limit(pipeline.engine.model.context_length)
+    for param, definitions in _shown(conversation):
+        sizes = [len(_compact(each)) for each in definitions]
+        if (largest := max(sizes)) > settings.max_schema_bytes:
+            message = (
+                f"{param} has a definition of {largest:,} characters with its descriptions, above "
+                f"the limit of {settings.max_schema_bytes:,} (max_schema_bytes)."
+            )
+            raise RequestError(message, param=param, code="limit_exceeded")
+        if sum(sizes) > limit:
+            raise PromptTooLongError(param, sum(sizes), limit)
+
+
+def _shown(conversation: Conversation) -> Iterator[tuple[str, list[Any]]]:
+    content, tools = conversation.content, conversation.tools
+    if tools:
+        yield tools.shown[0].param.partition("[")[0], [tool.shown() for tool in tools.shown]
+    if conversation.show_schema and content.param and not (tools and tools.mode == "required"):
+        schema = content.source.schema if isinstance(content.source, JsonSchema) else None
+        yield content.param, [content.description, schema]
+    if conversation.variables:
+        yield "chat_template_kwargs", [conversation.variables]
+
+
+def complete(request: CompletionRequest, pipeline: Pipeline) -> Iterator[Generation]:
     """Raises RequestError. Blocks."""
     if len(request.prompt) * request.n > MAX_CHOICES:
         raise RequestError(f"The number of prompts times n is above {MAX_CHOICES}.", param="prompt")
     content = request.content(pipeline.settings.json_style, pipeline.named_constraints)
-    return [_completion(prompt, content, request, pipeline) for prompt in request.prompt]
+    for prompt in request.prompt:
+        yield _completion(prompt, content, request, pipeline)
 
 
 def _completion(
@@ -161,7 +197,9 @@ def _completion(
     tokens = _truncated(whole, request, pipeline)
     heals = text and request.max_tokens != 0 and _heals(request, pipeline)
     healing = heal(tokens, text, model.vocabulary) if text and heals else None
-    free = _free(request, pipeline, tokens, "prompt", (text or "",))
+    free = _free(
+        request, pipeline, tokens, "prompt", (text or "",), (text or prompter.decode(tokens),)
+    )
     if request.echo:
         free = replace(free, echo=text if text and tokens == whole else prompter.decode(tokens))
     return Composition(content, healing).apply(free)
@@ -201,6 +239,7 @@ def _free(
     prompt: tuple[int, ...],
     param: str,
     passages: tuple[str, ...],
+    given: tuple[str, ...],
 ) -> Generation:
     """A `Composition` adds the constraint."""
     scheduling = scheduling_of(request, pipeline.settings)
@@ -224,8 +263,10 @@ def _free(
         params=Params(prompt=param, max_tokens=budget_param),
         trace=request.trace,
         stream=request.stream,
+        prewarms=request.prompt_cache_options.prewarm,
         scheduling=scheduling,
         passages=passages,
+        input=given,
     )
 
 

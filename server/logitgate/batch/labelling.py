@@ -3,13 +3,13 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from logitgate.batch.journal import Restated
 from logitgate.batch.labels import Label, Labeller
 from logitgate.batch.prompt_template import PromptTemplate
 from logitgate.batch.running import RowResult, WriteResult
-from logitgate.batch.tables.base import Record, Table, folded
+from logitgate.batch.tables.base import Record, Table, WriteBytes, folded
 from logitgate.client import bodies
 from logitgate.client.results import place_of
 from logitgate.client.servers import Servers
@@ -17,7 +17,7 @@ from logitgate_grammar.pointers import json_pointer
 
 
 class Review(NamedTuple):
-    below: float
+    below: float = 0
     fields: Sequence[str] = ()
     """Those whose confidence counts. By default, all do."""
 
@@ -34,23 +34,26 @@ class Review(NamedTuple):
 
 
 class Labelling:
+    flaw: str | None = None
+
     def __init__(
         self,
         table: Table,
         template: PromptTemplate,
         system: str | None,
         labeller: Labeller,
-        review: Review | None,
+        review: Review,
     ) -> None:
         self._table, self._template, self._system = table, template, system
         self._labeller, self._review = labeller, review
         self.total = table.total
         self.records = table.records
-        request = labeller.body([])
-        request.pop("model", None)  # a fact of its own, whether or not a request names it
+        self._model = labeller.body([]).get("model")
+        self.models = {str(self._model)} if self._model else set()
+        asked = Restated(_asked_by(labeller), _asked_by(labeller.as_formerly()))
         self.facts = {
             "the prompt": [template.text, system],
-            "the schema or the question, or an option,": [request, labeller.source],
+            "the schema or the question, or an option,": asked,
         }
 
     async def ask(self, servers: Servers, record: Record) -> RowResult:
@@ -66,22 +69,30 @@ class Labelling:
             return f"Its answer has {longest:,} characters, which is more than a cell can hold."
         return self._labeller.objection_to(reply)
 
+    def models_of(self, record: Record, reply: Any) -> tuple[Any, Any]:
+        return self._model, reply.get("model")
+
     @contextmanager
-    def writing(self, path: Path) -> Iterator[WriteResult]:
-        added = [*self._labeller.columns, *["review"] * bool(self._review), "error"]
+    def writing(self, output: WriteBytes) -> Iterator[WriteResult]:
+        added = [*self._labeller.columns, "review", "error"]
 
         def write(record: Record, result: RowResult) -> bool:
             if result.error is not None:
                 write_row(record, [*[None] * (len(added) - 1), _as_cell(result.error)])
                 return False
             label = self._labeller.label(result.reply)
-            reasons = self._review.reasons(label) if self._review else label.doubts
-            review = [_as_cell("; ".join(reasons))] if self._review else []
-            write_row(record, [*label.cells, *review, None])
+            reasons = self._review.reasons(label)
+            write_row(record, [*label.cells, _as_cell("; ".join(reasons)), None])
             return bool(reasons)
 
-        with self._table.writing(path, _apart(added, self._table.names)) as write_row:
+        with self._table.writing(output, _apart(added, self._table.names)) as write_row:
             yield write
+
+
+def _asked_by(labeller: Labeller) -> list[Any]:
+    request = labeller.body([])
+    request.pop("model", None)  # a fact of its own, named here or not
+    return [request, labeller.source]
 
 
 def _as_cell(text: str) -> str | None:

@@ -2,13 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
+
+from pydantic import PydanticUserError
 
 from logitgate.batch.tables.members import members_of
 from logitgate.client import bodies
 from logitgate.client.picked import Picked
 from logitgate.client.results import read_decision, read_result
 from logitgate_grammar import JsonSchema, dump_source
+from logitgate_grammar.classes import WithDecimalPatterns
 
 _REST = "answer"
 _OPENERS = ("allOf", "anyOf", "oneOf", "if", "$ref", "patternProperties", "dependentSchemas")
@@ -35,6 +40,9 @@ class Labeller(Protocol):
 
     def label(self, reply: Any) -> Label: ...
 
+    def as_formerly(self) -> "Labeller":
+        """As earlier releases made it of the same flags."""
+
 
 class Extractor:
     """A column for each of a schema's fields, and one for any answer that is not just those."""
@@ -43,6 +51,7 @@ class Extractor:
 
     def __init__(self, picked: Picked, fields: Mapping[str, Any]) -> None:
         self._picked, source = picked, picked.source
+        self._options = fields
         self._request = {"temperature": 0, **picked.fields, **fields, "confidence": True}
         self.source: str | None = dump_source(source)
         self._is_json = isinstance(source, JsonSchema)
@@ -64,6 +73,15 @@ class Extractor:
         cells = [*map(members.get, self.fields), *[text] * self._has_rest]
         return Label(cells, result.confidence, result.doubts)
 
+    def as_formerly(self) -> Labeller:
+        """A class had pydantic's own schema. The class checks each saved answer again."""
+        source, adapter = self._picked.source, self._picked.adapter
+        if adapter and isinstance(source, JsonSchema):
+            with suppress(PydanticUserError):  # then the class writes its schema itself
+                schema = adapter.json_schema(schema_generator=WithDecimalPatterns)
+                return Extractor(Picked(replace(source, schema=schema)), self._options)
+        return self
+
 
 class Classifier:
     path = bodies.DECISIONS
@@ -84,6 +102,9 @@ class Classifier:
         chance = round(decision.confidence, 4)
         cells: list[str | None] = [json.dumps(decision.choice, ensure_ascii=False), str(chance)]
         return Label(cells, {"": chance}, [])
+
+    def as_formerly(self) -> Labeller:
+        return self
 
 
 def _root_of(schema: Any) -> dict[str, Any]:

@@ -6,27 +6,36 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from tqdm import tqdm
 
-from logitgate.batch.input_watch import InputWatch
+from logitgate.batch.file_watch import FileWatch
 from logitgate.batch.journal import Journal
-from logitgate.batch.tables.base import Record
+from logitgate.batch.models import Models
+from logitgate.batch.output import Output
+from logitgate.batch.tables.base import Record, WriteBytes
 from logitgate.client.servers import Servers
-from logitgate.errors import ReplyError
+from logitgate.errors import LogitgateError, OverruledError, ReplyError
 from logitgate.flow.tasks import end_all
 
 _ROWS_AHEAD = 8
 """For each open request, so that one slow row does not idle the servers. It bounds the memory."""
 _SECONDS_BETWEEN_LOGGED_BARS = 10
 _MOST_WARNINGS = 20
+_DECLINED = "declined"
+"""The key that tells a saved decline from a saved reply."""
 
 
 class RowResult(NamedTuple):
     reply: Any = None
     error: str | None = None
+    is_declined: bool = False
+    """The schema cannot hold a value in the row. That is a verdict, and a rerun would repeat it."""
+
+    @classmethod
+    def failure(cls, error: ReplyError, reply: Any = None) -> Self:
+        return cls(reply, str(error), error.code == OverruledError.code)
 
 
 WriteResult = Callable[[Record, RowResult], bool]
@@ -37,6 +46,10 @@ class BatchJob(Protocol):
     total: int
     facts: dict[str, Any]
     """What the answers depend on, beside the input and the model, by the words for each."""
+    models: set[str]
+    """The names that its requests give."""
+    flaw: str | None
+    """Why it must not begin. A release that did not see the flaw may have begun it all the same."""
 
     def records(self) -> Iterator[Record]: ...
 
@@ -44,32 +57,37 @@ class BatchJob(Protocol):
 
     def objection_to(self, reply: Any) -> str | None: ...
 
-    def writing(self, path: Path) -> AbstractContextManager[WriteResult]: ...
+    def models_of(self, record: Record, reply: Any) -> tuple[Any, Any]:
+        """The one that the request names and the one that the reply names, or None for either."""
+
+    def writing(self, output: WriteBytes) -> AbstractContextManager[WriteResult]: ...
 
 
 @dataclass
 class Tally:
-    earlier: int
+    earlier: int = 0
     """The rows that an earlier run answered."""
     answered: int = 0
     failed: int = 0
+    declined: int = 0
+    """Of those that failed."""
     doubtful: int = 0
 
 
 class BatchRun:
-    def __init__(self, job: BatchJob, servers: Servers, journal: Journal) -> None:
-        self._job, self._servers, self._journal = job, servers, journal
-        self._tally = Tally(earlier=journal.count)
+    def __init__(self, job: BatchJob, servers: Servers, models: Models, journal: Journal) -> None:
+        self._job, self._servers, self._models, self._journal = job, servers, models, journal
+        self._tally = Tally()
         self._open: deque[tuple[Record, asyncio.Task[RowResult]]] = deque()
         self._warnings: set[str] = set()
         pause = 0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOGGED_BARS
         self._bar = tqdm(
-            total=job.total, initial=self._tally.earlier, unit="row", mininterval=pause, smoothing=0
+            total=job.total, initial=journal.count, unit="row", mininterval=pause, smoothing=0
         )
 
-    async def write(self, path: Path, watch: InputWatch) -> Tally:
+    async def write(self, output: Output, watch: FileWatch) -> Tally:
         watch.check()
-        with self._bar, self._journal.writing_output(), self._job.writing(path) as write:
+        with self._bar, output.writing() as write_bytes, self._job.writing(write_bytes) as write:
             try:
                 for record in watch.checked(self._job.records()):
                     self._open.append((record, asyncio.create_task(self._result(record))))
@@ -82,25 +100,43 @@ class BatchRun:
         return self._tally
 
     async def _result(self, record: Record) -> RowResult:
-        """A failure is not kept, so the next run tries that row again."""
-        if (reply := self._saved_reply(record)) is not None:
-            return RowResult(reply)
+        """Answers and declines are kept. The next run tries any other row again."""
+        if saved := self._saved(record):
+            return saved
         result = RowResult(error=record.fault) if record.fault else await self._ask(record)
-        if result.error is None:
+        if result.is_declined:
+            self._journal.add(record.number, {_DECLINED: result.error, "reply": result.reply})
+        elif result.error is None:
+            if mismatch := self._model_mismatch(record, result.reply):
+                raise LogitgateError(
+                    f"a server has changed its model: {mismatch}. That answer was not kept. Serve "
+                    "the job's model again, and the same command goes on"
+                )
             self._journal.add(record.number, result.reply)
             self._warn(result.reply.get("warnings") or [])
         self._bar.update()
         return result
 
-    def _saved_reply(self, record: Record) -> Any:
+    def _saved(self, record: Record) -> RowResult | None:
         """The user's validators may have changed since it was saved."""
-        reply = self._journal.get(record.number)
-        if reply is None or self._job.objection_to(reply) is None:
-            return reply
+        if (reply := self._journal.get(record.number)) is None:
+            return None
+        if _DECLINED in reply:
+            return RowResult(reply["reply"], reply[_DECLINED], is_declined=True)
+        if mismatch := self._model_mismatch(record, reply):  # version 1 saved any model's
+            self._warn([f"Some rows are asked again, since {mismatch}."])
+        elif self._job.objection_to(reply) is None:
+            self._tally.earlier += 1
+            return RowResult(reply)
         self._journal.remove(record.number)
-        self._tally.earlier -= 1
         self._bar.update(-1)
         return None
+
+    def _model_mismatch(self, record: Record, reply: Any) -> str | None:
+        """Each reply is checked, since a server can restart unseen between two requests."""
+        asked, answered = self._job.models_of(record, reply)
+        due = self._models.answering(asked)
+        return None if answered in (due, None) else f"{answered} answered in place of {due}"
 
     async def _ask(self, record: Record) -> RowResult:
         try:
@@ -109,7 +145,7 @@ class BatchRun:
             is_the_rows_own = error.status == 400 and self._journal.count  # since others passed
             if not (error.is_about_one_prompt or is_the_rows_own):
                 raise
-            return RowResult(error=str(error))
+            return RowResult.failure(error)
 
     async def _write_first(self, write: WriteResult) -> None:
         record, task = self._open[0]
@@ -120,6 +156,7 @@ class BatchRun:
             self._tally.answered += 1
         else:
             self._tally.failed += 1
+            self._tally.declined += result.is_declined
             self._say(f"Row {record.number}: {result.error}")
 
     def _warn(self, warnings: list[str]) -> None:

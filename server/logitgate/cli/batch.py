@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from logitgate.batch.input_watch import InputWatch
+from logitgate.batch.file_watch import FileWatch
 from logitgate.batch.journal import Journal, digest_of_file, open_journal
+from logitgate.batch.models import models_in_use
+from logitgate.batch.output import Output
 from logitgate.batch.running import BatchJob, BatchRun, Tally
 from logitgate.cli import batch_flags, remote
 from logitgate.cli.batch_jobs import make_job, model_facts, read_options
@@ -35,24 +37,37 @@ def add_command(commands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     try:
-        watch, job = InputWatch(args.input), make_job(args)
+        watch, job = FileWatch(args.input), make_job(args)
         with open_journal(args.output, args.overwrite) as journal:
-            journal.check_output()
-            source = [digest_of_file(args.input), read_options(args)]
-            journal.depend_on({"the input": source, **job.facts, **model_facts(args)})
-            tally = _finish(job, journal, watch, args)
+            output = Output(args.output, journal, args.overwrite)
+            _admit(job, journal, args)
+            tally = _finish(job, journal, output, watch, args)
     except OSError as error:
         raise LogitgateError(f"{error.filename or args.output}: {error.strerror}") from error
     print(_summary(tally, args))
     return _SOME_ROWS_FAILED if tally.failed else 0
 
 
-def _finish(job: BatchJob, journal: Journal, watch: InputWatch, args: argparse.Namespace) -> Tally:
+def _admit(job: BatchJob, journal: Journal, args: argparse.Namespace) -> None:
+    source = [digest_of_file(args.input), read_options(args)]
+    facts = {"the input": source, **job.facts, **model_facts(args)}
+    if job.flaw:
+        if not journal.has_answers_for(facts):  # to mend the input would cost those answers
+            raise LogitgateError(job.flaw)
+        print(f"warning: {job.flaw}", file=sys.stderr)
+    journal.depend_on(facts)
+
+
+def _finish(
+    job: BatchJob, journal: Journal, output: Output, watch: FileWatch, args: argparse.Namespace
+) -> Tally:
     async def answer(servers: Servers) -> Tally:
         async with servers:
             model = await remote.model_of(servers, args.model if args.urls else None)
+            models = await models_in_use(servers, job.models)
             journal.depend_on({"the model": model})
-            return await BatchRun(job, servers, journal).write(args.output, watch)
+            journal.depend_on({"the base model or an adapter": models})
+            return await BatchRun(job, servers, models, journal).write(output, watch)
 
     with _connecting(args) as servers:
         try:
@@ -80,10 +95,8 @@ def _connecting(args: argparse.Namespace) -> Iterator[Servers]:
 
 def _summary(tally: Tally, args: argparse.Namespace) -> str:
     earlier = f" ({tally.earlier:,} in an earlier run)" if tally.earlier else ""
-    counts = [f"{tally.answered:,} answered{earlier}", f"{tally.failed:,} failed"]
-    if args.review_below is not None:
-        counts.append(f"{tally.doubtful:,} to review")
-    elif tally.doubtful:
-        hint = " (--review-below marks them)" if args.prompt else ""
-        counts.append(f"{tally.doubtful:,} overruled or closed{hint}")
+    declined = f" ({tally.declined:,} declined)" if tally.declined else ""
+    counts = [f"{tally.answered:,} answered{earlier}", f"{tally.failed:,} failed{declined}"]
+    if tally.doubtful or args.review_below is not None:
+        counts.append(f"{tally.doubtful:,} {'to review' if args.prompt else 'overruled or closed'}")
     return f"Wrote {tally.answered + tally.failed:,} rows to {args.output}: {', '.join(counts)}."

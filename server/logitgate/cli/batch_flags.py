@@ -14,7 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("input", metavar="IN", type=Path, help="CSV, TSV, xlsx, JSON Lines or an OpenAI batch file")
     add("output", metavar="OUT", type=Path, help="a file of the same kind")
-    add("--overwrite", action="store_true", help="replace an OUT that is not this job's own")
+    about = "replace an OUT that is not this job's own, and keep a backup of it"
+    add("--overwrite", action="store_true", help=about)
     _add_question(parser.add_argument_group("what to ask"))
     _add_review(parser.add_argument_group("review"))
     _add_model(parser.add_argument_group("the model"))
@@ -35,7 +36,7 @@ def _add_question(group: Any) -> None:
 
 
 def _add_review(group: Any) -> None:
-    about = "mark rows that are overruled, closed, or have a value less likely than P"
+    about = "beside overruled and closed rows, mark those with a value less likely than P"
     group.add_argument("--review-below", type=_probability, metavar="P", help=about)
     about = "the fields whose probability counts (default: all)"
     group.add_argument("--review-fields", nargs="+", metavar="FIELD", default=[], help=about)

@@ -68,7 +68,7 @@ def make_job(args: argparse.Namespace) -> BatchJob:
         raise LogitgateError("say what to ask, with --prompt and either --schema or --question")
     template = PromptTemplate(args.prompt)
     labeller = _labeller(args, template)
-    review = None if args.review_below is None else Review(args.review_below, args.review_fields)
+    review = Review(args.review_below or 0, args.review_fields)
     table = kind(args.input, template.columns, options)
     return Labelling(table, template, args.system, labeller, review)
 

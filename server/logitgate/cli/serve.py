@@ -24,7 +24,10 @@ _GROUPS: dict[str, Iterable[str]] = {
         "reasoning_format",
     ),
     "defaults of requests": AnswerSettings.model_fields,
-    "access": ("api_key_file", "public_metrics", "cors_origins", "allowed_media_domains"),
+    "access": (
+        "api_key_file", "share_prefix_cache", "public_metrics", "cors_origins",
+        "allowed_media_domains",
+    ),
     "limits": Limits.model_fields,
     "operations": _FLAGS,
 }  # fmt: skip
@@ -82,6 +85,7 @@ def read_settings(args: argparse.Namespace) -> Settings:
 
 def run(args: argparse.Namespace, private: socket.socket | None = None) -> None:
     settings = read_settings(args)
+    hardware.check_compiler()
     check_files(settings, args.engine_flags)
     with ExitStack() as stack:
         # vLLM, OpenMP and the Prometheus client read their variables on import.

@@ -15,7 +15,8 @@ from logitgate.flow.tasks import each_of
 from logitgate_grammar import JsonSchema
 
 _ROUNDS = 6
-_SAMPLING = {"temperature": 0.8, "min_p": 0.1}
+_SAMPLING = {"temperature": 0.8, "min_p": 0.1, "on_conflict": "force"}
+"""A declined record would end the command, where an overruled one is only asked for again."""
 _PLACES = (
     "Argentina", "Australia", "Brazil", "Canada", "Egypt", "France", "Germany", "India", "Ireland",
     "Italy", "Japan", "Kenya", "Mexico", "the Netherlands", "Nigeria", "Norway", "Poland",

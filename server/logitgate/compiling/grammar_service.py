@@ -1,87 +1,67 @@
-"""Has each constraint compiled once, away from the caller's loop, and keeps its summary."""
+"""Has each constraint compiled once, however many requests bring it, and keeps its summary."""
 
+import asyncio
 import hashlib
-import threading
 import time
-from concurrent.futures import Future
-from functools import partial
+from collections import Counter
+from collections.abc import Awaitable, Callable
 
 from cachetools import LRUCache
 
-from logitgate.compiling.sandbox.lanes import Report, Sandbox, settle
-from logitgate.compiling.summary import Summary, Trial, summarise
+from logitgate.compiling.summary import Summary, Trial
 from logitgate.telemetry.metrics import Metrics
-from logitgate_grammar import Vocabulary
+
+_CACHE_BYTES = 32 << 20
 
 
 def digest_of(source_text: str) -> str:
     return hashlib.sha256(source_text.encode()).hexdigest()
 
 
+def _size_of(summary: Summary) -> int:
+    text = len(summary.shortest) + sum(map(len, summary.warnings))
+    return 1000 + 4 * text + 40 * len(summary.forced_prefix.tokens)
+
+
 class GrammarService:
-    def __init__(
-        self,
-        vocabulary: Vocabulary,
-        max_bytes: int,
-        metrics: Metrics,
-        sandbox: Sandbox | None = None,
-    ) -> None:
-        """A summary counts as much as its constraint, so this cache mirrors the engine's."""
-        self._vocabulary = vocabulary
+    def __init__(self, compile_: Callable[[Trial], Awaitable[Summary]], metrics: Metrics) -> None:
+        self._compile = compile_
         self._metrics = metrics
-        self._sandbox = sandbox
-        self._lock = threading.Lock()
-        self._running: dict[str, Future[Summary]] = {}
-        self._cache: LRUCache[str, tuple[Future[Summary], int]] = LRUCache(
-            max_bytes, getsizeof=lambda entry: entry[1]
-        )
+        self._running: dict[str, asyncio.Task[Summary]] = {}
+        self._waiting: Counter[asyncio.Task[Summary]] = Counter()
+        self._cache: LRUCache[str, Summary] = LRUCache(_CACHE_BYTES, _size_of)
 
-    def compile(self, source_text: str) -> Future[Summary]:
-        """Takes the text from `dump_source`. The future is shared: never cancel it."""
-        digest = digest_of(source_text)
-        with self._lock:
-            if entry := self._cache.get(digest):
-                result, future = "hit", entry[0]
-            elif digest in self._running:
-                result, future = "merged", self._running[digest]
-            else:
-                result, future = "miss", self._running.setdefault(digest, Future())
-                self._metrics.open_compiles.set(len(self._running))
-        self._metrics.constraint_lookups.labels(result).inc()
-        if result == "miss":
-            self._begin(Trial(source_text), partial(self._finish, digest, time.perf_counter()))
-        return future
+    def known(self, source_text: str) -> Summary | None:
+        if summary := self._cache.get(digest_of(source_text)):
+            self._metrics.constraint_lookups.labels("hit").inc()
+        return summary
 
-    def bind(self, trial: Trial, is_costly: bool) -> Future[Summary]:
-        """The summary of a compiled constraint for its passages, which seldom come twice.
-
-        Cancel the future if nobody waits for it any more.
-        """
-        binding: Future[Summary] = Future()
-        if self._sandbox is None:
-            self._begin(trial, partial(settle, binding))
-        else:
-            self._sandbox.bind(trial, is_costly, binding)
-        return binding
-
-    def _begin(self, trial: Trial, report: Report) -> None:
-        def compile_here() -> None:
-            try:
-                report(summarise(trial, self._vocabulary))
-            except Exception as error:
-                report(error)
-
-        if self._sandbox is None:
-            threading.Thread(target=compile_here, daemon=True).start()
-        else:
-            self._sandbox.check(trial, report)
-
-    def _finish(self, digest: str, started: float, outcome: Summary | Exception) -> None:
-        self._metrics.compile_seconds.observe(time.perf_counter() - started)
-        with self._lock:
-            future = self._running.pop(digest)
-            if not isinstance(outcome, Exception) and outcome.size_bytes <= self._cache.maxsize:
-                self._cache[digest] = future, outcome.size_bytes
+    async def compile(self, source_text: str) -> Summary:
+        """Takes the text from `dump_source`. The work stops once nobody waits for it."""
+        if summary := self.known(source_text):
+            return summary
+        task = self._running.get(digest := digest_of(source_text))
+        self._metrics.constraint_lookups.labels("merged" if task else "miss").inc()
+        if task is None:
+            task = self._running[digest] = asyncio.create_task(self._keep(digest, source_text))
             self._metrics.open_compiles.set(len(self._running))
-            self._metrics.constraint_cache_bytes.set(self._cache.currsize)
-        settle(future, outcome)
+        self._waiting[task] += 1
+        try:
+            return await asyncio.shield(task)
+        finally:
+            self._waiting[task] -= 1
+            if not self._waiting[task]:
+                task.cancel()
+                del self._waiting[task], self._running[digest]
+                self._metrics.open_compiles.set(len(self._running))
+
+    async def _keep(self, digest: str, source_text: str) -> Summary:
+        started = time.perf_counter()
+        try:
+            summary = await self._compile(Trial(source_text))
+        finally:
+            self._metrics.compile_seconds.observe(time.perf_counter() - started)
+        if _size_of(summary) <= _CACHE_BYTES:
+            self._cache[digest] = summary
+        self._metrics.constraint_cache_bytes.set(summary.cached_bytes)
+        return summary

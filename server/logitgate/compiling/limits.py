@@ -33,6 +33,18 @@ class LimitError(ConstraintError):
     """A constraint is larger or costlier than this server is set to take."""
 
 
+def time_error(limits: Limits) -> LimitError:
+    return _overrun(f"{limits.max_compile_seconds:g} seconds (max_compile_seconds)")
+
+
+def memory_error(limits: Limits) -> LimitError:
+    return _overrun(f"{limits.max_compile_mib:,} MiB (max_compile_mib)")
+
+
+def _overrun(limit: str) -> LimitError:
+    return LimitError(f"Compiling it takes more than the limit of {limit}. Simplify it.")
+
+
 def check_source(source: Source, limits: Limits) -> None:
     """Raises LimitError. It takes time in proportion to the source's size."""
     match source:

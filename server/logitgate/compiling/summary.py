@@ -1,13 +1,9 @@
-"""All that the front end knows of a constraint. Only the sandbox and the engine compile one."""
+"""All that the front end knows of a constraint. Only workers compile one."""
 
-import time
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
-from logitgate_grammar import Constraint, Opening, Vocabulary, compile_constraint, load_source
-
-_COSTLY_SECONDS = 0.1
+from logitgate_grammar import ForcedPrefix
 
 
 class Trial(NamedTuple):
@@ -22,35 +18,11 @@ class Summary:
     min_tokens: int
     shortest: str
     warnings: tuple[str, ...]
-    opening: Opening
-    size_bytes: int
-    is_costly: bool
-    """Whether it takes long to compile."""
+    forced_prefix: ForcedPrefix
     has_quotes: bool = False
+    is_costly: bool = False
+    """Whether it takes long to compile."""
     passage_tokens: int = 0
     """How many more of `min_tokens` these passages need than the most favourable ones would."""
-
-
-def summarise(trial: Trial, vocabulary: Vocabulary) -> Summary:
-    """Raises ConstraintError."""
-    started = time.thread_time()
-    if trial.passages is None:
-        constraint = _compile(trial.source_text, vocabulary)
-    else:
-        constraint = _compile_once(trial.source_text, vocabulary).quoting(*trial.passages)
-    return Summary(
-        constraint.min_tokens,
-        constraint.shortest,
-        constraint.warnings,
-        constraint.opening,
-        constraint.size_bytes,
-        is_costly=time.thread_time() - started > _COSTLY_SECONDS,
-        has_quotes=constraint.needs_passages or trial.passages is not None,
-    )
-
-
-def _compile(source_text: str, vocabulary: Vocabulary) -> Constraint:
-    return compile_constraint(load_source(source_text), vocabulary)
-
-
-_compile_once = lru_cache(32)(_compile)
+    cached_bytes: int = 0
+    """The size of all the constraints that its worker then held."""

@@ -47,7 +47,7 @@ class Decider:
         self._check(inquiry)
         if ticket:
             ticket.reserve(count, "questions")
-        questions = await self._prepare(inquiry)
+        questions = await self._prepare(inquiry, ticket)
         most = _AT_ONCE_WITH_IMAGES if inquiry.images else _AT_ONCE
         jobs = sum(len(each.answers.rests) * len(each.wordings) for each in questions)
         at_once = min(jobs, most, self._settings.max_open_answers)
@@ -75,10 +75,11 @@ class Decider:
                 code="limit_exceeded",
             )
 
-    async def _prepare(self, inquiry: Inquiry) -> list[Prepared]:
+    async def _prepare(self, inquiry: Inquiry, ticket: Ticket | None) -> list[Prepared]:
         def prepare(pictures: Mapping[str, Image]) -> list[Prepared]:
             model = self._engine.model
-            return Preparer(inquiry, pictures, self._prompter, model, self._settings).prepare()
+            prepared = Preparer(inquiry, pictures, self._prompter, model, self._settings).prepare()
+            return ticket.collect(prepared) if ticket else list(prepared)
 
         if not inquiry.images:
             return await by_size(_work_of(inquiry), prepare, {})

@@ -2,7 +2,7 @@
 
 import hashlib
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
 from typing import NamedTuple, TypeVar
@@ -78,10 +78,10 @@ class Preparer:
         self._expanded: tuple[Tokens, QuestionPrompt] | None = None
         """A prompt with the input's images alone, before and after they got their tokens."""
 
-    def prepare(self) -> list[Prepared]:
-        questions = enumerate(self._inquiry.questions)
+    def prepare(self) -> Iterator[Prepared]:
         try:
-            return [self._question(each, f"questions[{index}]") for index, each in questions]
+            for index, question in enumerate(self._inquiry.questions):
+                yield self._question(question, f"questions[{index}]")
         except RequestError as error:
             error.param = "input" if error.param == "messages" else error.param
             raise

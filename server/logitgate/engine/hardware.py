@@ -2,8 +2,11 @@
 
 import math
 import os
+import shutil
+import sysconfig
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -55,7 +58,26 @@ def environment(log_level: str = "warning") -> dict[str, str]:
             "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
             "OMP_NUM_THREADS": str(model_threads(_cores())),
         }
+    elif not find_spec("flashinfer_jit_cache"):
+        # Without these prebuilt kernels, FlashInfer's sampler needs nvcc and ninja at warm-up.
+        wanted["VLLM_USE_FLASHINFER_SAMPLER"] = "0"
     return {name: value for name, value in wanted.items() if name not in os.environ}
+
+
+def check_compiler() -> None:
+    """On a GPU, Triton builds a small C module at the first start, after the model is loaded."""
+    if device() == "cpu":
+        return
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    needs = {
+        f"a C compiler ({' or '.join(compilers)})": any(map(shutil.which, compilers)),
+        "Python.h": Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h").is_file(),
+    }
+    if missing := [name for name, is_there in needs.items() if not is_there]:
+        raise StartupError(
+            f"on a GPU, Triton needs {' and '.join(missing)}. On Debian or Ubuntu: "
+            f"apt install gcc python{sysconfig.get_python_version()}-dev"
+        )
 
 
 def front_ends() -> int:

@@ -1,128 +1,144 @@
-"""A sequence's processor as the engine's loop sees it."""
+"""An answer as the engine sees it: a mask to apply, and tokens that its worker has sent."""
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import replace
-from itertools import zip_longest
-from time import perf_counter
 
-from greenlet import GreenletExit
+import msgspec
 
-from logitgate.engine.base import Notes, ProcessorSpec, dump_outcome
-from logitgate.engine.drafts import Drafter
-from logitgate.engine.line_breaks import LineBreaks
-from logitgate.engine.preferences import Odds, chance_of
-from logitgate.engine.slices import Account, Slicer, Task
 from logitgate.errors import EngineError
-from logitgate_grammar import Constraint, Processor
-from logitgate_grammar.masks.rows import Row, allows, as_row, few_allowed_tokens, mask_bytes, only
+from logitgate.workers.messages import (
+    Drafted,
+    Gain,
+    Notes,
+    Odds,
+    Open,
+    ProcessorSpec,
+    Sample,
+    Verify,
+)
+from logitgate_grammar import Outcome, Vocabulary
+from logitgate_grammar.masks.rows import allows, as_row, mask_bytes, only
 
-logger = logging.getLogger(__name__)
-
-_UNWATCHED_STEPS = 32
-
-Guess = Callable[[Processor, Row, Sequence[int]], int | None]
+_UNSTREAMED_STEPS = 32
 
 
-class HostedProcessor:
-    """Never raises once built: an exception in the scheduler would end every request.
-
-    Its `mask` is always ready. A step whose work outlasts a slice leaves it late, and its sequence
-    must then wait for `take_late`.
-    """
+class HostedAnswer:
+    """Its `mask` is always ready. If a reply is late, the sequence sits out until `take_late`."""
 
     def __init__(
-        self, spec: ProcessorSpec, constraint: Constraint, account: Account, slicer: Slicer
+        self, order: Open, spec: ProcessorSpec, vocabulary: Vocabulary, may_run: bool
     ) -> None:
-        self._processor = spec.processor(constraint)
-        opening = self._processor.start() if spec.jump else []
-        if tuple(opening[: len(spec.opening)]) != spec.opening:
-            raise EngineError("the prompt does not end with this constraint's opening")
-        self._spec = spec
-        self._constraint = constraint  # while it lives, other choices share its index of passages
-        self._vocabulary = constraint.vocabulary
-        self._slicer = slicer
-        self.account = account
-        self.jumps = spec.jump
-        self.is_weighed = spec.is_weighed
-        self.has_failed = False
-        self.late: Task | None = None
-        self.report: str | None = None
-        """The outcome as text, once the answer has ended."""
-        self._owed = opening[len(spec.opening) :]
-        """Tokens that the processor has taken, and the engine has not yet been given."""
-        self._next_mask = b"" if self._processor.finished else self._processor.mask()
-        self.mask = only(self._owed[:1], self._vocabulary) if self._owed else self._next_mask
-        self._breaks = LineBreaks(self._vocabulary, spec.spare_tokens if spec.mend else 0)
-        self._sampled: list[int] = []
-        self._drafter: Drafter | None = None
-        self._drafted: tuple[int, list[bytes]] = -1, []
-        """The masks along a draft, after the step that it was made at."""
+        """`may_run` is false where there are drafts, for which its worker must be up to date."""
+        self.order = order
+        """It has all that another worker would need to take the answer over."""
+        self.spec = spec
+        self.jumps, self.is_weighed = spec.options.jump, spec.is_weighed
+        self._vocabulary = vocabulary
+        self.started: Future[HostedAnswer] = Future()
+        self.mask = self._next_mask = b""
+        self.is_awaited = True
+        self.is_late = self.was_late = self.was_announced = self.has_failed = False
+        self._jump_chance = 0.0
+        self._owed: list[int] = []
+        """Tokens that the processor has taken, and the history has not."""
+        self._may_run, self._run_mask, self._run_left = may_run, b"", 0
+        self._run: list[int] = []
+        """Tokens of a free run, which the worker hears of with the next sample."""
+        self._outcome: Outcome | None = None
+        self._draft: tuple[int, list[int], list[bytes]] = -1, [], []
         self._has_departed = False
-        self._noted_origins, self._noted_spans, self._noted_conflicts = len(spec.opening), 0, 0
-        self._chances: list[tuple[int, float]] = []
         self._unsent: list[int] = []
+        self._notes: list[Notes] = []
         self._unsent_steps, self._batch = 0, 1  # the first token is timed
         self._steps = self._dictated = 0
-        self._seconds = 0.0
+
+    def runs_on(self, token: int, wanted: int) -> bool:
+        """Takes a sampled token with no word to the worker, if that has said that it may."""
+        mask = self._run_mask
+        if not self._run_left or self._owed or self.is_late:
+            return False
+        if not mask[token >> 3] >> (token & 7) & 1 or (
+            wanted != token and not allows(as_row(mask), wanted)
+        ):
+            return False
+        self._steps, self._run_left, self._owed = self._steps + 1, self._run_left - 1, [token]
+        self._run.append(token)
+        return True
+
+    def submit(
+        self, sampled: list[int], wanted: Sequence[int], odds: Sequence[Odds], least_chance: float
+    ) -> Sample | None:
+        """What its worker must hear of a step, if anything."""
+        self._steps += 1
+        if self.is_late or self.has_failed:
+            return None
+        if self._owed:
+            self._dictated += 1
+            return None
+        sample = Sample(self.order.name, sampled.copy(), wanted, odds, least_chance, self._run)
+        self.order.samples.append(sample)
+        self.order.history += self._run
+        self.is_awaited, self._run, self._run_left = True, [], 0
+        return sample
+
+    def receive(self, gain: Gain, masks: list[bytes]) -> None:
+        """After a replay, the last gain may come a second time."""
+        if not self.is_awaited or gain.count != len(self.order.samples):
+            return
+        self.is_awaited, self._owed = False, gain.tokens
+        self.order.history += gain.tokens
+        self._jump_chance, self._outcome = gain.jump_chance, gain.outcome
+        if gain.mask is not None:
+            self._next_mask = masks[gain.mask]
+        if gain.run_length and self._may_run:
+            self._run_mask, self._run_left = masks[gain.run_mask], gain.run_length
+        if gain.notes:
+            self._notes.append(gain.notes)
+        if not gain.count:
+            self._hand_over(0)
+            self.started.set_result(self)
+
+    def fail(self) -> None:
+        self.has_failed, self.is_awaited, self._run_left = True, False, 0
+        if not self.started.done():
+            self.started.set_exception(EngineError("the processor could not be built"))
 
     def jump_chance(self) -> float:
         """How likely the next step is to leave the history that the model runner expects."""
-        if self._owed:
-            return float(len(self._owed) > 1 and self._processor.finished)
-        return self._processor.jump_chance() if self.jumps else 0
+        return (
+            float(len(self._owed) > 1 and bool(self._outcome)) if self._owed else self._jump_chance
+        )
 
-    def advance(
-        self, sampled: list[int], wanted: Sequence[int] = (), odds: Sequence[Odds] = ()
-    ) -> bool:
-        """True if the answer plainly gains what was sampled. If not, ask `release`.
-
-        `wanted` has the first choice before the mask at each position, if the engine knows it.
-        """
-        started, processor = perf_counter(), self._processor
-        self._steps += 1
-        self.account.steps += 1
-        if self.late or self.has_failed:
+    def accept(self, sampled: list[int]) -> bool:
+        """True if the history plainly gains what was sampled. If not, ask `release`."""
+        if self._owed != sampled or self.is_late or self.has_failed:
             return False
-        is_simple = len(sampled) == 1 and self._breaks.openers.isdisjoint((*sampled, *wanted))
-        if self._owed:
-            self._dictated += 1
-        elif is_simple and (gain := processor.known_step(*sampled, *wanted)) is not None:
-            if odds:
-                self._weigh(gain, sampled[0], odds[0])
-            mask = processor.known_mask()
-            if mask is not None and gain == sampled:
-                self.mask, self._has_departed = mask, False
-                self._seconds += perf_counter() - started
-                return True
-            self._owed, self._next_mask = gain, mask or b""
-            if mask is None and not processor.finished:
-                self._work_out([])
-        else:
-            self._work_out(sampled, wanted, odds)
-        self._seconds += perf_counter() - started
-        return False
+        self._owed, self.mask = [], self._next_mask or self.mask
+        self._has_departed = self.was_late = False
+        return True
 
     def release(self, sampled: list[int], least_jump: int = 1) -> list[int]:
-        """The tokens that the answer gains in this step.
+        """The tokens that the history gains in this step.
 
         Fewer forced tokens than `least_jump` are not worth a jump. Masks dictate them instead.
         """
-        if self.late or self.has_failed:
+        self.is_late = self.was_late = self.is_late or self.is_awaited
+        if self.is_late:  # if it is preempted meanwhile, the sampler needs something to pick
+            self.mask = b"\xff" * mask_bytes(self._vocabulary)
             return []
         owed, count = self._owed, len(sampled)
-        is_short = owed[:count] == sampled and len(owed) - count < least_jump
-        is_dictated = is_short and not self._processor.finished
+        is_dictated = (
+            owed[:count] == sampled and len(owed) - count < least_jump and not self._outcome
+        )
         gain = self._hand_over(self._most(sampled, count if is_dictated else len(owed)))
         self._has_departed = gain != sampled
         return gain
 
     def take_late(self) -> list[int]:
         """What the late step gained. An end token is kept back, since only a step can end it."""
-        assert self.late and self.late.is_done
-        self._seconds += self.late.seconds
-        self.late, self._has_departed = None, True
-        count = self._most(self._sampled, len(self._owed) - self._processor.finished)
+        self.is_late, self._has_departed = False, True
+        count = self._most(self.order.samples[-1].tokens, len(self._owed) - bool(self._outcome))
         return [] if self.has_failed else self._hand_over(count)
 
     def _most(self, sampled: list[int], count: int) -> int:
@@ -131,133 +147,53 @@ class HostedProcessor:
             return count
         return min(count, len(sampled)) if self._owed[: len(sampled)] == sampled else 0
 
-    def hold(self, gain: list[int], may_hold: bool = True) -> tuple[list[int], Notes | None]:
-        """What to send the front end now. An answer that nobody watches goes in batches."""
-        self._unsent += self._breaks.for_answer(gain)
-        self._unsent_steps += 1
-        is_early = may_hold and self._unsent_steps < self._batch and not self.report
-        if is_early or not self._unsent:
-            return [], None
-        tokens, notes = self._unsent, self._notes()
-        self._unsent, self._unsent_steps = [], 0
-        self._batch = 1 if self._spec.is_watched else _UNWATCHED_STEPS
-        return tokens, notes
-
-    def _notes(self) -> Notes | None:
-        processor = self._processor
-        origins = processor.origins[self._noted_origins :] if self._spec.trace else []
-        spans = processor.spans[self._noted_spans :]
-        conflicts, chances = processor.conflicts[self._noted_conflicts :], self._chances
-        self._noted_origins, self._noted_spans = len(processor.origins), len(processor.spans)
-        if not (origins or spans or conflicts or chances or self._unsent_steps > 1):
-            return None
-        self._noted_conflicts, self._chances = self._noted_conflicts + len(conflicts), []
-        return Notes(origins, spans, conflicts, chances, self._unsent_steps)
-
-    def _weigh(self, gain: list[int], sampled: int, odds: Odds) -> None:
-        place = len(self._processor.origins) + self._processor.finished - len(gain)
-        self._chances.append((place, chance_of(gain[0], sampled, odds, self._vocabulary)))
-
-    def _take(self, token: int, wanted: int | None, odds: Odds | None) -> list[int]:
-        """What the model's history gains for one sampled token."""
-        processor, openers = self._processor, self._breaks.openers
-        is_denied = wanted in openers and not allows(as_row(processor.mask()), wanted)
-        meant = wanted if is_denied else token if token in openers else None
-        gain = processor.advance(token, wanted)
-        # Without jumps, a mended `[` is a veto that leaves one token.
-        if meant is not None and not gain and not self.jumps:
-            left = few_allowed_tokens(as_row(processor.mask()), 1)
-            gain = processor.advance(left[0]) if left else []
-        if gain and odds:
-            self._weigh(gain, token, odds)
-        if meant is None or not gain:
-            return gain
-        return self._breaks.for_model(gain, meant, len(self._owed))
-
-    def _work_out(
-        self, sampled: Sequence[int], wanted: Sequence[int] = (), odds: Sequence[Odds] = ()
-    ) -> None:
-        def work() -> None:
-            for token, first_choice, its_odds in zip_longest(sampled, wanted, odds):
-                self._owed += (gained := self._take(token, first_choice, its_odds))
-                if gained != [token] or self._processor.finished:
-                    break
-            if not self._processor.finished:
-                self._next_mask = self._processor.mask()
-
-        self._sampled = list(sampled) or self._owed[:1]
-        task = self._slicer.start(lambda: self._guarded(work), self.account)
-        self.late = None if task.is_done else task
-        if self.late or self.has_failed:
-            # The sampler needs something to pick, and `advance` discards it.
-            self.mask = b"\xff" * mask_bytes(self._vocabulary)
-
-    def _guarded(self, work: Callable[[], None]) -> None:
-        try:
-            work()
-        except GreenletExit:
-            raise
-        except BaseException:  # a panic in native code is no Exception
-            logger.exception("A processor failed")
-            self.has_failed = True
-
     def _hand_over(self, count: int) -> list[int]:
         gain, self._owed = self._owed[:count], self._owed[count:]
         self.mask = (
             only(self._owed[:1], self._vocabulary) if self._owed else self._next_mask or self.mask
         )
-        if self._processor.finished and not self._owed:
-            outcome = self._processor.outcome
-            jumped = max(outcome.jumped - self._dictated, 0)
-            outcome = replace(outcome, jumped=jumped, steps=self._steps, seconds=self._seconds)
-            self.report = dump_outcome(outcome)
         return gain
+
+    def report(self, gain: list[int], may_hold: bool = True) -> tuple[list[int], str | None]:
+        """The tokens to send the front end now, with `Notes`. Only a stream needs each step."""
+        self._unsent += gain
+        self._unsent_steps += 1
+        notes = self._notes
+        if may_hold and self._unsent_steps < self._batch and not (notes and notes[-1].declined):
+            return [], None
+        if self._outcome and not self._owed:
+            jumped = max(self._outcome.jumped - self._dictated, 0)
+            outcome = replace(self._outcome, jumped=jumped, steps=self._steps)
+            notes.append(Notes(steps=self._unsent_steps, outcome=outcome))
+        elif self._unsent_steps > 1:
+            notes.append(Notes(steps=self._unsent_steps))
+        tokens, self._unsent, self._notes, self._unsent_steps = self._unsent, [], [], 0
+        self._batch = 1 if self.spec.options.is_streamed else _UNSTREAMED_STEPS
+        return tokens, msgspec.json.encode(notes).decode() if notes else None
+
+    def verify(self, proposed: list[int]) -> Verify | None:
+        """A draft of vLLM's is of use only if it goes on from our answer."""
+        is_astray = self._has_departed or self._owed or self.is_awaited or self.has_failed
+        return None if is_astray else Verify(self.order.name, len(self.order.samples), proposed)
+
+    def receive_draft(self, draft: Drafted, masks: list[bytes]) -> None:
+        self._draft = draft.count, draft.tokens, [masks[place] for place in draft.masks]
+
+    def draft(self) -> list[int]:
+        """Tokens that the processor would take as they are, for the next step to verify."""
+        count, tokens, _ = self._draft
+        is_current = count == len(self.order.samples) and not (self._owed or self.is_late)
+        return tokens.copy() if is_current else []
+
+    def validate_tokens(self, proposed: list[int]) -> list[int]:
+        """vLLM asks this of a grammar."""
+        draft = self.draft()
+        return draft if draft == proposed[: len(draft)] else []
 
     def masks(self, drafted: int) -> list[bytes]:
         """For the next token, and for the token after each of the draft.
 
         vLLM may have shortened the draft, or padded it with tokens that it never accepts.
         """
-        step, known = self._drafted
-        masks = [self.mask, *(known[:drafted] if step == self._steps else ())]
+        masks = [self.mask, *self._draft[2][: min(drafted, len(self.draft()))]]
         return masks + [b"\xff" * len(self.mask)] * (drafted + 1 - len(masks))
-
-    def draft(self, history: Sequence[int], least_chance: float) -> list[int]:
-        """Guessed tokens that the processor would take as they are, for the next step to verify.
-
-        Each position gets the very mask that it would have had without a draft. So speculation
-        changes the number of steps and nothing about the answer's distribution.
-        """
-        self._drafter = self._drafter or Drafter(self._vocabulary)
-        self._drafter.prepare(history, least_chance)
-        return self._draft(self._drafter.guess)
-
-    def validate_tokens(self, proposed: list[int]) -> list[int]:
-        """The like for a draft of vLLM's, which is of use only if it goes on from our answer."""
-
-        def next_proposed(_: Processor, mask: Row, draft: Sequence[int]) -> int | None:
-            token = proposed[len(draft)] if len(draft) < len(proposed) else None
-            return token if token is not None and allows(mask, token) else None
-
-        return [] if self._has_departed or not proposed else self._draft(next_proposed)
-
-    def _draft(self, guess: Guess) -> list[int]:
-        draft: list[int] = []
-        masks: list[bytes] = []
-
-        def work() -> None:
-            with self._processor.lookahead() as twin:
-                mask = self.mask
-                while (token := guess(twin, as_row(mask), draft)) is not None:
-                    # A jump or an end would make the next position's sample useless.
-                    if twin.advance(token) != [token] or twin.finished:
-                        break
-                    masks.append(mask := twin.mask())
-                    draft.append(token)
-
-        if not (self._owed or self.late or self.has_failed):
-            started = perf_counter()
-            self._slicer.attempt(lambda: self._guarded(work), self.account)
-            self._seconds += perf_counter() - started
-        self._drafted = self._steps, masks
-        return draft

@@ -6,13 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logitgate_grammar import Vocabulary
+from logitgate.workers.messages import Odds
 
 RIVALS = 16
 """So many of the likeliest tokens are looked at, for other spellings of the same choice."""
-
-Odds = Mapping[int, float]
-"""The probabilities of the sampled token and of its likeliest rivals."""
 
 
 class Preferences(NamedTuple):
@@ -33,18 +30,3 @@ class Preferences(NamedTuple):
         rows = slice(first := self.weighed_rows[first_row], first + count)
         pairs = zip(self.tokens[rows].tolist(), self.probabilities[rows].tolist(), strict=True)
         return [dict(zip(*pair, strict=True)) for pair in pairs]
-
-
-def chance_of(taken: int, sampled: int, odds: Odds, vocabulary: Vocabulary) -> float:
-    """Of the choice that a token stands for, however it is laid out."""
-    spell = vocabulary.token_bytes
-    token = sampled if spell(taken).startswith(spell(sampled)) else taken
-    if (mark := _mark(spell(token))) is None:
-        return odds.get(token, min(odds.values()))
-    return min(sum(chance for rival, chance in odds.items() if _mark(spell(rival)) == mark), 1)
-
-
-def _mark(piece: bytes) -> bytes | None:
-    """A quote opens or ends a string whatever follows it, and the others end a number."""
-    first = piece.lstrip(b" \t")[:1]
-    return b"," if first in (b",", b"]", b"}", b"\n") else first if first == b'"' else None

@@ -3,13 +3,17 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import TypeVar
 
 from logitgate.errors import BusyError, RequestError
 from logitgate.flow.peers import Peers
 from logitgate.telemetry.metrics import Metrics
+
+T = TypeVar("T")
 
 _LONGEST_RETRY = 60
 """The OpenAI SDK does not retry at all when told to wait much longer."""
@@ -18,11 +22,17 @@ _LONGEST_RETRY = 60
 @dataclass(eq=False)
 class Ticket:
     admission: "Admission"
+    tenant: bytes
+    """The digest of the caller's API key, or nothing if all callers share the prefix cache."""
     places: int = 0
 
     def reserve(self, answers: int, param: str = "n") -> None:
         """Makes room for all the answers of its request, once their number is known."""
         self.admission._resize(self, answers, param)
+
+    def collect(self, results: Iterable[T]) -> list[T]:
+        """Stops once the request has ended, since the thread that runs it cannot be cancelled."""
+        return list(takewhile(lambda _: self.places, results))
 
 
 class Admission:
@@ -36,15 +46,16 @@ class Admission:
         metrics.max_open_answers.set(capacity)
 
     @contextmanager
-    def enter(self) -> Iterator[Ticket]:
+    def enter(self, tenant: bytes) -> Iterator[Ticket]:
         """Gives a request one place, or raises BusyError."""
-        ticket = Ticket(self)
+        ticket = Ticket(self, tenant)
         self._resize(ticket, 1)
         try:
             yield ticket
         finally:
             self._peers.add("open_answers", -ticket.places)
             self._gauge.dec(ticket.places)
+            ticket.places = 0
             self._departures.append(time.monotonic())
 
     def _resize(self, ticket: Ticket, places: int, param: str | None = None) -> None:

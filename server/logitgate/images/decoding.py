@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from logitgate.errors import ImageError
 from logitgate.prompts.turns import PlacedImage
@@ -18,6 +18,7 @@ _OTHER_FORMATS = {
     rb"(?is).*<(!doctype )?html": "is a web page, and no image.",
     rb"(?s).*<svg": "is an SVG drawing. Render it as a PNG image.",
 }
+_WHITE_IS_ZERO = 0
 _LOW_DETAIL = 512, 512
 _MOST_ELONGATED = 200
 """A processor that scales the short side up would turn a thin line into gigabytes."""
@@ -69,13 +70,16 @@ def _pixels(image: Image.Image, placed: PlacedImage) -> Image.Image:
 
 
 def _in_8_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which leaves a 16-bit scan blank."""
+    """Pillow's own conversion clips at 255, and heeds no TIFF's depth or polarity above 8 bits."""
     if not image.mode.startswith(("I", "F")):
         return image
-    wide = image.convert("F")
-    white = 0xFFFF if image.mode.startswith("I;16") else wide.getextrema()[1] or 1
-    assert isinstance(white, int | float)
-    return wide.point(lambda value: value * (255 / white) + 0.5).convert("L")
+    wide, tags = image.convert("F"), getattr(image, "tag_v2", {})
+    bits = tags.get(ExifTags.Base.BitsPerSample, [16])[0]
+    top = 2**bits - 1 if image.mode.startswith("I;16") else wide.getextrema()[1] or 1
+    assert isinstance(top, int | float)
+    grey = wide.point(lambda value: value * (255 / top) + 0.5).convert("L")
+    is_negative = tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
+    return ImageOps.invert(grey) if is_negative else grey
 
 
 def _on_white(image: Image.Image) -> Image.Image:

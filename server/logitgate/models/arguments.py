@@ -8,7 +8,7 @@ from typing import Any
 from logitgate_grammar import Arguments, BareJson, JsonSchema, KeyOrder, TaggedJson
 
 Vouch = Callable[[str], str]
-"""Takes a format's own text, whose special tokens must be real in a prompt."""
+"""Takes a format's own text, whose control tokens must be real in a prompt."""
 
 
 class AsJson:

@@ -20,7 +20,7 @@ from logitgate.errors import StartupError
 from logitgate.generation import Delta, Generation
 from logitgate.pipeline import Pipeline
 from logitgate.process.chat_template import Findings, examine
-from logitgate.process.http_protocol import HttpProtocol
+from logitgate.process.http_protocol import http_protocol
 from logitgate.process.supervision import LAST_WORDS_SECONDS, await_peers, supervise
 from logitgate_grammar import Choice
 
@@ -40,7 +40,7 @@ async def listen(pipeline: Pipeline, listener: socket.socket, is_first: bool = T
     is_private = listener.family == socket.AF_UNIX
     config = uvicorn.Config(
         create_app(pipeline, is_private),
-        http=HttpProtocol,
+        http=http_protocol(pipeline.settings, pipeline.metrics),
         log_config=None,
         access_log=False,  # it quotes the path
         timeout_graceful_shutdown=math.ceil(pipeline.settings.drain_seconds + LAST_WORDS_SECONDS),

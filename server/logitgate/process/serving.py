@@ -14,8 +14,7 @@ from typing import Any
 
 import uvloop
 
-from logitgate.compiling.sandbox.lanes import Sandbox
-from logitgate.engine.base import vocabulary_loader
+from logitgate.engine.base import WORKERS, vocabulary_loader
 from logitgate.engine.lifetime import end_with_parent
 from logitgate.errors import LogitgateError, StartupError
 from logitgate.flow.peers import Peers
@@ -27,6 +26,8 @@ from logitgate.process.quiet import quieten_children, quieten_libraries
 from logitgate.process.supervision import LAST_WORDS_SECONDS, descendants, end_strays
 from logitgate.settings import Settings, unknown_variables
 from logitgate.telemetry import logs
+from logitgate.workers.addresses import Addresses
+from logitgate.workers.pool import running_workers
 
 logger = logging.getLogger(__name__)
 
@@ -100,6 +101,16 @@ def _load(
     from logitgate.engine.vllm.sharing import shared_engines
 
     config, peers = build_config(settings, engine_flags), Peers(settings.api_server_count or 1)
+    # They warm up while the model loads.
+    loader, cache_bytes = (
+        vocabulary_loader(config.model_config),
+        settings.constraint_cache_mib << 20,
+    )
+    os.environ[WORKERS] = json.dumps(
+        stack.enter_context(
+            running_workers(loader, settings, cache_bytes, lambda: peers.add("failed"))
+        )
+    )
     if not settings.has_peers:
         return _front_end(settings, config, peers, stack)
     strays = stack.enter_context(ExitStack())
@@ -138,10 +149,8 @@ def _front_end(
     prompter = load_prompter(
         settings, model.tokenizer, model.tokenizer_revision, model.trust_remote_code
     )
-    sandbox = Sandbox(vocabulary_loader(model), settings)  # it warms up while the model loads
-    stack.callback(sandbox.close)
-    engine = VllmEngine(config, *connection)
+    engine = VllmEngine(config, Addresses(*json.loads(os.environ[WORKERS])), *connection)
     if not connection:
         stack.callback(end_strays, descendants())
     stack.callback(engine.shutdown)
-    return Pipeline(settings, engine, prompter, sandbox, peers)
+    return Pipeline(settings, engine, prompter, peers)

@@ -60,8 +60,8 @@ class Conversation:
             prompt, thinking = prompter.encode(rendered), self._thinking(rendered, budget, style)
             opening = style.thoughts.answer_opening
         else:
-            prompt = prompter.encode(rendered + style.thoughts.answer_openings[0], self.prefill)
-            thinking, opening = None, None
+            begun = style.thoughts.answer_openings[0] + prompter.prefill(self.prefill)
+            prompt, thinking, opening = prompter.encode(rendered + begun), None, None
         prompt = prompter.framed(prompt) if self.add_special_tokens else prompt
         healing = heal(prompt, self.prefill, vocabulary) if self.prefill and self.heals else None
         return prompt, Composition(
@@ -91,17 +91,14 @@ class Conversation:
             ours["reasoning_effort"] = effort
         return ours | dict(self.variables)
 
-    def shortenings(self) -> list["Conversation"]:
-        """Each lacks more of the earliest exchanges, and keeps the system messages."""
-        turns = self.turns
-        starts = [place for place, turn in enumerate(turns) if turn.role == "user"][1:]
-        system = [(place, turn) for place, turn in enumerate(turns) if turn.role == "system"]
-        return [
-            replace(
-                self, turns=(*(turn for place, turn in system if place < start), *turns[start:])
-            )
-            for start in starts
-        ]
+    def later_exchanges(self) -> list[int]:
+        """The turn at which each begins, but for the first."""
+        return [place for place, turn in enumerate(self.turns) if turn.role == "user"][1:]
+
+    def since(self, start: int) -> "Conversation":
+        """Without the earlier turns, but for the system messages."""
+        system = (turn for turn in self.turns[:start] if turn.role == "system")
+        return replace(self, turns=(*system, *self.turns[start:]))
 
     def _reminded(self, style: ChatStyle) -> Sequence[Turn]:
         """Left to choose between a call and JSON, a model that knows no tools repeats its call."""

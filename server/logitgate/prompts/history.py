@@ -35,7 +35,7 @@ def arranged(turns: Sequence[Turn], style: ChatStyle, vouch: Vouch = str) -> lis
     elif not format_.separators:
         fitted = _one_call_at_a_time(list(fitted))
     has_role = habits.takes_results and (habits.takes_calls or format_.result is None)
-    fitted = _results(fitted, None if has_role else format_.result or generic.CALLS.result)
+    fitted = _results(fitted, None if has_role else format_.result or generic.CALLS.result, vouch)
     shown: list[Turn] = []
     for turn in _system(fitted, habits):
         _add(shown, turn, habits)
@@ -96,14 +96,15 @@ def _one_call_at_a_time(turns: list[Turn]) -> Iterator[Turn]:
                 yield turns[results[call.id]]
 
 
-def _results(turns: Iterable[Turn], wording: str | None) -> Iterator[Turn]:
+def _results(turns: Iterable[Turn], wording: str | None, vouch: Vouch) -> Iterator[Turn]:
     """With a wording, they become the user's text. Their images always become the user's."""
+    around = [vouch(piece) for piece in (wording or "").split("{}")]
     for are_results, grouped in groupby(turns, lambda turn: turn.role == "tool"):
         if not are_results:
             yield from grouped
             continue
         results = list(grouped)
-        text = "\n".join(wording.format(turn.content) for turn in results) if wording else ""
+        text = "\n".join(turn.content.join(around) for turn in results) if wording else ""
         images = tuple(each._replace(offset=len(text)) for turn in results for each in turn.images)
         yield from [] if wording else (replace(turn, images=()) for turn in results)
         yield from [Turn("user", text, images=images)] if wording or images else []

@@ -10,7 +10,7 @@ from os.path import commonprefix
 from typing import Any, Self
 
 from cachetools import LRUCache, cached
-from tokenizers import Tokenizer
+from tokenizers import AddedToken, Tokenizer
 
 from logitgate.errors import RequestError
 from logitgate.prompts.loading import load_tokenizer
@@ -18,40 +18,41 @@ from logitgate_grammar.tokens.copies import copy_tokenizer
 
 Message = Mapping[str, Any]
 
-_CONTROL = re.compile("<?[|｜].+[|｜]>?")  # DeepSeek's bars are the wide ones
+_IN_BARS = re.compile("<?[|｜].+[|｜]>?")  # DeepSeek's bars are the wide ones
+_TAG = re.compile(r"<.*\w.*>|\[.*\w.*\]")
+_HTML = re.compile(
+    "</?(a|b|blockquote|body|br|caption|code|div|em|footer|h[1-6]|html|i|iframe|img|li|ol|p|pre"
+    "|s|span|strong|sub|sup|table|tbody|td|tfoot|th|thead|tr|u|ul)>"
+)
 _CACHED_TOKENS = 1 << 18
 """Of system messages, with their schemas and tools, and of a conversation's earlier turns."""
 
 
 class Prompter:
-    """Safe to use from several threads."""
+    """Safe to use from several threads.
+
+    Control tokens are the special tokens, and tags such as `<think>` that are added tokens. Before
+    the template runs, a secret mark breaks up those that a caller wrote, so that they stay text.
+    """
 
     def __init__(self, tokenizer: Any, chat_template: str | None = None) -> None:
         self._templates = tokenizer
         self._chat_template = chat_template
         arguments = inspect.signature(tokenizer.apply_chat_template).parameters
         self._reserved = {*arguments, "messages", "conversations", "self"}
-        self._tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=False)
-        self._text_tokenizer = _copy(tokenizer.backend_tokenizer, special_as_text=True)
-        added = self._tokenizer.get_added_tokens_decoder()
-        self._special = {token.content: id_ for id_, token in added.items() if token.special}
-        any_special = _any_of(self._special)
-        self._special_token = re.compile(f"({any_special})")
-        # Not only whole ones: a template that deletes some of the text could join one together.
-        first = "|".join({re.escape(name[0]) for name in self._special}) or "(?!)"
-        any_tag = _any_of(token.content for token in added.values() if not token.special)
-        self._special_start = re.compile(f"(?={first})(?={any_special}|(?!{any_tag})).", re.DOTALL)
-        # The tokenizer cuts a text before these anyway, so each segment can be encoded by itself.
-        plain = (t for t in added.values() if not (t.lstrip or t.single_word or t.normalized))
-        any_plain = _any_of(token.content for token in plain if token.special)
-        tails = "\0".join(token.content[1:] for token in added.values())
-        seams = "(?!)" if re.search(any_plain, tails) else any_plain  # one might lie within another
-        self._seams = re.compile(f"(?={first})(?={seams})")
-        self._encode_segment = cached(
-            LRUCache(_CACHED_TOKENS, lambda tokens: len(tokens) + 32), lock=threading.Lock()
-        )(lambda text: _encode(self._tokenizer, text) if text else ())
+        self._tokenizer = copy_tokenizer(tokenizer.backend_tokenizer, special_as_text=False)
+        added = self._tokenizer.get_added_tokens_decoder().values()
+        # DeepSeek's tokenizer does not call even its roles special.
+        special = {t.content for t in added if t.special or _IN_BARS.fullmatch(t.content)}
+        source = str(chat_template or tokenizer.chat_template)
+        control = [t for t in added if t.content in special or _is_tag(t.content, source)]
         self._mark, self._seal = secrets.token_hex(16), secrets.token_hex(16)
-        self._sealed = re.compile(f"{self._seal}([0-9a-f]*);")
+        self._encoder = _Encoder(self._tokenizer, control, self._mark)
+        # Not only whole ones: a template that deletes some of the text could join one together.
+        first = _any_of(token.content[0] for token in control)
+        kept = _any_of(token.content for token in added if token.content not in special)
+        self._callers_starts = re.compile(first)
+        self._models_starts = re.compile(f"(?={first})(?={_any_of(special)}|(?!{kept})){first}")
 
     @classmethod
     def from_pretrained(
@@ -105,57 +106,90 @@ class Prompter:
             raise RequestError(reason, param="chat_template_kwargs")
         try:
             text = self._templates.apply_chat_template(
-                self._marked(messages),
+                list(map(self._marked_message, messages)),
                 chat_template=template,
                 tokenize=False,
                 add_generation_prompt=opens_turn,
-                **self._marked({**(variables or {}), "tools": tools}),
+                **self._marked({**(variables or {}), "tools": tools}, self._callers_starts),
             )
         except Exception as error:  # a template is a program, and odd input can fail it in any way
             reason = f"The model's chat template refused the messages: {error}"
-            raise RequestError(self.plain(self._opened(reason)), param="messages") from error
-        return self._opened(text)
+            raise RequestError(self.plain(reason), param="messages") from error
+        return str(text)
 
     def vouch(self, text: str) -> str:
-        """Seals our own text, so that its special tokens are real even within a message."""
-        is_plain = self._special_start.search(text) is None
-        return text if is_plain else f"{self._seal}{text.encode().hex()};"
+        """Seals our own text, so that its control tokens are real even within a message."""
+        return text and f"{self._seal}{text}{self._seal}"
 
-    def _opened(self, text: str) -> str:
-        return self._sealed.sub(lambda found: bytes.fromhex(found[1]).decode(), text)
+    def prefill(self, text: str) -> str:
+        """The beginning of the model's turn, to follow rendered text."""
+        return str(self._marked(text, self._models_starts))
 
     def plain(self, rendered: str) -> str:
         return rendered.replace(self._mark, "")
 
-    def _marked(self, value: Any) -> Any:
-        """A mark breaks up special tokens in given text, to tell them from the template's."""
+    def encode(self, rendered: str, text: str = "") -> tuple[int, ...]:
+        """`text` follows, and has no control tokens."""
+        return self._encoder.encode(rendered + self._marked(text, self._callers_starts))
+
+    def _marked_message(self, message: Message) -> Message:
+        """The model's own turns keep their tags. Templates look for them, to drop old thoughts."""
+        is_models = message.get("role") == "assistant"
+        starts = self._models_starts if is_models else self._callers_starts
+        return {
+            key: self._marked(value, self._callers_starts if key == "name" else starts)
+            for key, value in message.items()
+        }
+
+    def _marked(self, value: Any, starts: re.Pattern[str]) -> Any:
         if isinstance(value, str):
-            return self._special_start.sub(rf"\g<0>{self._mark}", value)
+            pieces = value.split(self._seal)  # every second one is vouched for
+            pieces[::2] = [starts.sub(rf"\g<0>{self._mark}", piece) for piece in pieces[::2]]
+            return "".join(pieces)
         if isinstance(value, Mapping):
-            return {self._marked(key): self._marked(inner) for key, inner in value.items()}
-        return list(map(self._marked, value)) if isinstance(value, list | tuple) else value
-
-    def encode(self, rendered: str, prefill: str = "") -> tuple[int, ...]:
-        """`prefill` is the caller's beginning of the answer."""
-        rendered += self._marked(prefill)
-        plain, find_special = self.plain(rendered), self._special_token.findall
-        if len(plain) == len(rendered) or find_special(plain) == find_special(rendered):
-            return tuple(chain.from_iterable(map(self._encode_segment, self._seams.split(plain))))
-        tokens: list[int] = []
-        for part in self._special_token.split(rendered):
-            if part in self._special:
-                tokens.append(self._special[part])
-            else:
-                tokens += _encode(self._text_tokenizer, part.replace(self._mark, ""))
-        return tuple(tokens)
+            return {self._marked(k, starts): self._marked(v, starts) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._marked(item, starts) for item in value]
+        return value
 
 
-def _copy(tokenizer: Tokenizer, special_as_text: bool) -> Tokenizer:
-    """DeepSeek's tokenizer does not call even its roles special, so a user could forge a turn."""
-    copy = copy_tokenizer(tokenizer, special_as_text=special_as_text)
-    added = copy.get_added_tokens_decoder().values()
-    copy.add_special_tokens([t for t in added if not t.special and _CONTROL.fullmatch(t.content)])
-    return copy
+class _Encoder:
+    """Encodes marked text. Its tokenizer knows the control tokens only by secret aliases.
+
+    So it reads their names as text, however they come about, and still treats the blanks around
+    a real one as the model's own tokenizer does.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, control: Sequence[AddedToken], mark: str) -> None:
+        self._mark, self._seam, secret = mark, secrets.token_hex(16), secrets.token_hex(16)
+        self._names = re.compile(_any_of(token.content for token in control))
+        aliases = [
+            AddedToken(f"<{secret}{number}>", lstrip=t.lstrip, rstrip=t.rstrip, normalized=False)
+            for number, t in enumerate(control)
+        ]
+        self._tokenizer = copy_tokenizer(tokenizer, special_as_text=True)
+        self._tokenizer.add_special_tokens(list(control))
+        self._tokenizer.add_tokens(aliases)
+        pairs = [(t.content, alias) for t, alias in zip(control, aliases, strict=True)]
+        ids = {t.content: id_ for id_, t in self._tokenizer.get_added_tokens_decoder().items()}
+        self._ids = {ids[alias.content]: ids[name] for name, alias in pairs}
+        # The tokenizer cuts a text before these anyway, so each segment can be encoded by itself.
+        self._aliases = {name: ("" if a.lstrip else self._seam) + a.content for name, a in pairs}
+        cache = LRUCache[Any, tuple[int, ...]](_CACHED_TOKENS, lambda tokens: len(tokens) + 32)
+        self._cached_segment = cached(cache, lock=threading.Lock())(self._segment)
+
+    def encode(self, marked: str) -> tuple[int, ...]:
+        text = self._names.sub(lambda name: self._aliases[name[0]], marked).replace(self._mark, "")
+        segments = filter(None, text.split(self._seam))
+        return tuple(chain.from_iterable(map(self._cached_segment, segments)))
+
+    def _segment(self, text: str) -> tuple[int, ...]:
+        return tuple([self._ids.get(token, token) for token in _encode(self._tokenizer, text)])
+
+
+def _is_tag(name: str, template: str) -> bool:
+    """Other added tokens are ordinary text: words, runs of blanks, and Gemma's HTML."""
+    return bool(_TAG.fullmatch(name)) and (not _HTML.fullmatch(name) or name in template)
 
 
 def _any_of(names: Iterable[str]) -> str:

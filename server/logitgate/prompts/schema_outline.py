@@ -8,6 +8,7 @@ from typing import Any
 
 _DEFINITIONS = ("$defs", "definitions")
 _UNSPOKEN = ("$schema", "$id", "$comment", "discriminator", *_DEFINITIONS)
+_OF_MAPS = ("additionalProperties", "patternProperties", "propertyNames")
 
 
 def outline(schema: Any) -> str:
@@ -46,6 +47,8 @@ def _form(schema: dict[str, Any]) -> str:
             return f"{_form(schema)} | null"
         case {"properties": dict(properties)} if schema.get("type", "object") == "object":
             return _object(properties, schema)
+        case {"type": "object"} if "properties" not in schema and schema.keys() & _OF_MAPS:
+            return _object({}, schema)
         case {"type": "array", "items": dict(item)} if "prefixItems" not in schema:
             return _drawn(f"[{_value(item)}, ...]", schema, "type", "items")
         case {"anyOf": [*options]}:
@@ -60,15 +63,31 @@ def _form(schema: dict[str, Any]) -> str:
 def _object(properties: dict[str, Any], schema: dict[str, Any]) -> str:
     listed = schema.get("required")
     required = set(map(str, listed)) if isinstance(listed, list) else set()
-    members = ", ".join(
+    members = [
         f"{_json(name)}{'' if name in required else '?'}: {_value(value, name)}"
         for name, value in properties.items()
-    )
+    ]
     if required <= properties.keys():
         schema.pop("required", None)
-    if isinstance(schema.get("additionalProperties"), bool):
+    if properties and schema.get("additionalProperties") is True:
         del schema["additionalProperties"]
-    return _drawn(f"{{{members}}}", schema, "type", "properties")
+    if entries := _entries(schema):
+        members += [*entries, "..."]
+    return _drawn(f"{{{', '.join(members)}}}", schema, "type", "properties")
+
+
+def _entries(schema: dict[str, Any]) -> list[str]:
+    """The keys and values of a map. Shown as JSON, a model copies their keywords as keys."""
+    patterns = schema.get("patternProperties", {})
+    if not isinstance(patterns, dict) or schema.keys().isdisjoint(_OF_MAPS):
+        return []
+    entries = [({"type": "string", "pattern": key}, value) for key, value in patterns.items()]
+    schema.pop("patternProperties", None)
+    if (rest := schema.pop("additionalProperties", not patterns)) is not False:
+        keys = schema.pop("propertyNames", {})
+        is_inline = isinstance(keys, dict) and keys.keys().isdisjoint(("$ref", "anyOf", "oneOf"))
+        entries.append(({"type": "string", **keys} if is_inline else keys, rest))
+    return [f"{_value(key)}: {_value(value)}" for key, value in entries]
 
 
 def _drawn(form: str, schema: dict[str, Any], *keywords: str) -> str:

@@ -72,7 +72,7 @@ class Metrics:
         for result in ("hit", "merged", "miss"):  # or a share of none would be no data
             self.constraint_lookups.labels(result)
         self.constraint_cache_bytes = self._gauge(
-            "constraint_cache_bytes", "Estimated size of the cached constraints", "max"
+            "constraint_cache_bytes", "Estimated size of a worker's compiled constraints", "max"
         )
         self.open_compiles = self._gauge("open_compiles", "Compiles that are running or queued")
         self.compile_seconds = self._histogram(

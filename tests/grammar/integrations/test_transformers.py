@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -79,7 +80,9 @@ def wishing(vocabulary, text):
 
 
 @settings(max_examples=40)
-@given(strategies.schemas | strategies.records, st.sampled_from([0, 1, 3, 10]), st.integers(0, 99))
+@given(
+    strategies.schemas | strategies.records, st.sampled_from([0, 1, 3, 10, 25]), st.integers(0, 99)
+)
 def test_answers_are_valid_under_tight_budgets(model, vocabulary, schema, slack, seed):
     try:
         constraint = compile_constraint(JsonSchema(schema), vocabulary)
@@ -107,12 +110,36 @@ def test_what_only_a_veto_enforces_holds_in_a_batch_and_in_later_calls(generate,
             assert Tags.model_validate_json(answer.text) and len(set(tags)) == len(tags)
 
 
+@pytest.mark.parametrize("budget", [40, 26])
+@pytest.mark.parametrize(
+    ("schema", "written", "valid"),
+    [
+        ({"type": "string", "format": "date"}, '"March 4, 1987"', '"1987-03-04"'),
+        ({"type": "string", "format": "date"}, '"Wednesday, 4 March, 1987"', '"1987-03-04"'),
+        ({"type": "integer"}, "5e9", "5000000000"),
+    ],
+)
+def test_a_value_is_respelled(generate, vocabulary, schema, written, valid, budget):
+    processor = processor_for(JsonSchema(schema), vocabulary)
+    assert generate(processor, budget, wishing(vocabulary, written))[0] == (valid, None, [])
+
+
+def test_a_streamer_gets_a_valid_answer(generate, vocabulary):
+    sent = []
+    streamer = SimpleNamespace(put=lambda tokens: sent.append(tokens.tolist()), end=lambda: None)
+    processor = processor_for(JsonSchema({"type": "string", "format": "date"}), vocabulary)
+    wish = wishing(vocabulary, '"March 4, 1987"')
+    (answer,) = generate(processor, 40, wish, rows=1, streamer=streamer)
+    assert vocabulary.decode(token for (token,) in sent[1:]) == answer.text
+
+
 def test_a_valid_wish_is_left_alone_and_a_bent_one_is_reported(generate, vocabulary):
     processor = processor_for(JsonSchema(int), vocabulary)
     assert generate(processor, 9, wishing(vocabulary, "1250"))[0] == ("1250", None, [])
     assert generate(processor, 2, wishing(vocabulary, "1250"))[0].text == "12"
-    answer = generate(processor, 9, wishing(vocabulary, "19.99"))[0]
-    assert (answer.text, [each[:3] for each in answer.overruled]) == ("19", [("", "type", "19.")])
+    answer = generate(processor, 20, wishing(vocabulary, "19.99"))[0]
+    assert answer.text.isdigit()
+    assert [each[:3] for each in answer.overruled] == [("", "type", "19.99")]
     processor = processor_for(JsonSchema(list[str]), vocabulary)
     answer = generate(processor, 5, wishing(vocabulary, '["one two three four five"]'))[0]
     assert answer == ('["one two three"]', "/0", [])

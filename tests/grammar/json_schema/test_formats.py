@@ -1,6 +1,7 @@
 """Each format gives values that jsonschema and pydantic accept, and takes everyday ones."""
 
 import datetime
+import fractions
 import ipaddress
 import json
 import random
@@ -16,6 +17,9 @@ FORMATS = {
     "date": (datetime.date, "2024-02-29"),
     "time": (datetime.time, "23:59:01.5+05:30"),
     "date-time": (datetime.datetime, "1999-12-31T23:59:59Z"),
+    "time-local": (datetime.time, "23:59:01.5"),
+    "date-time-local": (pydantic.NaiveDatetime, "1999-12-31T23:59:59"),
+    "fraction": (fractions.Fraction, "-3/4"),
     "duration": (datetime.timedelta, "P3DT4H30M"),
     "email": (pydantic.EmailStr, "o'neil.jr+news@mail.example.org"),
     "idn-email": (pydantic.EmailStr, "a@example.com"),

@@ -49,7 +49,7 @@ def test_earlier_answers_change_no_compile(vocabulary):
     def summary(least):
         schema = {"type": "string", "pattern": r"^(?=.*\d)(?!.*--)[a-z\d-]+$", "minLength": least}
         constraint = compile_constraint(JsonSchema(schema), vocabulary)
-        return constraint, (constraint.min_tokens, constraint.shortest, constraint.opening)
+        return constraint, (constraint.min_tokens, constraint.shortest, constraint.forced_prefix)
 
     before = [summary(least)[1] for least in range(9)]
     limit_caches(0)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from logitgate.answers.leaves import leaves
-from logitgate.engine.preferences import chance_of
+from logitgate.workers.decoder import chance_of
 from logitgate_grammar.pointers import json_pointer
 from tests.server.helpers import HELLO, STORY, as_format, as_tool, calls_of, generic_call
 from tests.server.telemetry.test_drift import by_schema
@@ -15,6 +15,7 @@ from tests.server.telemetry.test_drift import by_schema
 TOTAL = {"type": "object", "properties": {"total": {"type": "integer", "maximum": 1000}}}
 TOTAL["required"] = ["total"]
 TOO_MUCH, ENOUGH = '{"total": 1250}', '{"total": 85}'
+AGAIN = '{"total": 1250, "total": 999}'
 REPORT = {"pointer": "/total", "keyword": "maximum", "wanted": "1250"}
 TOOLS = [as_tool("pay", TOTAL), as_tool("refund", TOTAL)]
 BODIES = {
@@ -26,7 +27,7 @@ BODIES = {
 
 @pytest.fixture(autouse=True)
 def telling(engine):
-    engine.shows_wishes, engine.script = True, TOO_MUCH
+    engine.shows_wishes, engine.script, engine.again = True, TOO_MUCH, AGAIN
 
 
 def events(reply):
@@ -66,18 +67,18 @@ def test_a_request_overrides_the_servers_default(client_with, engine):
     client = client_with(on_conflict="error")
     body = {"messages": HELLO, "json_schema": TOTAL}
     assert client.http.post("/v1/chat/completions", json=body).status_code == 422
-    assert client.text(json_schema=TOTAL, on_conflict="force") == '{"total": 125}'
+    assert client.text(json_schema=TOTAL, on_conflict="force") == '{"total": 999}'
     engine.script = ENOUGH
     assert client.text(json_schema=TOTAL) == ENOUGH
 
 
 def test_a_call_is_named_by_its_index(client, engine):
-    """Once it is overruled, the scripted model writes at random, and may add calls."""
     engine.script = generic_call("pay", ENOUGH) + generic_call("refund", TOO_MUCH)
+    engine.again = engine.script.replace(TOO_MUCH, AGAIN)
     choice = client.choice(tools=TOOLS, confidence=True, seed=0)
-    assert calls_of(choice)[:2] == [("pay", ENOUGH), ("refund", '{"total": 125}')]
+    assert calls_of(choice) == [("pay", ENOUGH), ("refund", '{"total": 999}')]
     assert choice.overruled == [REPORT | {"tool_call": 1}]
-    assert choice.confidence.items() >= {"/0/total": 0.5**4, "/1/total": 0.5**5}.items()
+    assert choice.confidence == {"/0/total": 0.5**4, "/1/total": 0}
     assert by_schema(client, "overruled") == {"tool:pay": 0, "tool:refund": 1}
 
 
@@ -89,7 +90,7 @@ def test_a_call_that_fails_can_never_be_run(client, engine):
     )
     choices = [choice for event in events(chat) for choice in event.get("choices", ())]
     calls = [call for choice in choices for call in choice["delta"].get("tool_calls", ())]
-    assert "".join(call["function"]["arguments"] for call in calls) == '{"total": 125'
+    assert "1" not in "".join(call["function"]["arguments"] for call in calls)
     assert not any(choice["finish_reason"] for choice in choices)
     tool = {"type": "function", "name": "pay", "parameters": TOTAL}
     response = client.http.post("/v1/responses", json={"input": "Pay", "tools": [tool]} | fields)
@@ -108,13 +109,14 @@ def test_a_slot_is_named(client, engine):
 
 def test_thinking_is_no_value(client, engine):
     engine.script = f"<think>\nHm.</think>\n\n{TOO_MUCH}"
+    engine.again = engine.script.replace(TOO_MUCH, AGAIN)
     choice = client.choice(json_schema=TOTAL, reasoning_effort="low", confidence=True)
-    assert (choice.overruled, choice.confidence) == ([REPORT], {"/total": 0.5**5})
+    assert (choice.overruled, choice.confidence) == ([REPORT], {"/total": 0})
 
 
 def test_a_trace_marks_the_narrowed_token(client):
     tokens = client.choice(json_schema=TOTAL, trace=True).tokens
-    assert [token["text"] for token in tokens if token["origin"] == "conflict"] == ["}"]
+    assert [token["text"] for token in tokens if token["origin"] == "conflict"] == ["9"]
 
 
 def test_drift_counts_constraints_that_have_no_name(client):

@@ -11,6 +11,7 @@ from logitgate.answers.validation.deadline import Deadline
 from logitgate.answers.validation.quotes import Quotes
 from logitgate_grammar import Passages
 from tests.grammar.json_schema.test_quotes import QUOTE, TEXTS, record
+from tests.grammar.json_schema.test_typed_quotes import DATE, INTEGER, NUMBER, TOWN
 from tests.server.helpers import as_format, as_tool, generic_call
 from tests.server.scripted import MODEL
 
@@ -119,6 +120,71 @@ def test_the_final_validation_knows_the_keyword():
         None,
         "x-quote fails at $.city",
     )
+
+
+@pytest.mark.parametrize(
+    ("schema", "valid", "invalid"),
+    [(INTEGER, 48300, 300), (NUMBER, 19.99, 19), (DATE, "1987-03-04", "1987-04-03")],
+)
+def test_the_final_validation_knows_numbers_and_dates(schema, valid, invalid):
+    def fault(text):
+        return find_fault(schema, text, Deadline(60), Quotes(text, Passages([TOWN])))
+
+    assert (fault(json.dumps(valid)), fault(json.dumps(invalid))) == (None, "x-quote fails at $")
+
+
+def test_numbers_and_dates_are_typed_and_have_their_spans(client, engine):
+    engine.script = '{"since": "1987-03-04", "people": 48300, "low": -5, "day": 4, "rank": 4}'
+    schema = record(since=DATE, people=INTEGER, low=NUMBER, day=INTEGER, rank={"type": "integer"})
+    choice = client.choice([{"role": "user", "content": TOWN}], json_schema=schema)
+    assert choice.message.content == engine.script
+    assert {at: TOWN[q["start"] : q["end"]] for at, q in choice.quotes.items()} == {
+        "/since": "March 4, 1987",
+        "/people": "48,300",
+        "/low": "-5",
+        "/day": "4",
+    }
+
+
+@pytest.mark.parametrize(
+    ("marked", "answer"),
+    [
+        ("^Paris, ^Rome, ^Paris, ^Paris", {"x": ["Paris", "Rome", "Paris", "Paris"]}),
+        ("Ann is 30. ^Bob is ^30. Cy is 30.", {"x": "Bob", "y": 30}),
+        ("30 for Ann. ^30 for ^Bob. 30 for Cy.", {"x": 30, "y": "Bob"}),
+        ("Subtotal: 9.00\nTotal: ^9.00\nCash: 9.00", {"total": 9}),
+        ("Billing city: Oslo\nShipping city: ^Oslo", {"shippingCity": "Oslo"}),
+        ("2 rooms, ^2 adults, 2 children", {"adults": 2}),
+        ("Sent 4 May 2020, due ^May 4, 2020", {"due_date": "2020-05-04"}),
+        ("Ann is ^30|Bob is 30", {"ann": 30}),
+        ("Oslo|^Oslo or Oslo", {"x": "Oslo"}),
+        ("1 " * 50 + "^Ann ^1" + " 1" * 50, {"x": "Ann", "y": 1}),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_repeated_words_get_the_place_that_was_meant(client, engine, marked, answer):
+    """`^` marks those places, and `|` divides the messages."""
+    texts, engine.script = marked.split("|"), json.dumps(answer)
+    kinds = {int: INTEGER, str: QUOTE, list: {"type": "array", "items": QUOTE}}
+    members = {key: DATE if "date" in key else kinds[type(v)] for key, v in answer.items()}
+    messages = [{"role": "user", "content": text.replace("^", "")} for text in texts]
+    quotes = client.choice(messages, json_schema=record(**members)).quotes
+    assert [(quote["message"], quote["start"]) for quote in quotes.values()] == [
+        (number, len(text[:at].replace("^", "")))
+        for number, text in enumerate(texts)
+        for at, char in enumerate(text)
+        if char == "^"
+    ]
+
+
+def test_keys_outweigh_order_and_other_values_count_as_neighbours(client, engine):
+    def starts(text, answer, **members):
+        engine.script = json.dumps(answer)
+        choice = client.choice([{"role": "user", "content": text}], json_schema=record(**members))
+        return [quote["start"] for quote in choice.quotes.values()]
+
+    assert starts("Net: 9\nGross: 9", {"gross": 9, "net": 9}, gross=NUMBER, net=NUMBER) == [14, 5]
+    assert starts("Ann 30, Bob 30", {"x": "Bob", "y": 30}, x={"type": "string"}, y=NUMBER) == [12]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

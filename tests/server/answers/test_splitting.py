@@ -13,11 +13,12 @@ from logitgate.composing.composition import Composition, Content, Structure
 from logitgate.composing.reasoning import Thinking, ThinkingBudget
 from logitgate.composing.templates import Slot, template_source
 from logitgate.composing.tools import Tool, ToolUse
-from logitgate.engine.base import Notes, Step
+from logitgate.engine.base import Step
 from logitgate.generation import Call, Generation
 from logitgate.json_style import JsonStyle
 from logitgate.models.families import CALL_FORMATS
 from logitgate.planning import Plan
+from logitgate.workers.messages import Notes
 from logitgate_grammar import JsonSchema, Outcome, Regex, Vocabulary, compile_constraint
 from tests.server.scripted import MODEL
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from functools import partial
 
 import openai
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from logitgate.errors import StartupError
 from logitgate.settings import load_settings, unknown_variables
 from logitgate.telemetry import logs
-from tests.server.helpers import wait_until
+from tests.server.helpers import HELLO, wait_until
 
 PROMPT = {"prompt": "a confidential prompt"}
 PAGE = "https://app.example"
@@ -58,6 +59,47 @@ def test_every_route_but_health_and_the_pages_needs_a_key(client_with):
     assert open_to_all - {"/"} == {"/health"}
     assert http.get("/docs").is_success
     assert http.get("/playground/%2e%2e/metrics").status_code == 404
+
+
+DECISION = {"input": "a", "questions": [{"type": "predicate", "instructions": "Is it?"}]}
+
+
+def salts(http, engine, path, body, key, **fields):
+    """Of all the jobs of one request."""
+    engine.jobs.clear()
+    assert http.post(path, json=body | fields, headers=bearer(key)).is_success
+    return {job.scheduling.cache_salt for job in engine.jobs}
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/v1/chat/completions", {"messages": HELLO, "regex": "[a-z]+", "n": 2}),
+        ("/v1/completions", {"prompt": ["a b", "c d"], "echo": True, "logprobs": 1}),
+        ("/v1/responses", {"input": "a"}),
+        ("/v1/decisions", DECISION),
+    ],
+)
+def test_keys_share_no_prefix_cache_whatever_salt_they_send(client_with, engine, path, body):
+    ask = partial(salts, client_with(api_keys="one,two").http, engine, path, body)
+    [mine], [theirs] = ask("one"), ask("two")
+    assert ask("one") == {mine}
+    salted = [ask(key, cache_salt=salt) for key in ("one", "two") for salt in ("s", mine)]
+    assert len({mine, theirs}.union(*salted)) == 6
+
+
+def test_keys_share_no_prior_of_a_decision(client_with):
+    http = client_with(api_keys="one,two").http
+    keys = ("one", "one", "two")
+    replies = [http.post("/v1/decisions", json=DECISION, headers=bearer(key)) for key in keys]
+    first, again, other = (reply.json()["usage"]["output_tokens"] for reply in replies)
+    assert again < first == other
+
+
+def test_the_operator_can_let_keys_share_the_prefix_cache(client_with, engine):
+    http = client_with(api_keys="one,two", share_prefix_cache=True).http
+    ask = partial(salts, http, engine, "/v1/completions", PROMPT)
+    assert ask("one") == ask("two") != ask("two", cache_salt="s")
 
 
 def test_metrics_can_be_public(client_with):

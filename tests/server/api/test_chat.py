@@ -51,7 +51,7 @@ def test_each_constraint_lets_a_valid_answer_through(client, engine, fields, ans
     engine.script = answer
     assert client.text(**fields, jump_forward=jump) == answer
     assert "".join(client.pieces(**fields, jump_forward=jump)) == answer
-    assert all(job.spec.jump == jump for job in engine.jobs)
+    assert all(job.spec.options.jump == jump for job in engine.jobs)
 
 
 def test_the_forced_opening_rides_in_the_prompt(client, engine):
@@ -124,7 +124,7 @@ def test_choices_get_distinct_repeatable_seeds(client, engine):
 )
 def test_logprobs_and_penalties_turn_jumps_off(client, engine, fields):
     client.chat(regex="The answer is [0-9]", **fields)
-    assert not engine.jobs[0].spec.jump
+    assert not engine.jobs[0].spec.options.jump
 
 
 def test_logprobs_spell_the_answer(client, engine):

@@ -3,20 +3,26 @@
 import asyncio
 import json
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import partial
+from unittest import mock
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from logitgate.api.requests.chat import ChatRequest
+from logitgate.api.requests.wire import has_more_values
 from logitgate.compiling.limits import LimitError, check_source
-from logitgate.compiling.sandbox.lanes import Sandbox
-from logitgate.errors import SlowClientError
+from logitgate.errors import RequestError, SlowClientError
 from logitgate.flow import merging
 from logitgate.flow.interruption import Interruption
 from logitgate.generation import Delta
 from logitgate.pipeline import Pipeline
 from logitgate.settings import Limits, Settings
+from logitgate.workers.compiler import Compiler
+from logitgate.workers.pool import running_workers
 from logitgate_grammar import (
     Alternatives,
     Choice,
@@ -30,10 +36,11 @@ from logitgate_grammar import (
     Vocabulary,
 )
 from tests.server.conftest import serving
-from tests.server.helpers import HELLO, as_format, wait_until
+from tests.server.helpers import HELLO, as_format, as_tool, wait_until
 from tests.server.scripted import CONTEXT, MODEL
 
 JSON = {"content-type": "application/json"}
+IS_IT = {"type": "predicate", "instructions": "Is it?"}
 
 
 def nested(depth):
@@ -88,13 +95,13 @@ def refusal(client, **fields):
     return reply.json()["error"]
 
 
-def connect(client, body, length=None):
+def connect(client, body, length=None, path="/v1/completions"):
     connection = socket.socket()
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
     connection.settimeout(60)
     connection.connect(("127.0.0.1", client.http.base_url.port))
     head = f"Host: x\r\nContent-Type: application/json\r\nContent-Length: {length or len(body)}"
-    connection.sendall(f"POST /v1/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+    connection.sendall(f"POST {path} HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
     return connection
 
 
@@ -115,7 +122,7 @@ def test_a_body_of_unstated_length_is_counted(client_with):
 
 
 def test_a_body_that_never_arrives_gives_up_its_place(client_with):
-    client = client_with(client_timeout=0.1)
+    client = client_with(client_timeout=1)
     with connect(client, "{", length=2) as connection:
         assert connection.recv(12) == b"HTTP/1.1 408"
     assert client.metric("logitgate_open_answers") == 0
@@ -169,6 +176,57 @@ def test_each_answer_takes_a_place_in_the_queue(client_with, engine):
         assert client.metric("logitgate_open_answers") == 3
 
 
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/v1/chat/completions", {"messages": HELLO}),
+        ("/v1/completions", {"prompt": "a", "stream": True}),
+        ("/v1/responses", {"input": "a"}),
+        ("/v1/constraints/check", {}),
+    ],
+)
+def test_a_client_that_leaves_during_a_compile_ends_it(engine, prompter, path, fields, monkeypatch):
+    trials = []
+
+    async def compile_for_ever(trial):
+        trials.append(never := asyncio.Future())
+        await never
+
+    monkeypatch.setattr(engine, "compile", compile_for_ever)
+    with serving(Pipeline(Settings(model=MODEL), engine, prompter)) as client:
+        with connect(client, json.dumps(fields | {"regex": "a+"}), path=path):
+            wait_until(lambda: trials)
+        wait_until(lambda: 'status="499"' in client.http.get("/metrics").text)
+        assert client.metric("logitgate_open_answers") == 0
+        assert client.metric("logitgate_open_compiles") == 0
+    assert trials[0].cancelled() and not engine.jobs
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/v1/completions", {"prompt": ["word " * 20] * 100}),
+        ("/v1/decisions", {"input": "a", "questions": [IS_IT] * 100}),
+    ],
+)
+def test_a_client_that_leaves_has_no_more_prompts_made(engine, prompter, monkeypatch, path, body):
+    made, has_left = [], threading.Event()
+
+    def held(encode, *args):
+        made.append(args)
+        has_left.wait(60)
+        return encode(*args)
+
+    with serving(Pipeline(Settings(model=MODEL), engine, prompter)) as client:
+        for name in ("text", "encode"):
+            monkeypatch.setattr(prompter, name, partial(held, getattr(prompter, name)))
+        with connect(client, json.dumps(body), path=path):
+            wait_until(lambda: made)
+        wait_until(lambda: client.metric("logitgate_open_answers") == 0)
+        has_left.set()
+    assert len(made) < 50 and not engine.jobs
+
+
 def test_n_has_a_limit(client):
     assert len(client.chat(n=128).choices) == 128
     assert refusal(client, n=129)["param"] == "n"
@@ -184,13 +242,112 @@ def test_a_prompt_far_beyond_the_context_is_not_tokenised(client):
     assert "max_prompt_chars" in uncounted["message"]
 
 
+def described(text):
+    """Each way to put a text in the prompt that is no message, after the field that has it."""
+    schema = {"type": "object", "properties": {"file": {"description": text}}}
+    grammar = {"type": "grammar", "syntax": "lark", "definition": text}
+    return [
+        ("tools", {"tools": [as_tool("f", description=text)]}),
+        ("tools", {"tools": [as_tool("f", schema)]}),
+        ("tools", {"tools": [{"type": "custom", "custom": {"name": "f", "format": grammar}}]}),
+        ("functions", {"functions": [{"name": "f", "description": text}]}),
+        ("json_schema", {"json_schema": schema}),
+        ("guided_json", {"guided_json": json.dumps({"properties": {text: {}}})}),
+        ("response_format", {"response_format": as_format({}, description=text)}),
+        ("chat_template_kwargs", {"chat_template_kwargs": {"documents": [text]}}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "limit"),
+    [
+        ({}, "max_prompt_chars"),
+        ({"max_prompt_chars": 10**9, "max_schema_bytes": 9999}, "max_schema_bytes"),
+    ],
+)
+def test_nor_is_a_long_description(client_with, prompter, monkeypatch, settings, limit):
+    client = client_with(**settings)
+    monkeypatch.setattr(prompter, "render", None)
+    for param, fields in described("a" * 32 * CONTEXT):
+        for path in ("/v1/chat/completions", "/tokenize"):
+            error = client.refusal(path, messages=HELLO, **fields)
+            assert (error["param"], limit in error["message"]) == (param, True)
+
+
+def test_tools_count_together_and_what_is_not_shown_does_not_count(client):
+    tools = [as_tool(name, description="a" * CONTEXT) for name in names(32)]
+    assert "max_prompt_chars" in refusal(client, tools=tools)["message"]
+    schema = {"const": 1, "description": "a" * 32 * CONTEXT}
+    unshown = {"tools": tools, "tool_choice": "none", "json_schema": schema, "show_schema": False}
+    assert client.text(**unshown) == "1"
+
+
+def count_values(value):
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(count_values, inner))
+
+
+TRICKY = st.text('"\\[]{},: é∀')
+VALUES = st.recursive(st.none() | TRICKY, lambda v: st.lists(v) | st.dictionaries(TRICKY, v))
+
+
+@given(VALUES, st.sampled_from([None, 1]), st.sampled_from(["utf-8", "utf-16", "utf-32-be"]))
+def test_values_are_counted_exactly_without_parsing(value, indent, encoding):
+    text = json.dumps([value], indent=indent, ensure_ascii=False).replace("[]", "[ ]")
+    count = count_values(json.loads(text))
+    assert has_more_values(text.encode(encoding), count - 1)
+    assert not has_more_values(text.encode(encoding), count)
+
+
+def test_too_many_values_are_refused_unparsed(client):
+    def post(count, end="]}"):
+        body = '{"prompt": "a", "metadata": [0' + ",0" * (count - 4) + end
+        return client.http.post("/v1/completions", content=body, headers=JSON)
+
+    assert post(500_000 + CONTEXT).status_code == 200
+    reply = post(500_001 + CONTEXT, end="and no JSON")
+    assert (reply.status_code, "max_body_values" in reply.text) == (413, True)
+    in_a_string = json.dumps({"enum": [0] * 500_000})
+    assert "500,000 values" in refusal(client, json_schema=in_a_string)["message"]
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [("/v1/chat/completions", "messages"), ("/v1/responses", "input"), ("/v1/decisions", "input")],
+)
+def test_a_conversation_has_a_limit(client_with, path, name):
+    client, more = client_with(max_messages=2), {"questions": [IS_IT]} if "dec" in path else {}
+    assert client.http.post(path, json={name: HELLO * 2, **more}).is_success
+    error = client.refusal(path, **{name: HELLO * 3}, **more)
+    assert (error["param"], "max_messages" in error["message"]) == (name, True)
+
+
+def test_a_large_body_is_validated_beside_the_loop(client, monkeypatch):
+    health = []
+
+    def probe(*_):
+        health.append(client.http.get("/health", timeout=30).status_code)
+        raise RequestError("Seen.", param=None)
+
+    monkeypatch.setattr(ChatRequest, "_objection", probe)
+    assert refusal(client, unknown="a" * 50_000)["message"] == "Seen."
+    assert health == [200]
+
+
+def test_a_large_body_s_faults_are_named_unless_they_are_countless(client):
+    error = refusal(client, messages=[*HELLO, {"role": "nobody"}], user="a" * 50_000)
+    assert error["param"] == "messages[1].role"
+    assert "60,000 faults" in client.refusal("/detokenize", tokens=[""] * 60_000)["message"]
+
+
 def test_the_limits_hold_on_every_way_in(engine, prompter):
     settings = Settings(model=MODEL, max_members=2)
     schema = {"type": "object", "properties": {"a": {"enum": [1, 2, 3]}}}
     tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
     with (
-        closing(Sandbox(partial(Vocabulary.from_pretrained, MODEL), settings)) as sandbox,
-        serving(Pipeline(settings, engine, prompter, sandbox)) as client,
+        running_workers(partial(Vocabulary.from_pretrained, MODEL), settings, 1 << 28) as workers,
+        mock.patch.object(engine, "compile", Compiler(workers).compile),
+        serving(Pipeline(settings, engine, prompter)) as client,
     ):
         for fields in ({"response_format": as_format(schema)}, {"tools": [tool]}):
             error = refusal(client, **fields)

@@ -1,5 +1,6 @@
 """The OpenAPI description, the pages that show it, and requests that are made from it."""
 
+import re
 import subprocess
 import sys
 
@@ -96,11 +97,38 @@ def test_no_generated_request_is_a_server_error(client, engine, tmp_path):
     assert engine.jobs
 
 
-def test_the_examples_of_bodies_are_answered(client):
-    spec, answered = client.http.get("/openapi.json").json(), []
-    for path, methods in spec["paths"].items():
-        body = methods.get("post", {}).get("requestBody", {}).get("content", {})
-        name = body.get("application/json", {}).get("schema", {}).get("$ref", "").split("/")[-1]
-        for example in spec["components"]["schemas"].get(name, {}).get("examples", ()):
-            answered.append(client.http.post(path, json=example).status_code)
-    assert answered == [200] * 5
+def test_each_route_is_counted_under_its_own_name(client):
+    paths = client.http.get("/openapi.json").json()["paths"]
+    for path, methods in paths.items():
+        for method in methods:
+            client.http.request(method, path)
+
+    def counted():
+        text = client.http.get("/metrics").text.replace(":path}", "}")
+        return set(re.findall(r'^logitgate_requests_total{route="(.*?)"', text, re.MULTILINE))
+
+    wait_until(lambda: counted() == {*paths, "/openapi.json"}, seconds=30)
+
+
+def test_every_body_has_examples_that_are_answered(client):
+    spec = client.http.get("/openapi.json").json()
+    posts = {path: methods["post"] for path, methods in spec["paths"].items() if "post" in methods}
+    assert "/tokenize" in posts
+    for path, post in posts.items():
+        name = post["requestBody"]["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
+        examples = spec["components"]["schemas"][name].get("examples", ())
+        assert {client.http.post(path, json=each).status_code for each in examples} == {200}, path
+
+
+def test_try_it_out_works_as_it_is_filled_in(client, browser):
+    paths = client.http.get("/openapi.json").json()["paths"]
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(f"{client.url}/docs")
+        for path in (path for path, methods in paths.items() if "post" in methods):
+            block = page.locator(".opblock-post", has=page.locator(f'[data-path="{path}"]'))
+            block.locator(".opblock-summary-control").click()
+            block.get_by_role("button", name="Try it out").click()
+            with page.expect_response(client.url + path) as sent:
+                block.get_by_role("button", name="Execute").click()
+            assert sent.value.status == 200, path

@@ -194,6 +194,24 @@ def test_a_warning_is_shown(page):
     expect(page.locator("#verdict .warning")).to_contain_text("shoe-size")
 
 
+def test_a_replys_warnings_are_shown_until_the_next_run(page):
+    write(page, "JSON Schema", '{"type": "string", "format": "shoe-size"}')
+    run(page)
+    (warning,) = page.locator("#result li.warning").all_inner_texts()
+    assert "shoe-size" in warning
+    write(page, "Choice", "yes")
+    run(page)
+    expect(page.get_by_role("heading", name="Warnings")).to_be_hidden()
+
+
+def test_a_constraint_that_the_server_would_take_for_absent_is_a_fault(page, engine):
+    for notation, text in [("GBNF", ""), ("Lark", " \n\x1f"), ("JSON Schema", "null")]:
+        write(page, notation, text)
+        assert run(page, "Fix the constraint first.") == ""
+        expect(page.get_by_role("button", name="Copy")).to_be_disabled()
+    assert not engine.jobs
+
+
 def test_a_schema_keeps_its_order_and_its_numbers(page):
     properties = '"b": {"const": 18446744073709551617}, "1": {"const": null}'
     closed = '"required": ["b", "1"], "additionalProperties": false'
@@ -357,6 +375,60 @@ def test_neither_picking_nor_editing_an_example_destroys_work(page):
     expect(page.get_by_role("button", name="Reset")).to_be_hidden()
 
 
+def kept_prompts(page):
+    """Of the user's own work and of the edited examples, by their labels."""
+    prompts = {}
+    for label in page.locator("#example option").all_text_contents():
+        if re.search("Your own|edited", label):
+            pick(page, label)
+            prompts[label] = form_of(page)["prompt"]
+    return prompts
+
+
+def test_an_older_tab_erases_nothing_that_another_has_saved(page, client, visit):
+    other = visit(client)
+    write_mine(other)
+    pick(other, "Label a review")
+    other.get_by_label("Prompt", exact=True).fill("A review")
+    other.close()
+    saved = {"Your own": MINE["prompt"], "Label a review (edited)": "A review"}
+
+    pick(page, "Extract a phone number")
+    assert kept_prompts(visit(client)) == saved
+    page.get_by_label("Prompt", exact=True).fill("A number")
+    assert kept_prompts(visit(client)) == saved | {"Extract a phone number (edited)": "A number"}
+    page.get_by_role("button", name="Reset").click()
+    assert kept_prompts(visit(client)) == saved
+
+
+def test_two_tabs_that_change_the_same_work_keep_both_versions(page, client, visit):
+    write_mine(page)
+    other = visit(client)
+    for text in ("one", "two"):
+        other.get_by_label("Prompt", exact=True).fill(f"Other {text}")
+        page.get_by_label("Prompt", exact=True).fill(f"First {text}")
+    assert kept_prompts(visit(client)) == {"Your own": "Other two", "Your own 2": "First two"}
+
+
+def test_reset_discards_only_the_edits_that_are_shown(page, client, visit):
+    write_mine(page)
+    pick(page, "Label a review")
+    page.get_by_label("Prompt", exact=True).fill("Earlier")
+    visit(client).get_by_label("Prompt", exact=True).fill("Later")
+    page.get_by_role("button", name="Reset").click()
+    assert kept_prompts(visit(client))["Label a review (edited)"] == "Later"
+
+
+@pytest.mark.parametrize("area", ["localStorage", "sessionStorage"])
+def test_work_that_a_released_page_saved_still_opens(page, area):
+    kept = {"Your own": {"prompt": "Mine"}, "Label a review": {"prompt": "A review"}}
+    stored = {"version": 1, "title": "Your own", "work": kept["Your own"], "kept": kept}
+    page.evaluate(f"text => {area}['{STORAGE_KEY}'] = text", json.dumps(stored))
+    page.reload()
+    assert form_of(page)["prompt"] == "Mine"
+    assert kept_prompts(page) == {"Your own": "Mine", "Label a review (edited)": "A review"}
+
+
 def test_bad_storage_does_no_harm(page):
     fresh = form_of(page)
 
@@ -391,8 +463,6 @@ def test_a_verdict_holds_only_for_the_constraint_that_was_sent(page):
     write(page, "Choice", "yes")
     write(page, "Regex", "yes")
     run(page)
-    page.get_by_label("Prompt", exact=True).fill("Another prompt")
-    assert outcome.text_content() == "Complete and valid."
     for change in (
         lambda: write(page, "Regex", "no"),
         lambda: page.get_by_role("radio", name="Choice").check(),
@@ -403,6 +473,22 @@ def test_a_verdict_holds_only_for_the_constraint_that_was_sent(page):
         pick(page, "Your own")
         write(page, "Regex", "yes")
         assert outcome.text_content() == "Complete and valid."
+
+
+def test_a_verdict_holds_only_for_the_prompt_and_the_options_that_were_sent(page):
+    outcome = page.locator("#outcome")
+    write_mine(page)
+    run(page)
+    for label, part in [("Prompt", "The prompt"), ("Max tokens", "An option")]:
+        field = page.get_by_label(label, exact=True)
+        sent = field.input_value()
+        field.fill("7")
+        assert outcome.text_content() == STALE.replace("The constraint", part)
+        assert "stale" in page.locator("#result").get_attribute("class")
+        field.fill(sent)
+        assert outcome.text_content() == "Complete and valid."
+    page.get_by_label("Chat template").uncheck()
+    assert outcome.text_content() == STALE.replace("The constraint", "An option")
 
 
 def test_changes_during_a_run_do_not_pass_for_what_was_sent(page, engine):
@@ -471,6 +557,15 @@ def test_quotes_are_marked_by_code_point_and_may_overlap(page, engine):
         [" kettle", "", "/item"],
         ["Paris", "", "/city"],
     ]
+
+
+def test_the_first_quote_of_a_long_prompt_is_in_sight(page, engine):
+    page.get_by_label("Prompt", exact=True).fill("Oslo\n" + "and\n" * 20 + "Paris" + "\nand" * 20)
+    write(page, "JSON Schema", record(city={"type": "string", "x-quote": True}))
+    for city in ("Paris", "Oslo"):
+        engine.script = json.dumps({"city": city})
+        run(page)
+        expect(page.locator("#quotes mark", has_text=city)).to_be_in_viewport(ratio=1)
 
 
 def test_a_decision_shows_every_probability_and_so_does_its_code(page, engine):

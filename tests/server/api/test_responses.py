@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from openai import APIError
@@ -187,3 +188,30 @@ def test_truncation_drops_the_fewest_early_exchanges(client, engine):
     response = client.sdk.responses.create(model=MODEL, truncation="auto", **body)
     assert engine.prompt.startswith("system\nBe kind.\nuser\nuser5 ")
     assert response.warnings == ["truncation dropped the earliest 5 of the exchanges."]
+
+
+@pytest.mark.parametrize("constraint", [{}, {"regex": "[a-z]+"}, {"choice": ["forced"]}])
+def test_prewarming_reads_the_prompt_and_writes_nothing(client, engine, constraint):
+    engine.script = "one two three"
+    engine.tamper = lambda step: replace(step, cached_tokens=3)
+    asked = {"model": MODEL, "input": "Hello", "extra_body": constraint | {"cache_salt": "s"}}
+    warming = {"prompt_cache_options": {"prewarm": True, "ttl": "30m"}}
+    whole = client.sdk.responses.create(**asked, **warming)
+    *_, last = client.sdk.responses.create(**asked, **warming, stream=True)
+    answered = client.sdk.responses.create(**asked, prompt_cache_options={"prewarm": False})
+    assert answered.output_text
+    for response in (whole, last.response):
+        assert (response.status, response.output) == ("completed", [])
+        assert (
+            response.usage.output_tokens,
+            response.usage.input_tokens_details.cached_tokens,
+        ) == (0, 3)
+    job = engine.jobs[0]
+    assert (job.max_tokens, job.scheduling.cache_salt) == (1, "s")
+    assert len(job.prompt) == answered.usage.input_tokens
+
+
+def test_other_routes_refuse_to_prewarm(client):
+    error = client.refusal(prompt_cache_options={"prewarm": True})
+    assert (error["code"], "/v1/responses" in error["message"]) == ("unsupported_parameter", True)
+    assert client.chat(prompt_cache_options={"mode": "explicit"}).choices

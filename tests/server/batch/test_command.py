@@ -3,10 +3,7 @@
 import json
 import os
 import signal
-import sqlite3
-import subprocess
-import sys
-from contextlib import closing
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +12,15 @@ import pytest
 from logitgate.batch.tables.delimited import DelimitedTable
 from logitgate.cli import main
 from logitgate.client.servers import Servers
-from tests.server.batch.helpers import WORD, labelled_words, read_rows, write_words
+from tests.server.batch.helpers import (
+    REQUESTS,
+    WORD,
+    labelled_words,
+    read_rows,
+    stalled_job,
+    write_requests,
+    write_words,
+)
 from tests.server.helpers import HELLO, STORY, wait_until
 from tests.server.scripted import MODEL
 
@@ -46,16 +51,8 @@ def test_rows_keep_their_order_and_text(batch):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "Ctrl-C"])
 def test_a_stopped_job_goes_on_with_no_row_lost_or_asked_twice(batch, client, engine, stop):
-    def stall_halfway(step):
-        engine.stalls = len(engine.jobs) > 30
-        return step
-
     write_words(60)
-    engine.tamper = stall_halfway
-    flags = ["--schema=word.json", "--prompt={text}", "--url", client.url, "--concurrency=2"]
-    command = [sys.executable, "-m", "logitgate", "batch", "in.csv", "out.csv", *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        wait_until(lambda: engine.stalls and engine.running == 2)
+    with stalled_job(engine, client.url) as process:
         status, said = batch()
         process.send_signal(stop)
         assert (status, said) == (1, "logitgate: another run is writing out.csv\n")
@@ -66,6 +63,7 @@ def test_a_stopped_job_goes_on_with_no_row_lost_or_asked_twice(batch, client, en
     status, said = batch()
     assert (status, read_rows()) == (0, labelled_words(60))
     assert len(engine.jobs) == 60 - answered and f"({answered} in an earlier run)" in said
+    assert "backup" not in said
 
 
 @pytest.mark.parametrize("what", ["input", "schema", "prompt", "model"])
@@ -135,13 +133,6 @@ def test_no_file_of_the_users_is_overwritten(batch, client, folder, capsys):
     assert "is the input" in batch("--overwrite")[1] and len(read_rows("in.csv")[0]) == 2
 
 
-def test_progress_from_a_later_release_is_left_alone(batch):
-    write_words(1)
-    with closing(sqlite3.connect("out.csv.progress")) as database:
-        database.execute("PRAGMA user_version = 2")
-    assert "later release" in batch()[1] and Path("out.csv.progress").exists()
-
-
 def test_bad_rows_are_reported_and_tried_again(batch, engine):
     Path("in.csv").write_text(f"id,text\n1,a\n2,\n3,b,\x1b[2J\n4,{'far ' * 600}\n5,c\n")
     for _ in range(2):
@@ -149,7 +140,7 @@ def test_bad_rows_are_reported_and_tried_again(batch, engine):
         assert status == 3 and "2 answered" in said and "3 failed" in said
         assert "Row 3: It has nothing in 'text'" in said and "Row 5: The prompt takes" in said
     assert len(engine.jobs) == 2
-    assert [(row[2], bool(row[3])) for row in read_rows()[1:]] == [
+    assert [(row[2], bool(row[-1])) for row in read_rows()[1:]] == [
         ("a", False), ("", True), ("", True), ("", True), ("c", False),
     ]  # fmt: skip
 
@@ -192,7 +183,7 @@ def test_a_class_gives_columns_and_its_validators_count(batch):
     status, said = batch(schema="models.py:Word", prompt="{text}")
     assert status == 3 and "Row 3: The class refuses 'w1'" in said and "it is the second" in said
     rows = read_rows()
-    assert rows[0] == ["id", "text", "model_text", "inner", "error"]
+    assert rows[0] == ["id", "text", "model_text", "inner", "review", "error"]
     assert [row[2] for row in rows[1:]] == ["w0", "", "w2"]
     Path("models.py").write_text(MODELS.replace('assert text != "w1"', '{"w1": 1, "w2": 2}[text]'))
     status, said = batch(schema="models.py:Word")
@@ -221,7 +212,8 @@ def test_an_answer_that_is_not_just_fields_has_its_own_column(
         Path(name).write_text(text)
     engine.script = script
     assert batch(schema=name)[0] == 0
-    assert dict(zip(*read_rows(), strict=True)) == {"id": "000", "text": "w0", **added, "error": ""}
+    own = {"id": "000", "text": "w0", "review": "", "error": ""}
+    assert dict(zip(*read_rows(), strict=True)) == own | added
 
 
 def test_rows_are_marked_with_their_reasons_without_asking_again(batch, engine):
@@ -235,19 +227,49 @@ def test_rows_are_marked_with_their_reasons_without_asking_again(batch, engine):
     def review(*flags):
         status, said = batch(*flags, schema="a.json")
         assert status == 0
-        return dict(zip(*read_rows(), strict=True)).get("review"), said
+        return dict(zip(*read_rows(), strict=True))["review"], said
 
-    assert review()[0] is None and "1 overruled or closed" in review()[1]
     overruled = "overruled: the model wanted '125' for /pages, which maximum forbids"
-    assert review("--review-below", "0")[0] == overruled
+    assert review()[0] == overruled and "1 to review" in review()[1]
     reasons, said = review("--review-below", "0.7", "--review-fields", "title")
     assert (
         reasons.startswith(f"{overruled}; unsure: /title has") and "unsure: /pages" not in reasons
     )
     assert "1 to review" in said and len(engine.jobs) == 1
     engine.script = '{"title": "' + "very " * 50
-    closed = review("--review-below", "0", "--max-tokens", "20", "--overwrite")[0]
+    closed = review("--max-tokens", "20", "--overwrite")[0]
     assert closed == "closed: the token budget ran out at /title"
+
+
+def test_a_review_column_of_the_input_is_kept(batch):
+    Path("in.csv").write_text("Review\ngood\n")
+    assert batch(prompt="{review}")[0] == 0
+    assert read_rows() == [["Review", "word", "model_review", "error"], ["good", "good", "", ""]]
+
+
+SMALL = {"type": "integer", "maximum": 99}
+
+
+def test_declined_rows_have_their_reason_and_are_not_asked_again(batch, engine):
+    Path("in.csv").write_text("text\n" + "125 pages\n" * 30)
+    Path("a.json").write_text(json.dumps(SMALL))
+    engine.script, engine.shows_wishes = "125", True
+    for _ in range(2):
+        status, said = batch('--extra-body={"on_conflict": "error"}', schema="a.json")
+        assert status == 3 and "0 answered, 30 failed (30 declined)" in said
+        assert len(read_rows()) == 31 and len(engine.jobs) == 30
+        for _, answer, review, error in read_rows()[1:]:
+            assert answer == review == "" and "125" in error and "maximum" in error
+
+
+def test_a_declined_request_keeps_its_reply_and_is_not_sent_again(batch, engine):
+    messages = [{"role": "user", "content": "125 pages"}]
+    write_requests({"body": {"messages": messages, "json_schema": SMALL, "on_conflict": "error"}})
+    engine.script, engine.shows_wishes = "125", True
+    for _ in range(2):
+        assert batch(**REQUESTS)[0] == 3 and len(engine.jobs) == 1
+        response = json.loads(Path("out.jsonl").read_text())["response"]
+        assert (response["status_code"], response["body"]["error"]["code"]) == (422, "overruled")
 
 
 @pytest.mark.parametrize("choices", [["red", "blue"], ["red, blue"], ["a.choice"]])
@@ -284,6 +306,63 @@ def test_an_openai_batch_file_gets_openais_output(batch, engine):
     assert refused["response"]["status_code"] == 400
     assert refused["response"]["body"]["error"]["param"] == "regex"
     assert all(line["response"] is None and line["error"]["message"] for line in bad)
+
+
+def test_a_repeated_custom_id_is_refused_before_any_request(batch, engine):
+    write_requests(*({"custom_id": name} for name in "abca"))
+    status, said = batch(**REQUESTS)
+    assert status == 1 and 'lines 1 and 4 both have the custom_id "a"' in said
+    assert engine.jobs == [] and list(Path().glob("out*")) == []
+
+
+def test_azures_urls_are_taken(batch):
+    write_requests(
+        {"url": "/chat/completions"},
+        {"url": "/completions", "body": {"model": "my-deployment", "prompt": "Hi"}},
+        {"url": "/responses", "body": {"input": "Hi"}},
+    )
+    status, said = batch(**REQUESTS)
+    assert status == 0 and "3 answered" in said
+
+
+@pytest.mark.parametrize(
+    ("flags", "asked", "later"),
+    [
+        ([], {}, {"served_model_name": "other"}),
+        (["--question=Is it?"], {"schema": None}, {"served_model_name": "other"}),
+        ([], REQUESTS, {"served_model_name": "other"}),
+        (["--model=sql"], {}, {}),
+        (['--extra-body={"model": "sql"}'], REQUESTS, {}),
+    ],
+    ids=["schema", "decision", "requests", "adapter", "requests' adapter"],
+)
+def test_a_server_that_comes_back_with_another_model_stops_the_job(
+    batch, client_with, monkeypatch, flags, asked, later
+):
+    async def send(servers, path, body, send=Servers.send):
+        if next(sent) < 3:
+            return await send(servers, path, body)
+        async with Servers([changed.url], 1) as restarted:
+            return await send(restarted, path, body)
+
+    first, changed, sent = client_with(lora_modules=["sql=./a"]), client_with(**later), count()
+    write_words(6)
+    write_requests(*[{}] * 6)
+    with monkeypatch.context() as patch:
+        patch.setattr(Servers, "send", send)
+        status, said = batch(*flags, url=first.url, **asked)
+    assert status == 1 and f"its model: {later.get('served_model_name', MODEL)} answered" in said
+    status, said = batch(*flags, url=first.url, **asked)
+    assert status == 0 and "6 answered (3 in an earlier run)" in said
+
+
+def test_an_adapter_that_a_line_names_must_stay_served(batch, client_with):
+    write_requests({}, {"body": {"model": "sql", "messages": HELLO}})
+    adapted = client_with(lora_modules=["sql=./a"]).url
+    assert batch(url=adapted, **REQUESTS)[0] == 0
+    assert "an adapter changed" in batch(**REQUESTS)[1]
+    assert f"serves {MODEL} with sql, and not" in batch("--url", adapted, **REQUESTS)[1]
+    assert batch(url=client_with(lora_modules=["sql=./a", "new=./b"]).url, **REQUESTS)[0] == 0
 
 
 def test_two_servers_share_the_rows_and_a_full_one_is_waited_for(batch, client, client_with):

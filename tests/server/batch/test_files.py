@@ -3,13 +3,14 @@
 import csv
 import io
 import json
+import re
 import zipfile
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from openpyxl import Workbook, load_workbook
 from openpyxl.utils.escape import unescape
@@ -55,7 +56,8 @@ def texts_of(table):
 
 
 def rewrite(table, name, *cells):
-    with table.writing(Path(name), [f"new{place}" for place in range(len(cells))]) as write:
+    added = [f"new{place}" for place in range(len(cells))]
+    with Path(name).open("wb") as file, table.writing(file.write, added) as write:
         for record in table.records():
             write(record, cells)
 
@@ -167,6 +169,25 @@ def test_a_csv_keeps_its_delimiter_and_mark_and_runs_no_formula():
     assert read_rows(delimiter=";")[1][2:] == ["a;=1,'=2", """["\\t,'@x", -1]"""]
 
 
+@given(st.text('=+1 ,;\t\r\n"', max_size=8), st.permutations(",;\t"))
+@example("see\n=1+1;x", ",;")
+@example("see\r+1", ";,")
+@example('see; "=1', ",;")
+def test_no_delimiter_makes_a_formula_of_a_models_text(text, delimiters):
+    own, other = delimiters[:2]
+    rewrite(
+        table_of(as_csv([ROWS[0], "1a"], delimiter=own), delimiter=own), "out.csv", json.dumps(text)
+    )
+    cells = [cell for each in (own, other) for row in read_rows(delimiter=each) for cell in row]
+    assert not [cell for cell in cells if cell.startswith("+") or cell.lstrip(" ").startswith("=")]
+    assert read_rows(delimiter=own)[1][2].replace("'", "") == text
+
+
+def test_utf_16_keeps_its_one_mark():
+    rewrite(table_of("id,text\n1,é\n".encode("utf-16")), "out.csv", "1")
+    assert Path("out.csv").read_bytes() == "id,text,new0\r\n1,é,1\r\n".encode("utf-16")
+
+
 def test_a_workbook_is_read_as_it_shows():
     rows = [[], [None, "Tickets"], [None, "TEXT"], [None, 7], [None, 0.25], [None, True], []]
     rows += [[None, datetime(2024, 3, 1)], [None, 0.1 + 0.2], [None, "#N/A"], [None, "a_x000D_b"]]
@@ -176,7 +197,7 @@ def test_a_workbook_is_read_as_it_shows():
     book["Data"]["B12"].number_format = "0.0\\%"
     book["Old"].sheet_state = "hidden"
     error = "Its 'text' is the error '#N/A'."
-    expected = ["007", "25%", "TRUE", "2024-03-01", "0.3", error, "a\rb", "12.5", "_x0041_"]
+    expected = ["007", "25%", "TRUE", "2024-03-01", "0.3", error, "a\rb", "12.5%", "_x0041_"]
     assert texts_of(table_of(book, "in.xlsx")) == expected
 
 
@@ -233,6 +254,84 @@ def test_a_workbook_keeps_its_types_and_gets_no_formula():
         *("=1+1", "#N/A", 2.5, "12345678901234567891", True, None, '{"a": 1}'),
     ]
     assert row[0].number_format == "000" and not {"f", "e"} & {cell.data_type for cell in row}
+
+
+def test_a_long_cell_is_not_cut_for_its_escapes():
+    text = "Nineteen characters\r\n" * 1520
+    rewrite(table_of(with_shared_texts(["text"], [text]), "in.xlsx"), "out.xlsx", json.dumps(text))
+    [record] = table_of(Path("out.xlsx").read_bytes(), "o.xlsx", ["text", "new0"]).records()
+    assert record.texts == {"text": text, "new0": text}
+
+
+def with_number(value, number_format, **options):
+    with xlsxwriter.Workbook(file := io.BytesIO(), options) as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "text")
+        sheet.write(1, 0, value, book.add_format({"num_format": number_format}))
+    return file.getvalue()
+
+
+def stored_numbers(name):
+    with zipfile.ZipFile(name) as book:
+        return re.findall(r"<v>(.*?)</v>", book.read("xl/worksheets/sheet1.xml").decode())
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "text"),
+    [
+        (1234.5, '"€"#,##0.00', "€1,234.50"),
+        (1234.5, "€#,##0.00", "€1,234.50"),
+        (1234.5, "#,##0.00\\ [$€-407]", "1,234.50 €"),
+        (-1234.5, "[$USD] 0.00;[Red][$USD] 0.00", "-USD 1234.50"),
+        (0, '_-"£"* #,##0.00_-;\\-"£"* #,##0.00_-;_-"£"* "-"??_-;_-@_-', "£0.00"),
+        (12, 44, "$12.00"),
+        (2.75, '0" kg; net"', "2.75 kg; net"),
+        (1200, 'General" m"', "1200 m"),
+        (1_250_000, '"$"0.0,,"M"', "$1.25M"),
+        (0.256, "0%", "25.6%"),
+        (21341234, "00000-0000", "02134-1234"),
+        (5551234567, "(###) ###-####", "(555) 123-4567"),
+        (1200, "0E+00", "1200"),
+        (3, "# ?/?", "3"),
+        (5, '[<1]0"¢";"$"0', "5"),
+        (7, "@", "7"),
+        (20240305, "yyyy-mm-dd", "20240305"),
+        (-3, "yyyy-mm-dd", "-3"),
+        (45356.5, "dd/mm/yyyy", "2024-03-05 12:00:00"),
+        (0.75, "h:mm", "18:00:00"),
+        (1.5, "[h]:mm", "1 day, 12:00:00"),
+    ],
+)
+def test_a_number_keeps_its_value_and_its_meaning(value, number_format, text):
+    rewrite(table := table_of(with_number(value, number_format), "in.xlsx"), "out.xlsx", None)
+    assert texts_of(table) == texts_of(table_of(Path("out.xlsx").read_bytes(), "o.xlsx")) == [text]
+    assert stored_numbers("out.xlsx") == stored_numbers("in.xlsx")[-1:]
+
+
+@pytest.mark.parametrize("stored", ["12345678901234567891", "0.30000000000000004"])
+def test_a_number_keeps_every_digit(stored):
+    content = with_replaced(with_number(77, "0"), b"<v>77<", f"<v>{stored}<".encode())
+    rewrite(table_of(content, "in.xlsx"), "out.xlsx", None)
+    assert stored_numbers("out.xlsx") == [stored]
+
+
+def test_dates_that_count_from_1904_stay_the_same_days():
+    content = with_number(datetime(2024, 3, 5), "yyyy-mm-dd", date_1904=True)
+    rewrite(table := table_of(content, "in.xlsx"), "out.xlsx", None)
+    assert texts_of(table) == ["2024-03-05"]
+    assert load_workbook("out.xlsx").active["A2"].value == datetime(2024, 3, 5)
+
+
+def test_a_merged_cell_counts_for_all_that_it_covers():
+    rows = [["Tickets"], ["id", "team", "text"], [1, "red", "a"], [2], [3, None, "b"], ["March"]]
+    book = as_workbook(A=[*rows, [4, "wide"], [5], [], [6, "blue"]])
+    for area in ("A1:C1", "B3:B5", "C3:C4", "A6:C6", "B7:C9"):
+        book["A"].merge_cells(area)
+    rewrite(table := table_of(book, "in.xlsx"), "out.xlsx", None)
+    assert texts_of(table) == ["a", "a", "b", "", "wide", "wide", ""]
+    assert [row[:2] for row in load_workbook("out.xlsx")["A"].values][1:] == [
+        (1, "red"), (2, "red"), (3, "red"), ("March", None), (4, "wide"), (5, "wide"), (6, "blue"),
+    ]  # fmt: skip
 
 
 def test_json_lines_keep_their_text():

@@ -2,13 +2,13 @@
 
 import enum
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
 import pytest
 from jupyter_client.manager import start_new_kernel
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, NaiveDatetime, ValidationError, field_validator
 
 import logitgate
 from logitgate import AnswerWarning, LoadedModel, ReplyError, SomeFailedError
@@ -92,6 +92,12 @@ def test_an_answer_has_the_form_that_was_asked_for(model, engine, output, script
     assert engine.jobs[-1].sampling.temperature == 0
 
 
+def test_a_class_gets_its_integer_keys_and_naive_datetimes(model, engine):
+    engine.script = '{"7": "2024-03-05T09:30:00"}'
+    result = model.generate("Hello", dict[int, NaiveDatetime], full=True)
+    assert result.value == {7: datetime(2024, 3, 5, 9, 30)} and not result.warnings
+
+
 def test_a_decimal_is_not_just_any_string(model, engine):
     engine.script = '"19.99"'
     assert model.generate("Hello", Decimal) == Decimal("19.99")
@@ -126,14 +132,14 @@ def test_the_whole_result_says_all_that_the_server_does(model, engine):
     result = model.generate(" Lisbon", Word, full=True, system="Quote it.")
     assert (result.value.word, result.quotes) == ("Lisbon", {"/word": Quote(1, 1, 7)})
     assert list(result.confidence) == ["/word"] and result.doubts == []
-    engine.script, engine.shows_wishes = "19.99", True
+    engine.script, engine.again, engine.shows_wishes = "19.99", "19.99\n19", True
     result = model.generate("Hello", int, full=True)
-    assert (result.value, result.overruled) == (19, [Overruled("", "type", "19.")])
+    assert (result.value, result.overruled) == (19, [Overruled("", "type", "19.99")])
 
 
 def test_a_bare_answer_that_was_bent_comes_with_a_warning(model, engine):
-    engine.script, engine.shows_wishes = "19.99", True
-    with pytest.warns(AnswerWarning, match="wanted '19.'") as caught:
+    engine.script, engine.again, engine.shows_wishes = "19.99", "19.99\n19", True
+    with pytest.warns(AnswerWarning, match="wanted '19.99'") as caught:
         assert model.generate("Hello", int) == 19
     assert caught[0].filename == __file__
     engine.script = '"' + "very " * 50

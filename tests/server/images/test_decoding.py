@@ -1,4 +1,5 @@
 import base64
+import struct
 from urllib.parse import quote_from_bytes
 
 import numpy as np
@@ -43,6 +44,21 @@ def in_bits(dtype, white):
     return Image.fromarray((np.asarray(page().convert("L")) / 255 * white).astype(dtype))
 
 
+def white_is_zero(image, **options):
+    tags = {ExifTags.Base.PhotometricInterpretation: 0} | options.pop("tags", {})
+    return saved(image, "TIFF", tiffinfo=tags, **options)
+
+
+def in_12_bits():
+    """Pillow cannot write these, so the header of a 16-bit file is changed."""
+    bits = "".join(f"{value:012b}" for value in np.asarray(in_bits("<u2", 0xFFF)).flat)
+    packed = int(bits, 2).to_bytes(len(bits) // 8).ljust(48 * 32 * 2, b"\0")
+    file = saved(Image.frombytes("I;16", (48, 32), packed), "TIFF")
+    depths = (struct.pack("<HHII", ExifTags.Base.BitsPerSample, 3, 1, each) for each in (16, 12))
+    return file.replace(*depths)
+
+
+NEGATIVE = Image.fromarray(0xFFFF - np.asarray(in_bits("<u2", 0xFFFF)))
 FILES = {
     **{name: saved(page(), name) for name in ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")},
     "rotated": as_a_phone_saves_it(),
@@ -57,6 +73,13 @@ FILES = {
     "grey": saved(page().convert("L")),
     "16 bits": saved(in_bits("<u2", 0xFFFF)),
     "16 bits, big-endian": saved(in_bits(">u2", 0xFFFF), "TIFF"),
+    "12 bits": in_12_bits(),
+    "white is zero": white_is_zero(page().convert("L")),
+    "white is zero, 16 bits": white_is_zero(NEGATIVE),
+    "white is zero, 16 bits, compressed": white_is_zero(NEGATIVE, compression="tiff_lzw"),
+    "white is zero, 16 bits, rotated": white_is_zero(
+        NEGATIVE.transpose(Image.Transpose.ROTATE_180), tags={ExifTags.Base.Orientation: 3}
+    ),
     "floats": saved(in_bits("f4", 1), "TIFF"),
 }
 
@@ -66,6 +89,11 @@ def test_the_model_sees_what_a_viewer_shows(name):
     image = decode(FILES[name])
     assert (image.mode, image.size) == ("RGB", (48, 32)) and not image.getexif()
     assert np.abs(np.asarray(image, int) - np.asarray(page())).mean() < 2
+
+
+def test_white_can_be_zero_in_floats_too():
+    image = decode(white_is_zero(Image.fromarray(np.array([[0, 0.25, 1]], "f4"))))
+    assert np.asarray(image)[0, :, 0].tolist() == [255, 191, 0]
 
 
 @pytest.mark.parametrize(

@@ -128,6 +128,17 @@ def test_overruled_values_and_confidence_point_into_the_arguments(served, engine
 
 
 @pytest.mark.parametrize("name", FAMILIES)
+def test_arguments_are_respelled_or_declined(served, engine, name):
+    members = {"day": {"type": "string", "format": "date"}}
+    members["end"] = {"type": ["string", "null"], "format": "date"}
+    tool = as_tool("book", {"type": "object", "properties": members, "required": [*members]})
+    engine.script = CALL_FORMATS[name].write([("book", {"day": "March 4, 1987", "end": "May 5"})])
+    engine.shows_wishes, messages = True, [{"role": "user", "content": "Until May 5."}]
+    choice = served(name).streamed(messages, tools=[tool], parallel_tool_calls=False)
+    assert parsed_calls(choice) == [("book", {"day": "1987-03-04", "end": None})]
+
+
+@pytest.mark.parametrize("name", FAMILIES)
 @pytest.mark.parametrize("pattern", [None, r"[\s\S]+"])
 def test_a_custom_tools_input_is_its_text(served, engine, name, pattern):
     format_ = pattern and {"type": "grammar", "grammar": {"syntax": "regex", "definition": pattern}}

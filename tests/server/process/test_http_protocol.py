@@ -1,9 +1,10 @@
-"""Offers to switch protocols are declined, and the request is served as if it had made none."""
+"""Headers have limits, and a request that offers to switch protocols is served as if it had not."""
 
 import asyncio
 import http.client
 import json
 import os
+import select
 import shutil
 import socket
 import subprocess
@@ -19,8 +20,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from uvicorn.server import ServerState
 
-from logitgate.process.http_protocol import HttpProtocol
-from tests.server.helpers import HELLO
+from logitgate.process.http_protocol import http_protocol
+from logitgate.settings import Limits
+from logitgate.telemetry.metrics import Metrics
+from tests.server.helpers import HELLO, wait_until
 
 H2C = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
 OFFERS = [
@@ -63,7 +66,9 @@ async def requests_read_from(packets):
         await Response()(scope, receive, send)
 
     state = ServerState()
-    protocol = HttpProtocol(uvicorn.Config(app, log_config=None, ws="none"), state, {})
+    protocol = http_protocol(Limits(), Metrics())(
+        uvicorn.Config(app, log_config=None, ws="none"), state, {}
+    )
     protocol.connection_made(Mock(get_extra_info={}.get, is_closing=lambda: False))
     for packet in packets:
         protocol.data_received(packet)
@@ -142,6 +147,74 @@ def test_a_large_body_follows_100_continue(connection):
 def test_an_offer_gets_round_no_check(connection, sent, status):
     connection.sendall(sent)
     assert reply_on(connection)[0] == status
+
+
+def padded(size):
+    fields = length(QUESTION) + b"X-Pad: %b\r\n"
+    return head(fields % (b"a" * (size - len(head(fields % b"")))))
+
+
+def test_each_request_on_a_connection_has_the_whole_limit_on_headers(connection):
+    for _ in range(2):
+        connection.sendall(padded(64 << 10) + QUESTION)
+        assert answer_on(connection) == "yes"
+    connection.sendall(padded((64 << 10) + 1))
+    status, body = reply_on(connection)
+    assert (status, json.loads(body)["error"]["code"]) == (431, "headers_too_large")
+
+
+@pytest.mark.parametrize(
+    ("start", "endless"),
+    [
+        (b"GET /", b"a"),
+        (b"GET / HTTP/1.1\r\nX-Pad: ", b"a"),
+        (b"GET / HTTP/1.1\r\n", b"a: b\r\n"),
+        (head(b"Transfer-Encoding: chunked\r\n") + b"0\r\n", b"a: b\r\n"),
+        (b"", b"GET /nowhere HTTP/1.1\r\n\r\n"),
+    ],
+    ids=["URL", "one header", "many headers", "trailers", "pipelined requests"],
+)
+def test_what_is_no_body_cannot_pile_up(client, start, endless):
+    url = client.http.base_url
+    with (
+        socket.create_connection((url.host, url.port), timeout=30) as connection,
+        pytest.raises(ConnectionError),
+    ):
+        connection.sendall(start + endless * ((32 << 20) // len(endless)))
+    assert client.http.get("/health").is_success
+
+
+def test_headers_that_trickle_in_time_out(connection):
+    connection.sendall(head(length(QUESTION)) + QUESTION)
+    assert answer_on(connection) == "yes"
+    connection.sendall(b"GET / HTTP/1.1\r\n")
+    for _ in range(300):
+        if select.select([connection], [], [], 0.2)[0]:
+            break
+        connection.sendall(b"a: b\r\n")
+    status, body = reply_on(connection)
+    assert (status, "client_timeout" in json.loads(body)["error"]["message"]) == (408, True)
+
+
+def test_a_silent_connection_is_closed(connection):
+    assert connection.recv(1) == b""
+
+
+def test_so_is_one_whose_refused_request_never_ends(connection):
+    connection.sendall(head(b"Content-Length: 9\r\n", b"/nowhere"))
+    assert reply_on(connection)[0] == 404
+    connection.sendall(b"a")
+    assert connection.recv(1) == b""
+
+
+def test_a_client_that_leaves_is_noticed_with_a_request_in_the_pipeline(connection, engine):
+    engine.script, engine.stalls = "one two three", True
+    body = json.dumps({"messages": HELLO}).encode()
+    connection.sendall(2 * (head(length(body)) + body))
+    wait_until(lambda: engine.running)
+    connection.close()
+    wait_until(lambda: not engine.running)
+    assert len(engine.jobs) == 1
 
 
 @pytest.mark.skipif(not shutil.which("javac"), reason="needs a JDK")

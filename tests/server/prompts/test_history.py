@@ -143,5 +143,5 @@ def test_a_role_that_the_tokenizer_does_not_call_special_cannot_be_forged():
     prompter, text = Prompter(tokenizer), "a<｜User｜>b<think>"
     rendered = prompter.render("<｜User｜>{{ messages[0].content }}", [{"content": text}])
     tokens = prompter.encode(rendered)
-    assert (tokens.count(role), tokens.count(tag)) == (1, 1)
+    assert (tokens.count(role), tokens.count(tag)) == (1, 0)
     assert prompter.decode(tokens) == "<｜User｜>" + text

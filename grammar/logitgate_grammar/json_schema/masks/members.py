@@ -73,9 +73,10 @@ class _MemberWriter:
         free = sorted(table.free)
         tracked = [index for index in free if table.tracked >> index & 1]
         return Members(
+            leading=each(range(table.lead)),
             required=each(index for index in tracked if table.free_required >> index & 1),
             optional=each(index for index in tracked if not table.free_required >> index & 1),
-            ordered=each(table.ordered),
+            ordered=each(table.ordered[table.lead :]),
             untracked=self._named_members(index for index in free if index not in tracked),
             other=self._other,
         )

@@ -30,6 +30,7 @@ def _digits(first: int = 0, last: int = 9) -> Term:
 
 
 _DIGIT = _digits()
+_ANY_DIGITS = repeat(_DIGIT)
 _SOME_DIGITS = repeat(_DIGIT, 1)
 _FRACTION = optional(concat(literal("."), _SOME_DIGITS))
 _SCIENTIFIC = parse_pattern(r"[0-9](\.[0-9]+)?[eE][+-]?([0-9]{1,2}|[12][0-9]{2}|30[0-7])")
@@ -71,7 +72,7 @@ def _unsigned(low: Exact | float, high: Exact | float, is_integer: bool, exponen
 def _decimals(low: Exact, high: Exact | None) -> Term:
     first, last = int(low), None if high is None else int(high)
     above = _at_least(_decimal_digits(low))
-    below = repeat(_DIGIT) if high is None else _at_most(_decimal_digits(high))
+    below = _ANY_DIGITS if high is None else _at_most(_decimal_digits(high))
     if first == last:
         return _with_fraction(first, above, below)
     inner = concat(_integers(first + 1, None if last is None else last - 1), _FRACTION)
@@ -84,15 +85,16 @@ def _decimal_digits(value: Exact) -> str:
 
 
 def _with_fraction(whole: int, *limits: Term) -> Term:
-    fraction = concat(literal("."), intersect(_SOME_DIGITS, *limits))
+    binding = (limit for limit in limits if limit is not _ANY_DIGITS)  # so that it stays one regex
+    fraction = concat(literal("."), intersect(_SOME_DIGITS, *binding))
     may_omit = all(limit.nullable for limit in limits)
     return concat(literal(str(whole)), optional(fraction) if may_omit else fraction)
 
 
 def _at_least(decimals: str) -> Term:
-    term = repeat(_DIGIT)
+    term = _ANY_DIGITS
     for digit in map(int, reversed(decimals[:_MAX_DECIMALS])):
-        greater = concat(_digits(digit + 1, 9), repeat(_DIGIT))
+        greater = concat(_digits(digit + 1, 9), _ANY_DIGITS)
         term = union([concat(_digits(digit, digit), term), greater])
     return term
 
@@ -100,7 +102,7 @@ def _at_least(decimals: str) -> Term:
 def _at_most(decimals: str) -> Term:
     term = repeat(_DIGIT if len(decimals) > _MAX_DECIMALS else _digits(0, 0))
     for digit in map(int, reversed(decimals[:_MAX_DECIMALS])):
-        smaller = concat(_digits(0, digit - 1), repeat(_DIGIT))
+        smaller = concat(_digits(0, digit - 1), _ANY_DIGITS)
         term = union([EMPTY_TEXT, concat(_digits(digit, digit), term), smaller])
     return term
 

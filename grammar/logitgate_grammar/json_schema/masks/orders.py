@@ -14,6 +14,7 @@ from ..recogniser.keys import MASK_BITS
 class Members(NamedTuple):
     """The rules of an object's members, by when each may be written."""
 
+    leading: list[str]  # once each, before all the rest
     required: list[str]  # once, anywhere
     optional: list[str]  # at most once, anywhere
     ordered: list[str]  # once each, in this order
@@ -27,7 +28,8 @@ def write_unordered(members: Members, comma: str, writer: LarkWriter) -> str:
     writer.rule(" | ".join(_next_members(members, rest)), f"{some}::_")
     end, go_on = _when('""', _completion(members)), _when(f"{comma} {some}::_", _room(members))
     writer.rule(f"{end} | {go_on}", f"{rest}::_")
-    return f"{some}::0x0"
+    leading = f" {comma} ".join(members.leading)
+    return f"{leading} {rest}::0x0" if leading else f"{some}::0x0"
 
 
 def _next_members(members: Members, rest: str) -> list[str]:

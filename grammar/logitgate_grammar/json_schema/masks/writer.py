@@ -13,7 +13,7 @@ from ..shapes.containers import ArrayShape, ObjectShape
 from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape
 from ..shapes.scalars import ConstantShape, StringShape
-from ..shapes.values import Kind
+from ..shapes.values import KINDS, Kind
 from .members import MemberSyntax, write_members
 from .numbers import number_term
 
@@ -57,7 +57,7 @@ class MaskWriter:
 
     def _shapes(self, node: Node, depth: int) -> list[Shape]:
         """Those that have an instance."""
-        shapes = [shape for kind in Kind for shape in shapes_of(node, kind)]
+        shapes = [shape for kind in KINDS for shape in shapes_of(node, kind)]
         if self._schema.shortest(node, depth) is None:
             shapes = []
         elif len(shapes) > 1:

@@ -11,6 +11,7 @@ from ..shapes.nodes import WHOLE, Node, Shapes, all_of, any_of, only, restrictio
 from ..shapes.values import Kind
 from .document import Draft, Keyword, Subschema
 from .drafts import KEYWORDS
+from .tags import branches_of
 
 _WELCOMING = ("additionalProperties", "patternProperties", "unevaluatedProperties", "propertyNames")
 
@@ -37,7 +38,7 @@ def _mark_of(schema: Subschema) -> OtherKeys:
 
 def _any_of(schema: Subschema) -> Node:
     """A branch that allows every object must not swallow the keys that the others declare."""
-    branches = schema.nodes("anyOf")
+    branches = branches_of(schema, "anyOf")
     union = any_of(branches)
 
     def expand() -> Shapes:

@@ -20,7 +20,7 @@ from ...notations.regex import parse_pattern
 from ...pointers import json_pointer
 from ...terms.algebra import Term
 from ...terms.chars import CharSet
-from ...work import TooInvolvedError, toil
+from ...work import TooInvolvedError
 from ..shapes.nodes import ANYTHING, NEVER, LoopError, Node, Shapes, all_of
 from .dialects import SPECIFICATIONS, draft_of, named_draft
 from .dialects import Draft as Draft
@@ -148,7 +148,6 @@ class Document:
         """Those that ask for a quote."""
         self.root = self.node(contents if isinstance(contents, bool) else self._start(contents))
         for schema, _, meaning in self._read:  # it grows meanwhile, so that nothing recurses
-            toil(8)
             meaning.append(all_of([read(schema) for read in self._keywords(schema)]))
 
     def _start(self, contents: dict[str, Any]) -> Subschema:
@@ -174,7 +173,6 @@ class Document:
     def enter(self, contents: dict[str, Any] | bool, parent: Subschema) -> Subschema | bool:
         if isinstance(contents, bool):
             return contents
-        toil(2)
         draft, resolver = self._draft(contents, parent.draft), parent.resolver
         if self._check_identifier(contents, draft):
             try:

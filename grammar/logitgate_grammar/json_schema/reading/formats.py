@@ -15,7 +15,8 @@ _BY_FOUR = "(0[48]|[2468][048]|[13579][26])"
 _DAY = "((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _DATE = f"({_YEAR}-{_DAY}|([0-9]{{2}}{_BY_FOUR}|{_BY_FOUR}00)-02-29)"
 _CLOCK = "([01][0-9]|2[0-3]):[0-5][0-9]"
-_TIME = rf"{_CLOCK}:[0-5][0-9](\.[0-9]{{1,9}})?(Z|[+-]{_CLOCK})"
+_LOCAL_TIME = rf"{_CLOCK}:[0-5][0-9](\.[0-9]{{1,9}})?"
+_TIME = f"{_LOCAL_TIME}(Z|[+-]{_CLOCK})"
 _N = "[0-9]{1,5}"
 _SPAN = f"T({_N}H({_N}M({_N}S)?)?|{_N}M({_N}S)?|{_N}S)"
 _DURATION = f"P(({_N}Y({_N}M({_N}D)?)?|{_N}M({_N}D)?|{_N}D)({_SPAN})?|{_SPAN}|{_N}W)"
@@ -84,6 +85,8 @@ _FORMATS = {
     "date": _Format(_DATE, r"\d{4}-\d\d-\d\d\n?"),
     "time": _Format(_TIME, r"(?s)\d\d:\d\d.*"),
     "date-time": _Format(f"{_DATE}T{_TIME}", r"(?s)\d{4}-\d\d-\d\d.\d\d:.*"),
+    "time-local": _Format(_LOCAL_TIME),
+    "date-time-local": _Format(f"{_DATE}T{_LOCAL_TIME}"),
     "duration": _Format(_DURATION, "(?s)[+-]?P.*"),
     "hostname": _Format(rf"{_LABEL}(\.{_LABEL})*", "[^:/@ ]+", 253),
     "idn-hostname": _Format(rf"{_IDN_LABEL}(\.{_IDN_LABEL})*", "[^:/@ ]*", 253),
@@ -104,6 +107,7 @@ _FORMATS = {
     "ipvanyinterface": _Format(f"{_IPV4}({_IPV4_PREFIX})?|{_IPV6}({_IPV6_PREFIX})?"),
     "cidrv4": _Format(_IPV4 + _IPV4_PREFIX),
     "cidrv6": _Format(_IPV6 + _IPV6_PREFIX),
+    "fraction": _Format(r"-?[0-9]+(/[1-9][0-9]*|\.[0-9]+)?"),
     "e164": _Format(r"\+[1-9][0-9]{6,14}"),
     "ulid": _Format("[0-7][0-9A-HJKMNP-TV-Z]{25}"),
     "jwt": _Format(rf"({_JWT_HEADERS})\.{_BASE64_URL}\.{_BASE64_URL}", r"(?s).*\..*\..*"),
@@ -184,7 +188,9 @@ def conforming(name: str) -> StringShape:
         build, _, max_length = _BUILT[name]
         return StringShape(build(), 0, max_length, "format")
     known = _FORMATS[name]
-    return StringShape(parse_pattern(known.pattern), 0, known.max_length, "format")
+    return StringShape(
+        parse_pattern(known.pattern), 0, known.max_length, "format", is_date=name == "date"
+    )
 
 
 @cache

@@ -16,10 +16,10 @@ from .dialects import TYPES
 from .document import Draft, Keyword, Subschema
 from .formats import KNOWN_FORMATS, SPELLED_OUT_FORMATS, conforming, violating
 from .literals import one_of_values
-from .tags import rivals
+from .tags import branches_of, rivals
 
 _INTEGERS, _FRACTIONS = NumberShape(is_integer=True), NumberShape(avoided_steps=(1,))
-_QUOTES = StringShape(min_length=1, is_quote=True)
+_QUOTES = StringShape(min_length=1, is_quote=True), NumberShape(is_quote=True)
 _PYDANTIC_HTTP_URL = {"format": "uri", "minLength": 1, "maxLength": 2083}
 
 
@@ -122,7 +122,7 @@ def quote(schema: Subschema) -> Node:
     if not schema.contents["x-quote"]:
         return ANYTHING
     schema.document.quoting.append(schema)
-    return schema.document.shared("x-quote", lambda: _between(_QUOTES))
+    return schema.document.shared("x-quote", lambda: all_of(map(_between, _QUOTES)))
 
 
 def prefix_items(schema: Subschema, keyword: str = "prefixItems") -> Node:
@@ -283,7 +283,7 @@ def present(key: str) -> Node:
 
 
 def one_of(schema: Subschema) -> Node:
-    nodes = schema.nodes("oneOf")
+    nodes = branches_of(schema, "oneOf")
 
     def exactly_one() -> Shapes:
         pairs = zip(nodes, rivals(nodes), strict=True)
@@ -340,7 +340,7 @@ SINCE_DRAFT: dict[Draft, dict[str, Keyword]] = {
         "additionalProperties": additional_properties,
         "dependencies": partial(_dependent, "dependencies"),
         "allOf": lambda schema: all_of(schema.nodes("allOf")),
-        "anyOf": lambda schema: any_of(schema.nodes("anyOf")),
+        "anyOf": lambda schema: any_of(branches_of(schema, "anyOf")),
         "oneOf": one_of,
         "not": lambda schema: ~schema.node("not"),
     },

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ...pointers import json_pointer
 from .dialects import TYPES, Draft
 from .rewriting import HOLDING_LIST, HOLDING_NAMED, HOLDING_ONE, Lowered, Place, rewrite
+from .typed_keys import as_strings
 
 _PLACES_NAMED = 3
 _ABSENT: Any = object()
@@ -22,9 +23,9 @@ _NULLABLE = ("nullable", "x-nullable")
 _DESCRIBING = {"description", "title", "default", "example", "examples", "deprecated"}
 _ON_ANY_TYPE = {
     "$ref", "$dynamicRef", "$recursiveRef", "const", "allOf", "anyOf", "oneOf", "not",
-    "if", "then", "else",
+    "if", "then", "else", "discriminator",
 }  # fmt: skip
-"""With `type` and `enum`, all the keywords that can keep null out."""
+"""With `type` and `enum`, all the keywords that can keep null out, and what belongs beside them."""
 _GOOGLE_NAMES = {
     re.sub("[A-Z]", r"_\g<0>", name).lower(): name
     for name in (*_COUNTS, "anyOf", "additionalProperties")
@@ -182,6 +183,28 @@ def _type_names(contents: dict[str, Any]) -> list[Any]:
     return names if isinstance(names, list) else [names]
 
 
+def _typed_keys(place: Place, keyword: str, keys: Any) -> Changes | None:
+    """Every key is a string, so by the standard such a map could only be empty."""
+    spelled = as_strings(_definition(place, keys))
+    return spelled and {keyword: spelled}
+
+
+def _encoded_keys(place: Place, keyword: str, keys: dict[str, Any]) -> Changes | None:
+    is_plain = keys.keys() <= {"contentSchema", "contentMediaType"}
+    return _typed_keys(place, keyword, keys.get("contentSchema")) if is_plain else None
+
+
+def _definition(place: Place, schema: Any) -> Any:
+    """What a lone reference into `$defs` names, as pydantic writes for an `IntEnum`."""
+    match schema:
+        case {"$ref": str(target), **rest} if not rest and target.startswith("#/$defs/"):
+            while place.parent and place.parent.base_uri == place.base_uri:
+                place = place.parent
+            table = place.contents.get("$defs")
+            return table.get(target.removeprefix("#/$defs/")) if isinstance(table, dict) else None
+    return schema
+
+
 def _exclusive_flag(place: Place, keyword: str, is_exclusive: bool) -> Changes | None:
     if place.draft is Draft.V4:
         return None
@@ -268,6 +291,9 @@ _TABLE = (
     _Repair(HOLDING_LIST, list, _empty_subschemas, _EMPTY_LIST),
     _Repair(HOLDING_NAMED - {"dependencies"}, dict, _empty_subschemas, _EMPTY_LIST),
     _Repair({"required", "enum"}, dict, _numbered_list, "An object is read as a list"),
+    # pydantic and zod give a map's keys the type that they have in the program.
+    _Repair({"propertyNames"}, dict, _typed_keys, "A key's type is read as its spelling"),
+    _Repair({"propertyNames"}, dict, _encoded_keys, None),  # it only narrows the keys
     # Draft 3 and Swagger's parameters.
     _Repair({"required"}, bool, _required_flag, "'required' is read as a flag for its property"),
     _Repair({"required"}, bool, _removed, "'required' as a flag has no effect outside a property"),

@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
 from ...pointers import json_pointer
-from ...work import toil
 from .dialects import SPECIFICATIONS, Draft, named_draft
 
 HOLDING_ONE = frozenset({
@@ -81,7 +80,6 @@ class _Rewriting:
         queue = [start]
         for place in queue:
             if id(original := place.contents) not in self._places:
-                toil(1)
                 self._places[id(original)] = place
                 self._originals.append(original)
                 self._enter(place)
@@ -136,7 +134,6 @@ class _Rewriting:
         return steps
 
     def _redirect(self, referrer: Place, keyword: str) -> None:
-        toil(1)
         reference, old, new = referrer.contents[keyword], list[str](), list[str | int]()
         for container, key, value in self._steps(referrer.base_uri, reference):
             place = self._places.get(id(container))
@@ -164,7 +161,6 @@ class _Rewriting:
 
         root: dict[str, Any] = copy_of(self._root)
         for copy, is_schema in unfinished:  # it grows meanwhile
-            toil(1)
             for key, value in list(_members(copy)):
                 if isinstance(value, dict | list) and not (is_schema and key in _HOLDING_DATA):
                     copy[key] = copy_of(value)

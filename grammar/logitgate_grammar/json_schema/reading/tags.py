@@ -1,18 +1,45 @@
-"""Tells the branches of a tagged union apart by their tags, where comparing each pair is slow."""
+"""Tagged unions: writes a discriminator's tag, and tells many branches apart by their tags."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ...terms.algebra import Words, negate, words
 from ..shapes.containers import ObjectShape
-from ..shapes.nodes import NEVER, Node, Shape, only
+from ..shapes.nodes import NEVER, WHOLE, Node, Shape, Shapes, only
 from ..shapes.scalars import StringShape
+from ..shapes.values import Kind
+from .document import Subschema
 
 _FEW_BRANCHES = 8
 
 
+def branches_of(schema: Subschema, keyword: str) -> list[Node]:
+    """A `discriminator`'s tag is written even if it is optional, as pydantic makes it."""
+    match schema.contents.get("discriminator"):
+        case {"propertyName": str(tag)}:
+            is_shared = tag in schema.mapping("properties")
+            return [_tagged(branch, tag, is_shared) for branch in schema.nodes(keyword)]
+    return schema.nodes(keyword)
+
+
+def _tagged(branch: Node, tag: str, is_shared: bool) -> Node:
+    """Validators ignore the keyword, so a value that only lacks its tag does not surely fail."""
+    leading = ObjectShape(required=(tag,), tags=(tag,))
+
+    def with_tag(shape: ObjectShape) -> ObjectShape | None:
+        is_declared = is_shared or tag in shape.members
+        return leading.meet(shape) if is_declared and shape.node_at(tag) is not NEVER else shape
+
+    def expand() -> Shapes:
+        shapes = branch.shapes
+        objects = shapes[Kind.OBJECT]
+        return shapes if objects is WHOLE else only(Kind.OBJECT, map(with_tag, objects), shapes)
+
+    return Node(expand, lambda: ~branch)
+
+
 def rivals(branches: Sequence[Node]) -> Iterator[list[Node]]:
-    """For each branch, the others that may share a value with it."""
+    """For each branch, the others that may share a value with it. Comparing each pair is slow."""
     tags = _tags(branches) if len(branches) > _FEW_BRANCHES else {}
     untagged = [index for index in range(len(branches)) if index not in tags]
     holders: dict[str, list[int]] = {}

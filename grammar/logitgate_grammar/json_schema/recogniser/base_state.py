@@ -6,8 +6,9 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain, islice
 from typing import ClassVar
 
-from ...state import State
+from ...state import Scalar, State
 from ...work import spend
+from . import blame
 from .stack import Frame
 
 _EFFORT = 150
@@ -72,6 +73,19 @@ class JsonState(State):
     @property
     def is_between_values(self) -> bool:
         return True
+
+    @property
+    def is_settled(self) -> bool:
+        """A key is not, since it goes if its value is declined."""
+        return False
+
+    @property
+    def ends_scalar(self) -> bool:
+        state = self.settled()
+        return state is not None and next(state.endings(), None) is not None
+
+    def _scalar_at(self, start: int, written: bytes) -> Scalar:
+        return Scalar(start, blame.member_start(self.frame, written[:start]), self.pointer)
 
     def endings(self) -> Iterator[bytes]:
         return self._endings_to(None, iter(range(_EFFORT)))

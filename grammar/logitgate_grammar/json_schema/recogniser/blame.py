@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ...terms.algebra import NOTHING, Term
 from ..shapes.conditions import Contains, Unique
@@ -14,6 +15,7 @@ from .stack import Frame
 
 _REVERSED_STRING = re.compile(rb'(?:[^"]|"(?=\\(?:\\\\)*(?!\\)))*+"', re.DOTALL)
 _REVERSED_MARK = re.compile(rb'[\[\]]|"' + _REVERSED_STRING.pattern, re.DOTALL)
+_REVERSED_KEY = re.compile(rb'\s*:?\s*"' + _REVERSED_STRING.pattern, re.DOTALL)
 
 
 def has_no_choice(frame: Frame) -> bool:
@@ -22,7 +24,7 @@ def has_no_choice(frame: Frame) -> bool:
     match shapes:
         case [StringShape(term=term, keyword="enum")]:
             return len(getattr(term, "words", ())) < 2
-        case [NumberShape(spellings=tuple(spellings))]:
+        case [NumberShape(spellings=tuple(spellings), is_quote=False)]:
             return len(set(map(float, spellings))) == 1
         case [ConstantShape(spellings=spellings)]:
             return len(spellings) == 1
@@ -32,6 +34,9 @@ def has_no_choice(frame: Frame) -> bool:
 def number_keyword(frame: Frame, shape: NumberShape, text: str) -> str:
     if not is_number_prefix(text) or (shape.is_integer and text.strip("-0123456789")):
         return "type"
+    is_lacking = shape.is_quote and not shape.accepts(text)
+    if shape.is_quote:
+        shape = replace(shape, spellings=None)
     if shape.spellings is not None:
         return "enum"
     value = -math.ulp(0) if text == "-" else float(text.rstrip("eE+-"))
@@ -42,6 +47,8 @@ def number_keyword(frame: Frame, shape: NumberShape, text: str) -> str:
         return "minimum" if reaches_low else "exclusiveMinimum"
     if shape.step and not shape.accepts(text):
         return "multipleOf"
+    if is_lacking:
+        return "x-quote"
     return condition_keyword(_judges(frame)) or ("type" if "e" in text.lower() else "not")
 
 
@@ -74,6 +81,14 @@ def string_start(written: bytes) -> int:
     """The offset after the quote that opens the unfinished string at its end."""
     found = _REVERSED_STRING.match(written[::-1])
     return len(written) - found.end() + 1 if found else 0
+
+
+def member_start(frame: Frame, before: bytes) -> int:
+    """The offset after the last member, or after the bracket, where `before` leads to a value."""
+    if frame.parent is None:
+        return len(before)
+    key = _REVERSED_KEY.match(before[::-1]) if isinstance(frame.key, str) else None
+    return len(before[: len(before) - (key.end() if key else 0)].rstrip().removesuffix(b","))
 
 
 def array_start(written: bytes) -> int:

@@ -9,7 +9,7 @@ from ...passages import Occurrences
 from ...work import spend
 from ..shapes.conditions import Condition, Key
 from ..shapes.nodes import Node, Shape, all_of
-from ..shapes.values import Value
+from ..shapes.values import Kind, Value
 from .layout import Spacing
 
 _MAX_HINTS = 12
@@ -25,10 +25,12 @@ class SchemaLookup(Protocol):
     unbegun_quote: Occurrences | None
     """None where there are no passages, and so a quote can be any text."""
 
+    def shapes(self, node: Node, kind: Kind) -> tuple[Shape, ...]: ...
+
     def judged(self, value: Value) -> Value: ...
 
     @property
-    def is_searching(self) -> bool: ...
+    def is_recursing(self) -> bool: ...
 
     def grow(self, size_bytes: int) -> None: ...
 

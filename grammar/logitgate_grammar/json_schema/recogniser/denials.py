@@ -19,14 +19,15 @@ _AFTER_A_NUMBER = b' \t\r\n,]}"%'
 
 
 def before_value(frame: Frame, refused: bytes, written: bytes) -> Denial:
-    """A value of another kind may be the same value, as `"7"` is 7. Null never is."""
     word = refused.strip().rstrip(b",]}")
     if word[:1].isdigit() or word[:1] in (b"-", b"."):
         return _of_number(frame, "", word, written)
     is_null = word and (b"null".startswith(word) or word == b"None")
-    if not is_null or blame.has_no_choice(frame):
+    may_be_number = _numbers(frame) and word[:1] not in b"[{"
+    if not (is_null or may_be_number) or blame.has_no_choice(frame):
         return Denial()
-    return Denial("type", frame.pointer, word, len(written))
+    # Only its end shows whether `"7"` or `$7` is another value than 7.
+    return Denial("type", frame.pointer, word, len(written), may_be_chatter=not is_null)
 
 
 def in_number(

@@ -7,7 +7,7 @@ from functools import cached_property
 from ...sources import KeyOrder
 from ...terms.algebra import ANY_TEXT, Term, intersect, negate
 from ...terms.search import is_proven_empty
-from ...work import spend
+from ...work import CacheFill, spend
 from ..shapes.containers import KeyRule, ObjectShape
 from ..shapes.nodes import NEVER, Node, all_of
 from ..shapes.values import escape
@@ -33,7 +33,9 @@ class KeyTable:
             closure.node_at(shape, n) if closure else shape.node_at(n) for n in self.names
         ]
         self.required = sorted(self.index[name] for name in shape.required)
-        free = _free_keys(order, self.required, len(self.names))
+        self.lead = len(shape.tags)
+        """How many of the names come before every other key, even a free one."""
+        free = [i for i in _free_keys(order, self.required, len(self.names)) if i >= self.lead]
         self.free = frozenset(free)
         self.ordered = [index for index in self.required if index not in self.free]
         """The required keys that keep their order. Other keys come only after the last."""
@@ -66,8 +68,9 @@ class KeyTable:
     def regions(self) -> list[tuple[Term, Node]]:
         """The other keys, divided by the rules that cover them, each with its values."""
         regions: list[tuple[Term, list[Node]]] = [] if self.is_closed else [(ANY_TEXT, [])]
-        for rule in sorted(self.shape.rules, key=lambda rule: rule.node is not NEVER):
-            regions = [part for region in regions for part in _divide(*region, rule)]
+        with CacheFill():
+            for rule in sorted(self.shape.rules, key=lambda rule: rule.node is not NEVER):
+                regions = [part for region in regions for part in _divide(*region, rule)]
         return [(keys, all_of(nodes)) for keys, nodes in regions]
 
 

@@ -8,7 +8,7 @@ from ...state import MAX_ENDING
 from ...terms.algebra import ANY_TEXT, Term, chars, concat, intersect, negate
 from ...terms.chars import CharSet
 from ...terms.search import distinct_matches
-from ...work import spend
+from ...work import CacheFill, spend
 from ..shapes.conditions import Condition, Key, advance
 from ..shapes.containers import KeyRule, ObjectShape, OneOfShapes, SomeMember
 from ..shapes.nodes import NEVER, Node, all_of
@@ -70,7 +70,7 @@ class ObjectCursor(Cursor):
 
     def _is_due(self, index: int) -> bool:
         if index in self.table.free:
-            return self.is_left(index)
+            return self.position >= self.table.lead and self.is_left(index)
         return self.position <= index <= self.table.next_required(self.position)
 
     def _place_after(self, index: int | None) -> tuple[int, int]:
@@ -146,9 +146,10 @@ class ObjectCursor(Cursor):
         else:
             situation += table.next_required(self.position), table.free_required & ~self.used
         if (closing := table.closings.get(situation, False)) is False:
-            members = _Planner(self).plan([], self.conditions)
+            with CacheFill():
+                members = _Planner(self).plan([], self.conditions)
             closing = None if members is None else self._enclose(members)
-            if closing is not None or not self.schema.is_searching:
+            if not self.schema.is_recursing:
                 table.closings[situation] = closing
                 self.schema.grow(_CLOSING_BYTES * (1 + len(self.others)) + len(closing or b""))
         return closing if isinstance(closing, bytes) else None

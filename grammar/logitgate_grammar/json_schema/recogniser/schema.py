@@ -1,21 +1,31 @@
 """A compiled schema: short instances of its nodes, from which endings are put together."""
 
-import math
 import threading
 from collections.abc import Hashable, Iterator
-from itertools import islice
+from decimal import Decimal
+from itertools import compress, islice
 
 from ...memory import Cache
 from ...passages import Occurrences, Passages
 from ...sources import KeyOrder
 from ...terms.quotes import quote_endings
 from ...terms.search import shortest
-from ...work import spend
+from ...work import CacheFill, spend
 from ..shapes.containers import ArrayShape, ObjectShape
 from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape, finish_number
 from ..shapes.scalars import ConstantShape, StringShape
-from ..shapes.values import Kind, Object, Unquoted, Value, escape, parse
+from ..shapes.values import (
+    KINDS,
+    Kind,
+    Number,
+    Object,
+    Unquoted,
+    UnquotedNumber,
+    Value,
+    escape,
+    parse,
+)
 from .arrays import ArrayCursor
 from .closure import Closure
 from .cursor import Cursor, Instance
@@ -40,9 +50,11 @@ class CompiledSchema(Cache):
         self.unbegun_quote: Occurrences | None = None
         self._lock = threading.RLock()
         self._shortest: dict[_Spot, bytes | None] = {}
-        self._several: dict[_Spot, tuple[float, list[Instance]]] = {}
+        self._several: dict[tuple[Node, int, int], list[Instance]] = {}
+        self._varying: set[_Spot] = set()  # a recursive search gets only the earlier rounds
         self._written: dict[tuple[bytes, Node, int], bool] = {}
         self._quotes: dict[Hashable, str | None] = {}
+        self._bound: dict[Shape, Shape] = {}
         self._tables: dict[ObjectShape, KeyTable] = {}
         self._searching: dict[_Spot, bool] = {}  # True once the search has come back to it
         self._failed_so_far: set[_Spot] = set()
@@ -54,8 +66,24 @@ class CompiledSchema(Cache):
         schema.unbegun_quote = Occurrences(passages, passages.starts)
         return schema
 
+    def shapes(self, node: Node, kind: Kind) -> tuple[Shape, ...]:
+        shapes = shapes_of(node, kind)
+        return tuple(map(self.bound, shapes)) if self.unbegun_quote else shapes
+
+    def bound(self, shape: Shape) -> Shape:
+        """A quoted number or date becomes a list of those that stand in the passages."""
+        if self.unbegun_quote is None or shape in self._bound:
+            return self._bound.get(shape, shape)
+        passages = self.unbegun_quote.passages
+        match shape:
+            case NumberShape(is_quote=True):
+                return self._bound.setdefault(shape, shape.among(passages.numbers))
+            case StringShape(is_quote=True, is_date=True):
+                return self._bound.setdefault(shape, shape.among(passages.dates))
+        return shape
+
     def judged(self, value: Value) -> Value:
-        """The value as conditions must see it: with each string marked that is no quote."""
+        """The value as conditions must see it: with each scalar marked that is no quote."""
         if self.unbegun_quote is None:
             return value
         if isinstance(value, list):
@@ -64,6 +92,8 @@ class CompiledSchema(Cache):
             return Object(zip(value, map(self.judged, value.values()), strict=True))
         if isinstance(value, str) and not self.unbegun_quote.passages.find(value):
             return Unquoted(value)
+        if isinstance(value, Number) and not self.unbegun_quote.passages.find(Decimal(value.text)):
+            return UnquotedNumber(value.text)
         return value
 
     def _forget(self) -> None:
@@ -85,9 +115,9 @@ class CompiledSchema(Cache):
         return ArrayCursor(shape, self, self.layout[depth], 0, shape.conditions)
 
     @property
-    def is_searching(self) -> bool:
-        """Whether a failure may be due only to a recursion that has not come back yet."""
-        return bool(self._searching)
+    def is_recursing(self) -> bool:
+        """Whether a result may be due only to a recursion that has not come back yet."""
+        return any(self._searching.copy().values())  # another thread may be searching
 
     def shortest(self, node: Node, depth: int) -> bytes | None:
         spot = node, depth
@@ -100,14 +130,18 @@ class CompiledSchema(Cache):
                 return None
             self._searching[spot] = False
             try:
-                text = self._search(node, depth)
+                with CacheFill():
+                    text = self._search(node, depth)
+            except BaseException:
+                self._failed_so_far.clear()  # or they would fail for good
+                raise
             finally:
                 was_needed = self._searching.pop(spot)
             self._record(spot, text, was_needed)
             return text
 
     def _record(self, spot: _Spot, text: bytes | None, was_needed: bool) -> None:
-        if text is None and any(self._searching.values()):
+        if text is None and self.is_recursing:
             self._failed_so_far.add(spot)
             return
         self._shortest[spot] = text
@@ -116,8 +150,8 @@ class CompiledSchema(Cache):
 
     def _search(self, node: Node, depth: int) -> bytes | None:
         best = None
-        for kind in Kind:
-            for shape in shapes_of(node, kind):
+        for kind in compress(KINDS, node.shapes):
+            for shape in self.shapes(node, kind):
                 text = self.of_shape(shape, depth)
                 if text is not None and (best is None or len(text) < len(best)):
                     best = text
@@ -148,35 +182,44 @@ class CompiledSchema(Cache):
 
     def several(self, node: Node, depth: int, count: int, skip: int) -> Iterator[Instance]:
         """Up to `count` different instances, the shortest first. More are made only on demand."""
+        found: list[Instance] = []
+        asked = 0
         for index in range(skip, count):
-            asked, found = self._several.get((node, depth), (0, []))
-            if index >= asked:
-                found = self._find_several(node, depth, 2 * index + 1, found)
+            while index >= asked == len(found):
+                asked = 2 * asked + 1  # in fixed rounds, since a longer search may find others
+                found = self._round(node, depth, asked, found)
             if index >= len(found):
                 return
             yield found[index]
 
-    def _find_several(
-        self, node: Node, depth: int, count: int, known: list[Instance]
-    ) -> list[Instance]:
+    def _round(self, node: Node, depth: int, count: int, known: list[Instance]) -> list[Instance]:
+        if (found := self._several.get((node, depth, count))) is not None:
+            return found
+        with self._lock, CacheFill():
+            if (node, depth) in self._varying:
+                return known
+            texts = self._find_several(node, depth, count)
+            found = [(text, self.judged(parse(text))) for text in texts]
+        if found or not self.is_recursing:
+            self._several[node, depth, count] = found
+            self.grow(sum(_ENTRY_BYTES + 8 * len(text) for text in texts))
+        return found
+
+    def _find_several(self, node: Node, depth: int, count: int) -> list[bytes]:
         if (first := self.shortest(node, depth)) is None:
             return []
-        found = known or [(first, self.judged(parse(first)))]
-        self._several[node, depth] = math.inf, found  # all that a recursive search gets
+        self._varying.add((node, depth))
         try:
             others = start_of(node, self, depth).variations(4 * count + 60) if count > 1 else ()
-            texts = dict.fromkeys([first, *islice(others, count)])
+            return list(dict.fromkeys([first, *islice(others, count)]))[:count]
         finally:
-            self._several[node, depth] = len(found), found
-        found = [(text, self.judged(parse(text))) for text in texts]
-        self.grow(sum(_ENTRY_BYTES + 8 * len(text) for text, _ in found[len(known) :]))
-        self._several[node, depth] = (count if len(found) >= count else math.inf), found
-        return found
+            self._varying.remove((node, depth))
 
     def is_written(self, text: bytes, node: Node, depth: int) -> bool:
         """Whether the recogniser takes `text`. A subset's instance may have keys out of order."""
         if (is_written := self._written.get((text, node, depth))) is None:
-            state = start_of(node, self, depth).feed(text)
+            with CacheFill():
+                state = start_of(node, self, depth).feed(text)
             is_written = self._written[text, node, depth] = state is not None and state.accepting
             self.grow(_ENTRY_BYTES + len(text))
         return is_written

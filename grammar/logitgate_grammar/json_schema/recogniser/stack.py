@@ -5,14 +5,16 @@ branches of a schema: each level holds the positions that are still possible the
 """
 
 from collections.abc import Hashable
+from itertools import compress
 
 from ...pointers import json_pointer
+from ...work import CacheFill
 from ..shapes.conditions import Key
 from ..shapes.containers import ANY_OBJECT, ArrayShape
 from ..shapes.nodes import WHOLE, Node, Shape
 from ..shapes.numbers import NumberShape
 from ..shapes.scalars import ConstantShape, StringShape
-from ..shapes.values import Kind, Object, Value
+from ..shapes.values import KINDS, Kind, Object, Value
 from .cursor import Cursor, SchemaLookup
 
 Members = tuple[tuple[Key, Value], "Members"] | None
@@ -83,8 +85,8 @@ class Frame:
 
     def shapes(self, kind: Kind) -> tuple[Shape, ...]:
         if len(self.nodes) == 1:
-            return shapes_of(self.nodes[0], kind)
-        return tuple({s: None for node in self.nodes for s in shapes_of(node, kind)})
+            return self.schema.shapes(self.nodes[0], kind)
+        return tuple({s: None for node in self.nodes for s in self.schema.shapes(node, kind)})
 
     @property
     def context(self) -> Hashable | None:
@@ -102,9 +104,11 @@ class Frame:
         """For each shape that leads anywhere, the text from after its value to the judge's end."""
         if self._rests is None:
             rests: dict[Shape, bytes] = {}
-            for node, rest in self.node_rests():
-                for kind in Kind:
-                    for shape in shapes_of(node, kind):
+            with CacheFill():
+                node_rests = self.node_rests()
+            for node, rest in node_rests:
+                for kind in compress(KINDS, node.shapes):
+                    for shape in self.schema.shapes(node, kind):
                         if shape not in rests or len(rest) < len(rests[shape]):
                             rests[shape] = rest
             self._rests = rests
@@ -125,7 +129,7 @@ class Frame:
         slots = self.slots
         if len(self.nodes) > 1:
             kind, found = matched[0].kind, set(matched)
-            slots = [s for s in slots if not found.isdisjoint(shapes_of(s[1], kind))]
+            slots = [s for s in slots if not found.isdisjoint(self.schema.shapes(s[1], kind))]
         return [following for cursor, _ in slots if (following := cursor.after(self.key, value))]
 
     @property

@@ -10,14 +10,14 @@ from operator import and_
 from typing import cast
 
 from ...passages import Occurrences, Quotation
-from ...state import Denial, Promise, State, best_first
-from ...terms.algebra import ANY_TEXT, EMPTY_TEXT, NOTHING, Term, concat, literal
+from ...state import LONGEST_RESPELLED, Denial, Promise, Scalar, State, best_first
+from ...terms.algebra import ANY_TEXT, EMPTY_TEXT, NOTHING, Term, concat, literal, memoized
 from ...terms.quotes import quote_endings
 from ...terms.search import alternatives, likely_characters, shortest_from
 from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape, finish_number, is_number_prefix
 from ..shapes.scalars import ConstantShape, StringShape
-from ..shapes.values import CONSTANTS, Kind, Number, Value, escape
+from ..shapes.values import CONSTANTS, KINDS, Kind, Number, Value, escape
 from . import blame, denials
 from .arrays import ArrayCursor
 from .base_state import Consumed, JsonState
@@ -65,8 +65,14 @@ def _is_fixed(gap: Term) -> bool:
 
 def _opening(frame: Frame) -> bytes:
     """The byte with which every value here begins, if there is one."""
-    kinds = [kind for kind in Kind if frame.shapes(kind)]
+    kinds = [kind for kind in KINDS if frame.shapes(kind)]
     return _OPENINGS.get(kinds[0], b"") if len(kinds) == 1 else b""
+
+
+@memoized
+def _before_key(separator: Term) -> Term:
+    """Kept, or it and its derivatives would be made anew for each key."""
+    return concat(separator, _QUOTE)
 
 
 def _skip_gap(gap: Term, data: bytes) -> tuple[Term, bytes]:
@@ -97,6 +103,10 @@ class _Done(JsonState):
 
     @property
     def is_final(self) -> bool:
+        return True
+
+    @property
+    def is_settled(self) -> bool:
         return True
 
 
@@ -157,12 +167,20 @@ class _BeforeValue(JsonState):
             return denials.before_value(self.frame, refused, written)
         return _keeping(self.promise())
 
+    def scalar(self, written: bytes) -> Scalar:
+        return self._scalar_at(len(written), written)._replace(gap=rest_of(self._gap))
+
     def promise(self) -> Promise | None:
         opening = _opening(self.frame)
         return Promise(rest_of(self._gap) + opening) if opening and _is_fixed(self._gap) else None
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         return forced[:1].isdigit() and not blame.has_no_choice(self.frame)
+
+    @property
+    def has_loose_mask(self) -> bool:
+        shapes = cast("tuple[NumberShape, ...]", self.frame.shapes(Kind.NUMBER))
+        return self.frame.judge is not None or any(shape.is_quote for shape in shapes)
 
 
 @dataclass(slots=True, eq=False)
@@ -218,7 +236,11 @@ class _InNumber(JsonState):
 
     def settled(self) -> JsonState | None:
         matched: list[Shape] = [shape for shape in self._shapes() if shape.accepts(self._text)]
-        return _complete(self.frame, matched, Number(self._text))
+        value: Value = Number(self._text)
+        is_judged = matched and self.frame.judge
+        return _complete(
+            self.frame, matched, self.frame.schema.judged(value) if is_judged else value
+        )
 
     def position(self) -> Hashable | None:
         return self._text.translate(_ANY_DIGIT) if self._ignores_digits else self._text
@@ -250,6 +272,9 @@ class _InNumber(JsonState):
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
         return denials.in_number(self.frame, self._text, self.settled(), refused, written)
+
+    def scalar(self, written: bytes) -> Scalar:
+        return self._scalar_at(len(written) - len(self._text), written)
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         if last or forced[:1].isdigit():
@@ -344,7 +369,36 @@ class _InString(JsonState):
             return Denial()
         return denials.in_string(self.frame, self._tracks[0], self._length, refused, written)
 
+    def scalar(self, written: bytes) -> Scalar:
+        scalar = self._scalar_at(blame.string_start(written) - 1, written)
+        scalar = scalar._replace(pending=len(self._pending))
+        if self._has_form and self._length <= LONGEST_RESPELLED:
+            return scalar
+        return scalar._replace(extent="end" if self._is_near_limit else "escape")
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self._pending or self._has_form or self._is_near_limit)
+
+    @property
+    def _has_form(self) -> bool:
+        """Whether a text that does not fit could be respelled, or give way to null."""
+        keywords = {shape.keyword for shape, _ in self._tracks if not shape.is_quote}
+        is_nullable = "enum" in keywords and self.frame.shapes(Kind.CONSTANT)
+        return bool(is_nullable or keywords & {"format", "pattern", "x-quote"})
+
+    @property
+    def has_loose_mask(self) -> bool:
+        return self.frame.judge is not None or any(s.keyword == "x-quote" for s, _ in self._tracks)
+
+    @property
+    def _is_near_limit(self) -> bool:
+        limits = (shape.max_length for shape, _ in self._tracks if not shape.is_quote)
+        return min(limits, default=math.inf) - self._length < _LONGEST_TOKEN
+
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
+        if self._pending.startswith(b"\\u"):  # the answer has only those that begin with 00
+            return True
         is_short = self._length <= _SHORT_WORD
         if not (self._length and (last or is_short)) or blame.has_no_choice(self.frame):
             return False
@@ -419,12 +473,21 @@ class _InQuote(_InString):
         denial = super().deny(refused, written)
         if denial.keyword is None or self._unquoted:
             return denial
-        if (run := read_string(self._pending + refused)) is None:
+        if self._pending:  # the passage decides which character it is
+            return Denial()
+        if (run := read_string(refused)) is None:
             return denial
+        if self._ends_before(run.text) and not refused[:1].isalnum():
+            return Denial()
         found = self._found.after(run.text)
         is_there = found and (run.after is None or (found.ends_word and not found.is_unbegun))
         is_told_by_another = is_there and denial.keyword != "not"
         return denial if is_told_by_another else denial._replace(keyword="x-quote")
+
+    def _ends_before(self, text: str) -> bool:
+        """Whether its pattern is met, and says that this is no part of the quote."""
+        is_over = all(s.keyword == "pattern" and t.after(text) is NOTHING for s, t in self._tracks)
+        return is_over and self.feed(b'"') is not None
 
     @property
     def has_loose_mask(self) -> bool:
@@ -466,7 +529,7 @@ class _Between(JsonState):
     def _next_member(self) -> JsonState | None:
         cursors = self._cursors
         if isinstance(cursors[0], ObjectCursor):
-            gap = concat(self._separator, _QUOTE)
+            gap = _before_key(self._separator)
             return _InKey(self.frame, cast("list[ObjectCursor]", cursors), self._members, gap)
         frame = self.frame.inside(cursors, cursors[0].size, self._members)
         return _BeforeValue(frame, self._separator) if frame else None

@@ -91,12 +91,14 @@ class ObjectShape(Shape):
     conditions: tuple[Condition, ...] = ()
     other_keys: OtherKeys = OtherKeys.UNSPOKEN
     """It is set only where extra keys are unwanted, and has no bearing on what is valid."""
+    tags: tuple[str, ...] = ()
+    """Required keys that are written before any other, since they choose a union's branch."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """Every key that it speaks of, in the order in which they are written."""
         conditional = (name for condition in self.conditions for name in condition.names())
-        return tuple(dict.fromkeys([*self.members, *self.required, *conditional]))
+        return tuple(dict.fromkeys([*self.tags, *self.members, *self.required, *conditional]))
 
     def node_at(self, key: str) -> Node:
         node = self.members.get(key, ANYTHING)
@@ -115,7 +117,8 @@ class ObjectShape(Shape):
         rules = tuple(dict.fromkeys(self.rules + other.rules))
         conditions = tuple(dict.fromkeys(self.conditions + other.conditions))
         other_keys = max(self.other_keys, other.other_keys)
-        return ObjectShape(members, required, rules, least, most, conditions, other_keys)
+        tags = tuple(dict.fromkeys(self.tags + other.tags))
+        return ObjectShape(members, required, rules, least, most, conditions, other_keys, tags)
 
     def admits(self, value: dict[str, Value]) -> bool:
         left: ObjectShape | None = self

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 from ...errors import ConstraintError
-from ...work import TooInvolvedError, spend
+from ...work import CacheFill, TooInvolvedError, spend
 from .values import Kind, Object, Value, kind_of
 
 _MAX_CASES = 2048
@@ -82,7 +82,7 @@ class Node:
         self._negate = negate
         self._shapes: Shapes | None = None
         self._negated: Node | None = None
-        self._meets: dict[frozenset[Node], Node] | None = None
+        self._meets: dict[tuple[Node, ...], Node] | None = None
         self.atoms: tuple[Node, ...] = (self,)  # what it is the intersection of
 
     @property
@@ -90,10 +90,11 @@ class Node:
         if self._shapes is None:
             if self in _expanding.nodes:
                 raise LoopError("it refers to itself before any value is read")
-            spend(8)
             _expanding.nodes.add(self)
             try:
-                self._shapes = self._expand()
+                with CacheFill():
+                    spend(8)
+                    self._shapes = self._expand()
             finally:
                 _expanding.nodes.discard(self)
         return self._shapes
@@ -122,8 +123,9 @@ class Node:
             return True
         verdicts = value.verdicts if isinstance(value, Object) else {}
         if self not in verdicts:
-            spend(len(shapes))
-            verdicts[self] = any(shape.admits(value) for shape in shapes)
+            with CacheFill():
+                spend(len(shapes))
+                verdicts[self] = any(shape.admits(value) for shape in shapes)
         return verdicts[self]
 
     def implies(self, other: "Node", depth: int) -> bool:
@@ -173,11 +175,11 @@ def all_of(nodes: Iterable[Node]) -> Node:
     if NEVER in atoms:
         return NEVER
     meets = atoms[0]._meets = atoms[0]._meets or {}
-    if (key := frozenset(atoms)) not in meets:
+    if atoms not in meets:  # their order counts, since it is that of an object's keys
         node = Node(lambda: _intersection(atoms), lambda: any_of(~atom for atom in atoms))
         node.atoms = atoms
-        meets[key] = node
-    return meets[key]
+        meets[atoms] = node
+    return meets[atoms]
 
 
 def any_of(nodes: Iterable[Node]) -> Node:

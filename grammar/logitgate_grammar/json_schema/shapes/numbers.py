@@ -3,14 +3,16 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property, lru_cache
 
+from ...spellings import number_spellings
 from .nodes import Shape
-from .values import Kind, Number
+from .values import Kind, Number, UnquotedNumber
 
 Exact = int | Fraction
 Bound = tuple[Exact | float, bool]
@@ -55,12 +57,21 @@ class NumberShape(Shape):
     avoided_steps: tuple[Exact, ...] = ()
     excluded: frozenset[Exact] = frozenset()
     spellings: tuple[str, ...] | None = None  # those of an enum, shortest first
+    is_quote: bool = False
+    """Whether it must also stand in the passages. Binding lists the spellings that do."""
 
     @staticmethod
-    def listing(texts: Sequence[str]) -> "NumberShape | None":
-        return (
-            NumberShape(spellings=tuple(sorted(dict.fromkeys(texts), key=len))) if texts else None
-        )
+    def listing(texts: Sequence[str], is_quote: bool = False) -> "NumberShape | None":
+        return NumberShape(spellings=_by_length(texts), is_quote=is_quote) if texts else None
+
+    def among(self, numbers: Collection[Decimal]) -> "NumberShape":
+        """Those of its numbers that are among these. It keeps its limits, to be blamed."""
+        if self.spellings is not None:
+            return replace(
+                self, spellings=tuple(t for t in self.spellings if Decimal(t) in numbers)
+            )
+        texts = [text for n in numbers for text in number_spellings(n) if self.accepts(text)]
+        return replace(self, spellings=_by_length(texts))
 
     @staticmethod
     def spell(number: int | float) -> list[str]:
@@ -78,7 +89,7 @@ class NumberShape(Shape):
     def has_gaps(self) -> bool:
         """Whether it lacks numbers that lie within its limits."""
         is_open = not (self.is_integer or (self.low[1] and self.high[1]))
-        return bool(self.step or self.avoided_steps or self.excluded or is_open)
+        return bool(self.step or self.avoided_steps or self.excluded or is_open or self.is_quote)
 
     def takes_any_digits(self, is_negative: bool) -> bool:
         """Whether all numbers of that sign fare alike."""
@@ -87,9 +98,10 @@ class NumberShape(Shape):
         return by_sign and is_open and self.low[1]
 
     def meet(self, other: "NumberShape") -> "NumberShape | None":
+        is_quote = self.is_quote or other.is_quote
         for listed, rest in ((self, other), (other, self)):
             if listed.spellings is not None:
-                return NumberShape.listing([t for t in listed.spellings if rest._holds_listed(t)])
+                return self.listing([*filter(rest._holds_listed, listed.spellings)], is_quote)
         met = NumberShape(
             max(self.low, other.low, key=lambda bound: (bound[0], not bound[1])),
             min(self.high, other.high),
@@ -97,15 +109,19 @@ class NumberShape(Shape):
             _lcm(self.step, other.step) if self.step and other.step else self.step or other.step,
             tuple(dict.fromkeys(self.avoided_steps + other.avoided_steps)),
             self.excluded | other.excluded,
+            is_quote=is_quote,
         )
         grid = _lcm(met.step or 1, 1) if met.is_integer else met.step
         hopeless = grid and any(grid % avoided == 0 for avoided in met.avoided_steps)
         return None if hopeless or met.low[0] > met.high[0] else met
 
     def admits(self, value: Number) -> bool:
-        return self._holds_listed(value.text)
+        is_lacking = self.is_quote and isinstance(value, UnquotedNumber)
+        return not is_lacking and self._holds_listed(value.text)
 
     def implies(self, other: "NumberShape", depth: int) -> bool:
+        if other.is_quote and not self.is_quote:
+            return False
         if self.spellings is not None:
             return all(map(other._holds_listed, self.spellings))
         met = self.meet(other)
@@ -113,13 +129,26 @@ class NumberShape(Shape):
 
     @classmethod
     def unite(cls, shapes: Sequence["NumberShape"]) -> Sequence["NumberShape"]:
-        listed = cls.listing([text for shape in shapes for text in shape.spellings or ()])
-        ranges = {shape._description(): shape for shape in shapes if shape.spellings is None}
-        return [*ranges.values(), *([listed] if listed else [])]
+        listed = cls.listing([text for s in shapes if not s.is_quote for text in s.spellings or ()])
+        others = {s._description(): s for s in shapes if s.spellings is None or s.is_quote}
+        return [*others.values(), *([listed] if listed else [])]
 
     def _description(self) -> tuple[object, ...]:
-        steps = self.step, self.avoided_steps
-        return self.low, self.high, self.is_integer, steps, self.excluded, self.spellings
+        gaps = self.step, self.avoided_steps, self.excluded
+        return self.low, self.high, self.is_integer, gaps, self.spellings, self.is_quote
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {text: rank for rank, text in enumerate(self.spellings or ())}
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self._ranks)
+
+    def first_listed(self, prefix: str) -> str | None:
+        """A long text has too many numbers to try each at every step."""
+        start, end = (bisect_left(self._sorted, prefix + last) for last in ("", "~"))
+        return min(self._sorted[start:end], key=self._ranks.__getitem__, default=None)
 
     @cached_property
     def _listed_values(self) -> frozenset[Fraction]:
@@ -134,7 +163,7 @@ class NumberShape(Shape):
     def accepts(self, text: str) -> bool:
         """Whether the recogniser takes `text` as a whole number of this shape."""
         if self.spellings is not None:
-            return text in self.spellings
+            return text in self._ranks
         if not _COMPLETE.fullmatch(text) or ("e" in text.lower() and not self.takes_exponent):
             return False
         negative_zero = text[0] == "-" and float(text) == 0
@@ -168,6 +197,10 @@ class NumberShape(Shape):
         return replace(self, low=(-self.high[0], self.high[1]), high=(-self.low[0], self.low[1]))
 
 
+def _by_length(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted(dict.fromkeys(texts), key=len))
+
+
 def _lcm(first: Exact, second: Exact) -> Exact:
     numerator = math.lcm(first.numerator, second.numerator)
     denominator = math.gcd(first.denominator, second.denominator)
@@ -178,11 +211,13 @@ def is_number_prefix(text: str) -> bool:
     return bool(_COMPLETE.fullmatch(text) or _COMPLETE.fullmatch(text + "0"))
 
 
-@lru_cache(maxsize=8192)
 def finish_number(shape: NumberShape, text: str) -> str | None:
     """A short whole number of `shape` that begins with `text`."""
-    if shape.spellings is not None:
-        return next((spelling for spelling in shape.spellings if spelling.startswith(text)), None)
+    return _finish_in_range(shape, text) if shape.spellings is None else shape.first_listed(text)
+
+
+@lru_cache(maxsize=8192)
+def _finish_in_range(shape: NumberShape, text: str) -> str | None:
     for simple in (text, text + "0"):
         if shape.accepts(simple):
             return simple

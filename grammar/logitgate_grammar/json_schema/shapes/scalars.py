@@ -1,7 +1,7 @@
 """The shapes of constants and strings."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ...terms.algebra import (
@@ -56,24 +56,30 @@ class StringShape(Shape):
     min_length: int = 0
     max_length: float = math.inf
     keyword: str | None = None
-    """What made `term`: "pattern", "format" or "enum". It has no effect on the meaning."""
+    """What made `term`: "pattern", "format", "enum" or "x-quote". It only serves to blame."""
     is_quote: bool = False
     """Whether it must also stand in the passages, which only the recogniser knows."""
+    is_date: bool = False
+    """As a quote, it may then stand there in any spelling."""
+
+    def among(self, dates: Collection[str]) -> "StringShape":
+        """Those of its strings that are among these."""
+        return StringShape(words(filter(self.admits, dates)), keyword="x-quote")
 
     def meet(self, other: "StringShape") -> "StringShape | None":
-        is_quote = self.is_quote or other.is_quote
+        marks = self.is_quote or other.is_quote, self.is_date or other.is_date
         for listed, rest in ((self, other), (other, self)):
             if isinstance(listed.term, Words):
                 kept = [text for text in listed.term.words if listed.admits(text)]
                 kept = [text for text in kept if rest.admits(text)]
-                shape = StringShape(words(kept), keyword=listed.keyword, is_quote=is_quote)
+                shape = StringShape(words(kept), 0, math.inf, listed.keyword, *marks)
                 return shape if kept else None
         term = intersect(self.term, other.term)
         least = max(self.min_length, other.min_length)
         most = min(self.max_length, other.max_length)
         possible = term is not NOTHING and max(least, term.least) <= min(most, term.most)
         keyword = self.keyword or other.keyword
-        return StringShape(term, least, most, keyword, is_quote) if possible else None
+        return StringShape(term, least, most, keyword, *marks) if possible else None
 
     def admits(self, value: str) -> bool:
         if self.is_quote and isinstance(value, Unquoted):
@@ -82,7 +88,7 @@ class StringShape(Shape):
         return fits and (self.term is ANY_TEXT or self.term.matches(value))
 
     def implies(self, other: "StringShape", depth: int) -> bool:
-        if other.is_quote and not self.is_quote:
+        if other.is_quote and not (self.is_quote and self.is_date <= other.is_date):
             return False
         if isinstance(self.term, Words):
             return all(map(other.admits, self.term.words))
@@ -95,9 +101,9 @@ class StringShape(Shape):
     def unite(cls, shapes: Sequence["StringShape"]) -> Sequence["StringShape"]:
         if len(shapes) < 2:
             return shapes
-        groups: dict[tuple[int, float, bool], list[StringShape]] = {}
+        groups: dict[tuple[int, float, bool, bool], list[StringShape]] = {}
         for shape in shapes:
-            bounds = shape.min_length, shape.max_length, shape.is_quote
+            bounds = shape.min_length, shape.max_length, shape.is_quote, shape.is_date
             groups.setdefault(bounds, []).append(shape)
         return [_as_one(group) for group in groups.values()]
 

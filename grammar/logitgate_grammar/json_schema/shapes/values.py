@@ -29,6 +29,12 @@ class Unquoted(str):
     __slots__ = ()
 
 
+class UnquotedNumber(Number):
+    """The same for a number."""
+
+    __slots__ = ()
+
+
 Value = bool | Number | str | list["Value"] | Object | None
 
 
@@ -40,8 +46,11 @@ class Kind(IntEnum):
     OBJECT = 4
 
 
-_KINDS = {
+KINDS = tuple(Kind)
+"""Iterating over the enum itself is several times slower."""
+_KIND_OF_TYPE = {
     Number: Kind.NUMBER,
+    UnquotedNumber: Kind.NUMBER,
     str: Kind.STRING,
     Unquoted: Kind.STRING,
     list: Kind.ARRAY,
@@ -51,7 +60,7 @@ CONSTANTS: dict[bytes, bool | None] = {b"null": None, b"true": True, b"false": F
 
 
 def kind_of(value: Value) -> Kind:
-    return _KINDS.get(type(value), Kind.CONSTANT)
+    return _KIND_OF_TYPE.get(type(value), Kind.CONSTANT)
 
 
 def parse(text: bytes) -> Value:

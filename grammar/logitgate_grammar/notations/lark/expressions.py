@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Literal, NoReturn, TypeVar
 
-from ...work import toil
 from .literals import read_range, read_regex, read_string
 from .nodes import Expression, Json, Name, Operation, Recurring, Special
 from .substrings import read_substrings
@@ -30,7 +29,6 @@ class ExpressionParser:
         return self._tokens[min(self._at + ahead, len(self._tokens) - 1)]
 
     def next(self) -> Token:
-        toil(2)
         self._at += 1
         return self.peek(-1)
 

@@ -23,7 +23,6 @@ from ...terms.algebra import (
 )
 from ...terms.rules import Definitions, Reference
 from ...terms.search import is_proven_empty
-from ...work import toil
 from .tokens import Position
 
 _Names = frozenset[str]
@@ -96,13 +95,11 @@ class _Neighbours:
         for rule, choice in self._choices:
             inside = choice - _END
             outside = self.after[rule] if choice >= _END else frozenset()
-            toil(len(choice) + len(outside))
             yield from ((name, inside | outside) for name in inside)
             yield from ((name, inside) for name in outside)
 
     def _expected(self, term: Term, after: _Names, rule: str) -> _Names:
         """The lexemes that can come first, if `term` is followed by one of `after`."""
-        toil(2)
         if isinstance(term, Reference):
             self.after[term.name] |= after - _END | self.after[rule] if after >= _END else after
             firsts = self._firsts[term.name]

@@ -5,7 +5,6 @@ import re
 from typing import Any, NamedTuple, NoReturn
 
 from ...errors import ConstraintError
-from ...work import toil
 
 _TOKEN = re.compile(
     r"""(?P<blank>(?:[^\S\n]|\ufeff)+|\\[ ]*\r?\n|(?://|\#)[^\n]*)
@@ -61,7 +60,6 @@ def tokenise(grammar: str) -> list[Token]:
     tokens: list[Token] = []
     at, text = 0, grammar + "\n"
     while found := _TOKEN.match(text, at):
-        toil(1)
         kind, place, at = found.lastgroup or "", Position(grammar, at), found.end()
         token = Token(kind, found[kind], place)
         if token.text in _REFUSED:

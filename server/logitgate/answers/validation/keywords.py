@@ -5,6 +5,7 @@ compiler tolerates.
 """
 
 import re
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -95,7 +96,7 @@ def _format(validator: Validator, name: str, instance: Any, schema: Any) -> Erro
 
 def _quote(validator: Validator, is_wanted: Any, instance: Any, schema: Any) -> Errors:
     validation = validator.validation
-    if not (is_wanted and validation.quotes and isinstance(instance, str)):
+    if not (is_wanted and validation.quotes and isinstance(instance, str | Decimal)):
         return ()
     if (pointer := validation.quotes.pointer_of(instance)) is not None:
         validation.quoted.add(pointer)

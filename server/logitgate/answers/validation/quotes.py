@@ -1,53 +1,62 @@
-"""Tells which strings of an answer are quotes, and where they stand in the passages."""
+"""Tells which values of an answer are quotes, and where they may stand in the passages."""
 
 import json
+from decimal import Decimal
 from functools import cache
-from typing import Any, cast
+from itertools import islice
+from typing import Any
 
 from logitgate.answers.leaves import leaves
 from logitgate_grammar import Passages, Quote
 from logitgate_grammar.pointers import json_pointer
 
+_MOST_PLACES = 4096
 
-class _Placed(str):
-    """Equal strings can be one object, and only some of them quotes."""
 
+class _String(str):
+    """Equal values can be one object, and only some of them quotes."""
+
+    pointer: str
+
+
+class _Number(Decimal):
     pointer: str
 
 
 class Quotes:
     def __init__(self, text: str, passages: Passages) -> None:
-        """Looks up every string of the JSON text. Blocks."""
-        strings = (leaf for leaf in leaves(text.encode()) if leaf.text.startswith(b'"'))
-        find = cache(passages.find)
-        places = ((leaf.pointer, find(json.loads(leaf.text))) for leaf in strings)
-        self._found = {pointer: quote for pointer, quote in places if quote}
-        self._asked_for: set[str] | None = None
+        """Looks up every string and number of the JSON text. Blocks."""
 
-    @property
-    def by_pointer(self) -> dict[str, Quote]:
+        @cache
+        def find(literal: bytes) -> list[Quote]:
+            value = json.loads(literal, parse_int=Decimal, parse_float=Decimal)
+            places = passages.places(value) if isinstance(value, str | Decimal) else ()
+            return list(islice(places, _MOST_PLACES))
+
+        scalars = (leaf for leaf in leaves(text.encode()) if leaf.text[:1] not in b"[]{}")
+        self.places = {leaf.pointer: found for leaf in scalars if (found := find(leaf.text))}
+        self.asked_for = set(self.places)
         """All that stand in the passages, unless validation has said which are quotes."""
-        asked = self._found if self._asked_for is None else self._asked_for
-        return {pointer: quote for pointer, quote in self._found.items() if pointer in asked}
 
     def keep(self, pointers: set[str]) -> None:
-        self._asked_for = pointers
+        self.asked_for = pointers
 
-    def pointer_of(self, value: str) -> str | None:
-        """Takes a string from the result of `placed`. None if it is no quote, as no key is."""
-        is_found = isinstance(value, _Placed) and value.pointer in self._found
-        return cast("_Placed", value).pointer if is_found else None
+    def pointer_of(self, value: object) -> str | None:
+        """Takes a value from the result of `placed`. None if it is no quote, as no key is."""
+        if isinstance(value, _String | _Number) and value.pointer in self.places:
+            return value.pointer
+        return None
 
 
 def placed(instance: Any) -> Any:
-    """Changes a parsed answer, so that each string knows its pointer."""
+    """Changes a parsed answer, so that each string and number knows its pointer."""
     root = [instance]
     stack: list[tuple[Any, Any, str]] = [(root, 0, "")]
     while stack:
         holder, key, pointer = stack.pop()
-        if isinstance(value := holder[key], str):
-            holder[key] = string = _Placed(value)
-            string.pointer = pointer
+        if type(value := holder[key]) in (str, int, Decimal):
+            holder[key] = scalar = _String(value) if isinstance(value, str) else _Number(value)
+            scalar.pointer = pointer
         elif isinstance(value, dict | list):
             keys = value if isinstance(value, dict) else range(len(value))
             stack += [(value, inner, pointer + json_pointer(inner)) for inner in keys]

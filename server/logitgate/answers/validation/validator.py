@@ -31,7 +31,7 @@ Keyword = Callable[["Validator", Any, Any, dict[str, Any]], Errors]
 _MAX_DEPTH = 32  # subschemas on Python's stack at once, at about five frames each
 _TYPES = Draft202012Validator.TYPE_CHECKER.redefine(
     "integer",
-    lambda _, value: type(value) is int or (type(value) is Decimal and value == int(value)),
+    lambda _, value: type(value) is int or (isinstance(value, Decimal) and value == int(value)),
 )
 
 

@@ -63,5 +63,10 @@ def _request_id(scope: Scope) -> str:
 
 def _route(scope: Scope) -> str:
     """The route's pattern. The path itself is the client's text, and has no bound."""
-    known = (r.path for r in scope["app"].routes if r.matches(scope)[0] is not Match.NONE)
-    return next(known, "other")
+    wrong_method = None
+    for route in scope["app"].routes:  # as the router picks one
+        if (match := route.matches(scope)[0]) is Match.FULL:
+            return str(route.path)
+        if match is Match.PARTIAL:
+            wrong_method = wrong_method or route.path
+    return wrong_method or "other"

@@ -1,4 +1,4 @@
-"""Turns away requests that have no API key, before their bodies are read."""
+"""Turns away requests that have no API key, before their bodies are read, and names the tenant."""
 
 import hashlib
 import hmac
@@ -20,20 +20,22 @@ class ApiKeys:
         self._open_paths = _OPEN_PATHS | ({"/metrics"} if public_metrics else set())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and not (self._is_open(scope) or self._has_key(scope)):
-            raise ApiKeyError
+        if scope["type"] != "lifespan" and not self._is_open(scope):
+            scope = {**scope, "auth": self._checked_digest(scope)}
         await self._app(scope, receive, send)
 
     def _is_open(self, scope: Scope) -> bool:
         is_page = scope["path"] in self._open_paths or scope["path"].startswith(_OPEN_FOLDERS)
         return is_page and scope.get("method") in ("GET", "HEAD")
 
-    def _has_key(self, scope: Scope) -> bool:
+    def _checked_digest(self, scope: Scope) -> bytes:
         """Every key is compared, as a digest, so the time tells neither which nor how long."""
         scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
         given = _digest(key.strip())
         matches = sum(hmac.compare_digest(given, digest) for digest in self._digests)
-        return bool(matches) and scheme.lower() == b"bearer"
+        if not matches or scheme.lower() != b"bearer":
+            raise ApiKeyError
+        return given
 
 
 def _digest(key: bytes) -> bytes:

@@ -5,31 +5,38 @@ import math
 import re
 from typing import Any
 
-from logitgate.errors import RequestError
+from logitgate.api.requests.wire import has_more_values
+from logitgate.errors import BodyTooLargeError, PromptTooLongError, RequestError
+from logitgate.settings import Limits
 
 MAX_NESTING = 400
 """A schema takes two levels for each of its own, and sits a few levels down in a body."""
 
 _PROMPT_FIELDS = {"content", "input", "instructions", "messages", "prompt", "questions"}
+_CONVERSATIONS = {"input", "messages"}
 _LISTS_OF_PROMPTS = {"prompt", "questions"}
 _ATTACHMENT_KEYS = {"file", "file_data", "image_url", "input_audio"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"nesting more than {MAX_NESTING} deep"
 
 
-def parse_body(body: bytes, max_prompt_chars: int) -> dict[str, Any]:
+def parse_body(body: bytes, limits: Limits, context_length: int) -> dict[str, Any]:
     """Raises RequestError."""
-    for name, value in (parsed := _parse(body)).items():
+    for name, value in (parsed := _parse(body, limits.value_limit(context_length))).items():
+        if name in _CONVERSATIONS and isinstance(value, list):
+            _check_conversation(name, len(value), limits.max_messages)
         if fault := _find_fault([name, value]):
             param = ascii(name[:80])[1:-1]
             raise RequestError(f"In the body, {param} holds {fault}.", param=param)
         if name in _PROMPT_FIELDS:
-            _check_prompt(name, value, max_prompt_chars)
+            _check_prompt(name, value, limits.prompt_limit(context_length))
     return parsed
 
 
-def _parse(body: bytes) -> dict[str, Any]:
+def _parse(body: bytes, max_values: int) -> dict[str, Any]:
     try:
+        if has_more_values(body, max_values):
+            raise BodyTooLargeError(max_values, "values")
         parsed = json.loads(body)
     except RecursionError:
         raise _unreadable(f"it holds {_TOO_DEEP}") from None
@@ -45,16 +52,17 @@ def _unreadable(reason: str) -> RequestError:
     return RequestError(message, param=None, code="invalid_body")
 
 
+def _check_conversation(name: str, length: int, limit: int) -> None:
+    if length > limit:
+        message = f"{name} has {length:,} entries, above the limit of {limit:,} (max_messages)."
+        raise RequestError(message, param=name, code="limit_exceeded")
+
+
 def _check_prompt(name: str, value: Any, limit: int) -> None:
     """Megabytes of text would take seconds to tokenise, only to overflow the context."""
     prompts = value if name in _LISTS_OF_PROMPTS and isinstance(value, list) else [value]
     if (length := max(map(_text_length, prompts), default=0)) > limit:
-        raise RequestError(
-            f"{name} has {length:,} characters, above the limit of {limit:,} (max_prompt_chars). "
-            "Shorten it to fit the model's maximum context length.",
-            param=name,
-            code="context_length_exceeded",
-        )
+        raise PromptTooLongError(name, length, limit)
 
 
 def _text_length(value: Any) -> int:

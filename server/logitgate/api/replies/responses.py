@@ -156,6 +156,7 @@ class ResponseWriter:
     def __init__(self, run: Run, model: str, request: ResponsesRequest, sampling: Sampling) -> None:
         self._run = run
         self._namespaced = request.namespaced()
+        self._prewarms = request.prompt_cache_options.prewarm
         self._response = ResponseBody(
             id=f"resp_{uuid.uuid4().hex}",
             created_at=int(time.time()),
@@ -217,7 +218,7 @@ class ResponseWriter:
     def _finish(self, finish: Finish) -> Iterator[Happening]:
         status: Status = "incomplete" if finish.reason == "length" else "completed"
         channel = self._item.channel if self._item else None
-        if channel in (None, "reasoning") and status == "completed":
+        if channel in (None, "reasoning") and status == "completed" and not self._prewarms:
             yield from self._add(Delta(finish.index, ""))  # an empty answer is still a message
         # Clients run a call when its item is done, so one that was cut off is never closed.
         if not (isinstance(channel, Call) and channel.number >= finish.calls):

@@ -1,9 +1,8 @@
-"""Server-sent events, and noticing a client that has gone."""
+"""Replies as server-sent events, or whole."""
 
 import json
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
-from typing import Any, TypeVar
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError
@@ -11,10 +10,8 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from logitgate.api.errors import ErrorReply, report
-from logitgate.flow.tasks import first_of
 from logitgate.telemetry.metrics import Metrics
 
-T = TypeVar("T")
 Failure = Callable[[ErrorReply], Iterable[BaseModel]]
 """Makes the last events of a stream that has failed."""
 
@@ -33,7 +30,7 @@ class EventStream(StreamingResponse):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Starlette would leave the generator, and so the engine's slot, to the garbage collector.
         async with aclosing(self._lines):
-            await unless_disconnected(receive, self.stream_response(send))
+            await self.stream_response(send)
 
 
 def to_json(reply: BaseModel) -> str:
@@ -43,20 +40,8 @@ def to_json(reply: BaseModel) -> str:
         return json.dumps(reply.model_dump(), ensure_ascii=False)
 
 
-async def unless_disconnected(receive: Receive, work: Coroutine[Any, Any, T]) -> T | None:
-    """The work's result, or None after cancelling it because the client left."""
-    return await first_of(work, _disconnect(receive))
-
-
-async def whole_reply(receive: Receive, work: Coroutine[Any, Any, BaseModel]) -> Response:
-    if (reply := await unless_disconnected(receive, work)) is None:
-        return Response(status_code=499)  # for the access log; nobody is listening
+def whole_reply(reply: BaseModel) -> Response:
     return Response(to_json(reply), media_type="application/json")
-
-
-async def _disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
 
 
 async def _lines(

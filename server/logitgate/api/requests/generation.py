@@ -1,8 +1,16 @@
 """The request fields that every endpoint shares."""
 
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
-from pydantic import AfterValidator, AliasChoices, ConfigDict, Field, StrictInt, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    ConfigDict,
+    Field,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
 
 from logitgate.api.requests import other_fields
 from logitgate.api.requests.constraints import ConstraintFields
@@ -30,11 +38,17 @@ class StreamOptions(WireModel):
     """Whether a chat or completion stream ends with an extra chunk that has `usage`."""
 
 
+class PromptCacheOptions(WireModel):
+    prewarm: bool = False
+    """In Responses, whether to only read the prompt into the prefix cache, and write nothing."""
+
+
 class ModelFields(Body):
     """Of any request that the model works on."""
 
     NO_EFFECT = other_fields.NO_EFFECT
     REFUSED = other_fields.REFUSED
+    CAN_PREWARM: ClassVar[bool] = False
 
     model: str | None = None
     """A name from `/v1/models`, which may pick a LoRA adapter. Any other name means the served
@@ -42,7 +56,18 @@ class ModelFields(Body):
     priority: int = Field(0, ge=-(2**63), lt=2**63)
     """Orders the requests that wait for the engine. The lower value goes first."""
     cache_salt: str = Field("", max_length=1024)
-    """Keeps tenants apart: only prompts with the same salt share the prefix cache."""
+    """Keeps an API key's users apart: only prompts with the same salt share the prefix cache."""
+    prompt_cache_options: PromptCacheOptions = PromptCacheOptions()
+    """Of OpenAI's options, only `prewarm` has an effect: every prompt is cached anyway."""
+
+    @field_validator("prompt_cache_options")
+    @classmethod
+    def _only_responses_prewarm(cls, options: PromptCacheOptions) -> PromptCacheOptions:
+        if options.prewarm and not cls.CAN_PREWARM:
+            param = "prompt_cache_options.prewarm"
+            message = f"{param} is not supported here. Use /v1/responses."
+            raise RequestError(message, param=param, code="unsupported_parameter")
+        return options
 
     def check_image_tuning(self) -> None:
         """For a request with images. Raises RequestError."""
@@ -68,8 +93,9 @@ class GenerationRequest(ModelFields, ConstraintFields):
     """At the token limit, `close` (the usual default) brings a constrained answer to a valid end,
     `accept` does too but reports a normal finish, and `truncate` cuts it off."""
     on_conflict: OnConflict | None = None
-    """When the constraint forbids what the model most wanted in a value, `force` (the usual
-    default) answers and lists it in `overruled`, and `error` fails with a 422."""
+    """What happens to a value that the constraint cannot hold in any spelling. `resolve` (the usual
+    default) gives null or no key for one that stands in the input, and else fails with a 422.
+    `force` has the model pick another, and `error` always fails. `overruled` lists them."""
     confidence: bool = False
     """Whether each value of a constrained answer comes with its probability."""
     jump_forward: bool | None = None

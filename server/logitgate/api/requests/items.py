@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
@@ -126,19 +127,20 @@ Input = Annotated[
 
 
 def turns_of(items: Sequence[Item], instructions: str | None = None) -> tuple[Turn, ...]:
-    turns = [Turn("system", instructions)] if instructions else []
-    for turn in (item.turn(f"input[{index}]") for index, item in enumerate(items)):
-        if turns and turns[-1].role == turn.role and turn.role in ("assistant", "system"):
-            turn = _merged(turns.pop(), turn)
-        turns.append(turn)
+    given = [Turn("system", instructions)] if instructions else []
+    given += (item.turn(f"input[{index}]") for index, item in enumerate(items))
+    turns: list[Turn] = []
+    for role, grouped in groupby(given, lambda turn: turn.role):
+        run = list(grouped)
+        turns += [_merged(run)] if role in ("assistant", "system") else run
     return tuple(turns)
 
 
-def _merged(first: Turn, second: Turn) -> Turn:
+def _merged(turns: list[Turn]) -> Turn:
     """One turn is several items here, and one message to a chat template."""
     return replace(
-        first,
-        content="\n\n".join(filter(None, [first.content, second.content])),
-        reasoning=first.reasoning or second.reasoning,
-        calls=first.calls + second.calls,
+        turns[0],
+        content="\n\n".join(turn.content for turn in turns if turn.content),
+        reasoning=next((turn.reasoning for turn in turns if turn.reasoning), turns[-1].reasoning),
+        calls=tuple(call for turn in turns for call in turn.calls),
     )

@@ -14,7 +14,7 @@ NO_EFFECT = frozenset({
     # They are about billing, storage, caches and logs.
     "access_programs", "cache_control", "cache_prompt", "chat_id", "client_metadata",
     "custom_labels", "keep_alive", "metadata", "n_cache_reuse", "prompt_cache_key",
-    "prompt_cache_options", "prompt_cache_retention", "request_id", "rid", "safety_identifier",
+    "prompt_cache_retention", "request_id", "rid", "safety_identifier",
     "service_tier", "session_id", "storage_routing", "store", "user",
     # They say where or how fast the same answer is made, or ask for reports on that.
     "backend_sampling", "data_parallel_rank", "disagg_local_prefill", "disagg_prefill_dp_rank",

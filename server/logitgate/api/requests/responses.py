@@ -49,6 +49,8 @@ Includable = Literal[
 class ResponsesRequest(ConversationRequest):
     """A conversation to answer. Nothing is stored, so send the whole history each time."""
 
+    CAN_PREWARM = True
+
     input: Input
     """A user's text, or a conversation's messages, reasoning, tool calls and their outputs."""
     instructions: str | None = None

@@ -18,6 +18,7 @@ from pydantic import (
 
 from logitgate.api.requests.other_fields import Unsupported
 from logitgate.errors import RequestError
+from logitgate.settings import MAX_VALUES
 
 StopStrings = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=1024)]],
@@ -29,9 +30,25 @@ StopStrings = Annotated[
 ]
 
 
+def has_more_values(text: bytes, limit: int) -> bool:
+    """Counts the values of JSON in a small part of the time and memory that parsing takes."""
+    if len(text) <= limit:
+        return False
+    if (encoding := json.detect_encoding(text)) != "utf-8":
+        text = text.decode(encoding, "replace").encode()
+    text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if text.count(b'"') > 4 * limit:  # a value and its key have at most four
+        return True
+    bare = b"0".join(text.split(b'"')[::2]).translate(None, b" \t\r\n")
+    filled = bare.count(b"[") + bare.count(b"{") - bare.count(b"[]") - bare.count(b"{}")
+    return 1 + filled + bare.count(b",") > limit
+
+
 def _from_text(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    if has_more_values(value.encode(), MAX_VALUES):
+        raise ValueError(f"the text has more than {MAX_VALUES:,} values")
     try:
         parsed = json.loads(value)
         json.dumps(parsed, ensure_ascii=False, allow_nan=False).encode()  # as for a whole body

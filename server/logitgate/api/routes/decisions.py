@@ -16,11 +16,7 @@ router = APIRouter(route_class=ParsedRoute)
 async def decide(request: DecisionRequest, http: Request, pipeline: PipelineDep) -> Response:
     """Answer questions about an input, with a probability for every option."""
     scheduling = scheduling_of(request, pipeline.settings)
-
-    async def answer() -> DecisionBody:
-        inquiry = await by_size(len(http.state.body), request.inquiry, scheduling)
-        verdicts = await pipeline.decide(inquiry, http.state.ticket)
-        model = scheduling.adapter or pipeline.settings.model_name
-        return decision_body(model, request.questions, verdicts)
-
-    return await whole_reply(http.receive, answer())
+    inquiry = await by_size(len(http.state.body), request.inquiry, scheduling)
+    verdicts = await pipeline.decide(inquiry, http.state.ticket)
+    model = scheduling.adapter or pipeline.settings.model_name
+    return whole_reply(decision_body(model, request.questions, verdicts))

@@ -16,6 +16,8 @@ _EXAMPLES = {
         "questions": [{"type": "predicate", "instructions": _QUESTION}],
     },
     "CheckRequest": _CHOICE,
+    "TokenizeRequest": {"prompt": _QUESTION},
+    "DetokenizeRequest": {"tokens": [100, 101, 102]},
 }
 """Without them, "Try it out" would fill in every field, and so send several constraints at once."""
 

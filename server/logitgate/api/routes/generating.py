@@ -31,20 +31,21 @@ async def chat_completion(request: ChatRequest, http: Request, pipeline: Pipelin
     _, run = await _start(request, http, pipeline, "messages")
     vocabulary, is_older = pipeline.engine.model.vocabulary, bool(request.functions)
     dialect = ChatDialect(vocabulary, request.logprobs, request.trace, is_older)
-    return await _choices(http, pipeline, request, run, dialect)
+    return await _choices(pipeline, request, run, dialect)
 
 
 @router.post("/v1/completions", response_model=Reply[CompletionChoice])
 async def completion(request: CompletionRequest, http: Request, pipeline: PipelineDep) -> Response:
     """Continue raw text, whole or as server-sent events."""
-    generations = await by_size(_size(http, request), complete, request, pipeline)
-    run = await pipeline.start(generations, http.state.ticket)
+    ticket = http.state.ticket
+    generations = await by_size(_size(http, request), ticket.collect, complete(request, pipeline))
+    run = await pipeline.start(generations, ticket)
     vocabulary = pipeline.engine.model.vocabulary
     name_tokens = pipeline.prompter.decode if request.echo else None
     dialect = CompletionDialect(
         vocabulary, request.logprobs is not None, request.trace, name_tokens
     )
-    return await _choices(http, pipeline, request, run, dialect)
+    return await _choices(pipeline, request, run, dialect)
 
 
 @router.post("/v1/responses", response_model=ResponseBody)
@@ -56,7 +57,7 @@ async def create_response(
     writer = ResponseWriter(run, run.model, request, generation.sampling)
     if request.stream:
         return EventStream(writer.events(), pipeline.metrics, writer.failure)
-    return await whole_reply(http.receive, writer.whole())
+    return whole_reply(await writer.whole())
 
 
 async def _start(
@@ -82,9 +83,9 @@ def _size(http: Request, request: GenerationRequest) -> int:
 
 
 async def _choices(
-    http: Request, pipeline: Pipeline, request: GenerationRequest, run: Run, dialect: Dialect
+    pipeline: Pipeline, request: GenerationRequest, run: Run, dialect: Dialect
 ) -> Response:
     writer = ChoicesWriter(run, dialect, run.model)
     if request.stream:
         return EventStream(writer.chunks(request.stream_options.include_usage), pipeline.metrics)
-    return await whole_reply(http.receive, writer.whole())
+    return whole_reply(await writer.whole())

@@ -1,5 +1,6 @@
 """What all kinds of table have in common."""
 
+import codecs
 import json
 import re
 import unicodedata
@@ -33,6 +34,7 @@ class ReadOptions(NamedTuple):
     quoting: bool | None = None
 
 
+WriteBytes = Callable[[bytes], object]
 WriteRow = Callable[[Record, Sequence[str | None]], None]
 """Each added cell is JSON text, which keeps both its type and its digits. None is no cell."""
 
@@ -50,7 +52,20 @@ class Table(Protocol):
 
     def records(self) -> Iterator[Record]: ...
 
-    def writing(self, path: Path, added: Sequence[str]) -> AbstractContextManager[WriteRow]: ...
+    def writing(
+        self, output: WriteBytes, added: Sequence[str]
+    ) -> AbstractContextManager[WriteRow]: ...
+
+
+class TextOutput:
+    """It holds nothing back. A lone surrogate gets the escape that JSON has for it."""
+
+    def __init__(self, output: WriteBytes, encoding: str = "utf-8") -> None:
+        self._output = output
+        self._encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
+
+    def write(self, text: str) -> None:
+        self._output(self._encoder.encode(text))
 
 
 def folded(name: str) -> str:

@@ -14,6 +14,8 @@ import clevercsv
 from logitgate.batch.tables.base import (
     ReadOptions,
     Record,
+    TextOutput,
+    WriteBytes,
     WriteRow,
     count_records,
     encoding_of,
@@ -27,7 +29,9 @@ _SAMPLE_CHARS = 32 << 10
 _LONGEST_CELL = 4 << 20
 _NO_DELIMITER = "\x1f"
 _FORMULA_SIGNS = ("=", "+", "-", "@")
-_INNER_FORMULA = re.compile(r"[,;\t](?=[-=+@])")
+_CELL_STARTS = ",;\t\r\n"
+_BEFORE_FORMULA = r'(?:"*(?=[-+@])|[ \t"]*(?==))'
+"""A spreadsheet drops quotation marks at a cell's start, and may trim the spaces before a `=`."""
 
 
 class DelimitedTable:
@@ -58,16 +62,15 @@ class DelimitedTable:
                 yield Record(number, cells, fault=fault) if fault else sound
 
     @contextmanager
-    def writing(self, path: Path, added: Sequence[str]) -> Iterator[WriteRow]:
+    def writing(self, output: WriteBytes, added: Sequence[str]) -> Iterator[WriteRow]:
         # A code page lacks most of what a model can write, and Excel needs the mark for UTF-8.
         is_kept = self._encoding in ("utf-8", "utf-16", "utf-32")
         encoding = self._encoding if is_kept else "utf-8-sig"
-        with path.open("w", 1, encoding, "backslashreplace", newline="") as file:
-            writer = csv.writer(file, delimiter=self._delimiter)
-            writer.writerow([*self.names, *(_defused(name, self._delimiter) for name in added)])
-            yield lambda record, cells: writer.writerow(
-                [*self._fitted(record.original), *(_as_text(c, self._delimiter) for c in cells)]
-            )
+        writer = csv.writer(TextOutput(output, encoding), delimiter=self._delimiter)
+        writer.writerow([*self.names, *(_defused(name, self._delimiter) for name in added)])
+        yield lambda record, cells: writer.writerow(
+            [*self._fitted(record.original), *(_as_text(c, self._delimiter) for c in cells)]
+        )
 
     def _detect_delimiter(self) -> str:
         with reading_text(self._path, self._encoding) as file:
@@ -114,5 +117,9 @@ def _defused(text: str, delimiter: str) -> str:
 
 
 def _defused_within(text: str, delimiter: str) -> str:
-    """A spreadsheet that is set up for another delimiter would start a cell there."""
-    return _INNER_FORMULA.sub(lambda found: found[0] + "'" * (found[0] != delimiter), text)
+    """A spreadsheet that is set up for another delimiter does not see the cell's quotation marks.
+
+    So it starts a cell at that delimiter, and a row at a line break.
+    """
+    starts = _CELL_STARTS.replace(delimiter, "")
+    return re.sub(f"[{starts}]{_BEFORE_FORMULA}", r"\g<0>'", text)

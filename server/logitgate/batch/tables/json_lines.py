@@ -5,11 +5,13 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from logitgate.batch.tables.base import (
     ReadOptions,
     Record,
+    TextOutput,
+    WriteBytes,
     WriteRow,
     count_records,
     encoding_of,
@@ -33,7 +35,8 @@ class JsonLinesTable:
             yield record if record.fault else self._with_texts(record)
 
     @contextmanager
-    def writing(self, path: Path, added: Sequence[str]) -> Iterator[WriteRow]:
+    def writing(self, output: WriteBytes, added: Sequence[str]) -> Iterator[WriteRow]:
+        file = TextOutput(output)
         keys = [json.dumps(name, ensure_ascii=False) for name in added]
 
         def write(record: Record, cells: Sequence[str | None]) -> None:
@@ -42,8 +45,7 @@ class JsonLinesTable:
             own = record.original[1:-1].strip()
             file.write(f"{{{', '.join(filter(None, [own, *members]))}}}\n")
 
-        with writing_lines(path) as file:
-            yield write
+        yield write
 
     def _with_texts(self, record: Record) -> Record:
         members = members_of(record.original)
@@ -69,11 +71,6 @@ def read_objects(path: Path, options: ReadOptions) -> Iterator[Record]:
                 yield Record(number, json.dumps({"line": text}, ensure_ascii=False), fault=fault)
             else:
                 yield Record(number, text)
-
-
-def writing_lines(path: Path) -> TextIO:
-    """A lone surrogate gets JSON's own escape."""
-    return path.open("w", 1, "utf-8", "backslashreplace")
 
 
 def _fault_in(text: str) -> str | None:

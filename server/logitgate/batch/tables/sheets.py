@@ -8,20 +8,35 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from openpyxl.cell.read_only import EMPTY_CELL, ReadOnlyCell
 from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils.cell import range_boundaries
 from openpyxl.worksheet._reader import FORMULA_TAG, ROW_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 from logitgate.errors import LogitgateError
 
+_MERGE_TAG = f"{{{SHEET_MAIN_NS}}}mergeCell"
+
+
+class Area(NamedTuple):
+    """Counted from 1, with both ends."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
 
 class Sheets:
-    """Raises LogitgateError. Texts keep their escapes, such as `_x000D_`."""
+    """Raises LogitgateError. Texts keep their escapes, such as `_x000D_`.
+
+    A date stays the number that it is stored as, since not every such number is a date in Python.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -30,17 +45,15 @@ class Sheets:
             self._reader.read()
             self._has_placeholders = self._asks_for_calculation()
         self._book: Any = self._reader.wb
+        self.epoch = self._book.epoch
         self.titles = [sheet.title for sheet in self._book.worksheets]
         self.visible = [name for name in self.titles if self._book[name].sheet_state == "visible"]
 
     def rows(self, title: str) -> Iterator[tuple[int, list[Any]]]:
         """With their numbers. A formula gives its saved value, or with none a cell of type `f`."""
-        book, sheet, last = self._book, self._book[title], 0
-        formats = book._date_formats, book._timedelta_formats
+        sheet, last = self._book[title], 0
         with self._blaming(), sheet._get_source() as source:
-            parser = WorkSheetParser(
-                source, self._reader.shared_strings, True, book.epoch, *formats
-            )
+            parser = WorkSheetParser(source, self._reader.shared_strings, data_only=True)
             for row in _elements(source, ROW_TAG):
                 number, parsed = parser.parse_row(row)
                 parser.row_dimensions.clear()
@@ -48,6 +61,13 @@ class Sheets:
                     raise ValueError(f"row {number} comes after row {last}")
                 cells = [self._cell(sheet, *pair) for pair in zip(row, parsed, strict=True)]
                 yield (last := number), _placed(cells)
+
+    def merged_areas(self, title: str) -> list[Area]:
+        """A file lists them after its rows, so they take a pass of their own."""
+        with self._blaming(), self._book[title]._get_source() as source:
+            found = (each for each in _elements(source, ROW_TAG, _MERGE_TAG) if each.tag != ROW_TAG)
+            bounds: Iterator[Any] = (range_boundaries(each.get("ref")) for each in found)
+            return [Area(*each) for each in bounds if all(each)]
 
     def _cell(self, sheet: Any, element: Any, fields: Any) -> ReadOnlyCell:
         is_blank = fields["value"] is None or (self._has_placeholders and _is_zero(element))
@@ -99,13 +119,13 @@ class _Texts:
         raise IndexError(f"it has no text number {place}")
 
 
-def _elements(source: IO[bytes], tag: str) -> Iterator[Any]:
+def _elements(source: IO[bytes], *tags: str) -> Iterator[Any]:
     """Each leaves the tree once it is read."""
     ancestors = []
     for event, element in iterparse(source, ("start", "end")):
         if event == "start":
             ancestors.append(element)
-        elif ancestors.pop().tag == tag:
+        elif ancestors.pop().tag in tags:
             yield element
             ancestors[-1].remove(element)
 

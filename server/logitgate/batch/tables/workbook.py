@@ -2,23 +2,27 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime, time
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
-from logitgate.batch.tables.base import ReadOptions, Record, WriteRow, count_records
+from logitgate.batch.tables.base import ReadOptions, Record, WriteBytes, WriteRow, count_records
 from logitgate.batch.tables.headers import Header, MissingHeaderError, find_header
-from logitgate.batch.tables.sheets import Sheets
+from logitgate.batch.tables.number_formats import spell_date, spell_number
+from logitgate.batch.tables.sheets import Area, Sheets
 from logitgate.errors import LogitgateError
 
 _NO_XML = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_LITERAL_IN_FORMAT = re.compile(r'\\.|"[^"]*"')
+_LONGEST_CELL = 32_767
+_CHUNK_BYTES = 1 << 20
 _EXACT_NUMBER = re.compile(r"-?(\d\.?){1,15}")
 """Excel keeps 15 digits."""
 
@@ -26,24 +30,27 @@ _EXACT_NUMBER = re.compile(r"-?(\d\.?){1,15}")
 class WorkbookTable:
     """Formulas are read as the values that were saved with them."""
 
-    longest_cell: float = 32_767
+    longest_cell: float = _LONGEST_CELL
 
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
         self._path, self._sheets = path, Sheets(path)
         self._title, self._header = self._find_sheet(wanted, options)
         self.names = self._header.names
         self._width = len(self.names)
+        areas = self._sheets.merged_areas(self._title)
+        self._merged = [area for area in areas if area.top > self._header.number]
         self.total = count_records(path, self._surveyed())
 
     def records(self) -> Iterator[Record]:
+        merges = _Merges(self._merged, self._header)
         for number, cells in self._sheets.rows(self._title):
-            texts = list(map(_text_of, cells))
-            if number > self._header.number and any(map(str.strip, texts)):
-                yield self._record(number, cells, texts)
+            if number > self._header.number and any(self._text_of(c).strip() for c in cells):
+                yield self._record(number, merges.filled(number, cells))
 
     @contextmanager
-    def writing(self, path: Path, added: Sequence[str]) -> Iterator[WriteRow]:
+    def writing(self, output: WriteBytes, added: Sequence[str]) -> Iterator[WriteRow]:
         book = Workbook(write_only=True)
+        book.epoch = self._sheets.epoch
         sheet = book.create_sheet(self._title)
 
         def append(own: list[Any], more: list[Any]) -> None:
@@ -54,11 +61,10 @@ class WorkbookTable:
             append(own, [_cell(sheet, _value_of(cell)) for cell in cells])
 
         append(*([_cell(sheet, name or None) for name in names] for names in (self.names, added)))
-        with path.open("wb") as file:
-            try:
-                yield write
-            finally:
-                book.save(file)
+        try:
+            yield write
+        finally:
+            _save(book, output)
 
     def _find_sheet(self, wanted: Sequence[str], options: ReadOptions) -> tuple[str, Header]:
         titles = self._sheets.visible
@@ -66,7 +72,7 @@ class WorkbookTable:
             raise LogitgateError(f"{self._path} has no sheet {options.sheet!r}, but has {titles}")
         found, misses = {}, []
         for title in [options.sheet] if options.sheet else titles:
-            rows = ((n, list(map(_text_of, cells))) for n, cells in self._sheets.rows(title))
+            rows = ((n, self._texts_of(cells)) for n, cells in self._sheets.rows(title))
             try:
                 where = f"sheet {title!r} of {self._path}"
                 found[title] = find_header(where, rows, wanted, options.header_row)
@@ -96,28 +102,61 @@ class WorkbookTable:
                     "value. Recalculate the file in a spreadsheet program and save it again"
                 )
 
-    def _record(self, number: int, cells: Sequence[Any], texts: list[str]) -> Record:
+    def _record(self, number: int, cells: Sequence[Any]) -> Record:
+        texts = self._texts_of(cells)
         for name, place in self._header.places.items():
             if place < len(cells) and cells[place].data_type == "e":
                 return Record(number, cells, fault=f"Its {name!r} is the error {texts[place]!r}.")
         return self._header.record(number, cells, texts)
 
+    def _texts_of(self, cells: Sequence[Any]) -> list[str]:
+        return list(map(self._text_of, cells))
 
-def _text_of(cell: Any) -> str:
-    match value := cell.value:
-        case None:
-            return ""
-        case bool():
-            return str(value).upper()
-        case int() if re.fullmatch("0+", cell.number_format or ""):
-            return str(value).zfill(len(cell.number_format))
-        case int() | float() if "%" in _LITERAL_IN_FORMAT.sub("", cell.number_format or ""):
-            return f"{100 * value:.15g}%"
-        case float():
-            return f"{value:.15g}"
-        case datetime() if value.time() == time():
-            return str(value.date())
-    return unescape(str(value))
+    def _text_of(self, cell: Any) -> str:
+        match value := cell.value:
+            case None:
+                return ""
+            case str():
+                return unescape(value)
+            case bool():
+                return str(value).upper()
+            case int() | float():
+                return spell_number(value, cell.number_format or "", self._sheets.epoch)
+        return spell_date(value)
+
+
+class _Merges:
+    """Gives a merged cell's value to the empty cells that it covers, as the rows pass in order."""
+
+    def __init__(self, areas: Iterable[Area], header: Header) -> None:
+        named = [column for column, name in enumerate(header.names, 1) if name.strip()]
+        self._starting: dict[int, list[Area]] = {}
+        for area in areas:
+            is_heading = area.left <= named[0] and named[-1] <= area.right  # of the rows below it
+            right = area.left if is_heading else min(area.right, named[-1])
+            self._starting.setdefault(area.top, []).append(
+                area._replace(right=max(right, area.left))
+            )
+        self._open: list[tuple[Area, Any]] = []
+
+    def filled(self, number: int, cells: list[Any]) -> list[Any]:
+        starting = (area for area in self._starting.get(number, ()) if area.left <= len(cells))
+        self._open = [(area, first) for area, first in self._open if area.bottom >= number]
+        self._open += [(area, cells[area.left - 1]) for area in starting]
+        for area, first in self._open:
+            cells = cells + [EMPTY_CELL] * (area.right - len(cells))
+            for place in range(area.left - 1, area.right):
+                cells[place] = first if cells[place].value is None else cells[place]
+        return cells
+
+
+def _save(book: Workbook, output: WriteBytes) -> None:
+    """A zip file is not written from start to end, and the output only appends."""
+    with TemporaryFile() as file:
+        book.save(file)
+        file.seek(0)
+        for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
+            output(chunk)
 
 
 def _value_of(cell: str | None) -> Any:
@@ -125,13 +164,18 @@ def _value_of(cell: str | None) -> Any:
     if cell is None:
         return None
     is_simple = cell.startswith(('"', "true", "false", "null")) or _EXACT_NUMBER.fullmatch(cell)
-    return json.loads(cell) if is_simple else cell
+    value = json.loads(cell) if is_simple else cell
+    # Only an error or a review can be too long here, since such an answer fails its row.
+    return value[:_LONGEST_CELL] if isinstance(value, str) else value
 
 
 def _copy(sheet: Any, cell: Any) -> Any:
-    if cell.value is None or cell.data_type == "e":
-        return cell.value
-    copy = _cell(sheet, unescape(cell.value) if isinstance(cell.value, str) else cell.value)
+    if cell.value is None:
+        return None
+    if cell.data_type in ("n", "e"):
+        copy = _verbatim(sheet, str(cell.value), cell.data_type)
+    else:
+        copy = _cell(sheet, unescape(cell.value) if isinstance(cell.value, str) else cell.value)
     copy.number_format = cell.number_format
     return copy
 
@@ -139,6 +183,11 @@ def _copy(sheet: Any, cell: Any) -> Any:
 def _cell(sheet: Any, value: Any) -> Any:
     if not isinstance(value, str):
         return WriteOnlyCell(sheet, value)
-    cell = WriteOnlyCell(sheet, _NO_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value))
-    cell.data_type = "s"  # openpyxl takes "=A1" for a formula, and "#N/A" for an error
+    return _verbatim(sheet, _NO_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value), "s")
+
+
+def _verbatim(sheet: Any, stored: str, data_type: str) -> Any:
+    """openpyxl would take "=A1" for a formula, round numbers, and cut a text with its escapes."""
+    cell: Any = WriteOnlyCell(sheet)
+    cell._value, cell.data_type = stored, data_type
     return cell

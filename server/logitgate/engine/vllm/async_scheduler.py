@@ -14,7 +14,7 @@ from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.engine.core import EngineCoreProc
 from vllm.v1.request import Request
 
-from logitgate.engine.hosting import HostedProcessor
+from logitgate.engine.hosting import HostedAnswer
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler, hosted_by
 
@@ -35,6 +35,8 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         self.is_waiting = False
         self._jumpy: dict[str, Request] = {}
         """The requests that are worth a look at each step. Most of a long string is not."""
+        self._slow: dict[str, Request] = {}
+        """Those whose last reply was late. Another would waste a step that was started ahead."""
         self._may_admit = False
         """Whether the queued requests are worth a step, or have been found to be stuck."""
         is_local = self.parallel_config.distributed_executor_backend == "uni"
@@ -50,6 +52,10 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         """The same for the model runner's."""
         self._worked = self._scheduled_at = self._updated_at = self._busy_since = 0.0
         self._jump_seconds = self._step_seconds
+        self._seconds_by_kind: dict[tuple[int, bool], float] = {}
+        """Of a step, by its size in powers of two, and by whether a row had several new tokens."""
+        self._jumps, self._jumps_per_step = 0, 1.0
+        """Those that were on offer, whether or not they were taken."""
         # vLLM looks for a newly full block after each token, and once more when it is scheduled.
         cache, size = self.kv_cache_manager.cache_blocks, self.block_size
         self.kv_cache_manager.cache_blocks = lambda request, n: n % size or cache(request, n)
@@ -81,20 +87,14 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
 
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
         started = perf_counter()
-        if self._recurrent:
-            self._hold_back_costly()
+        for request in self._slow.values():
+            if request.num_output_placeholders:
+                request.next_decode_eligible_step = self.current_step + 2
         output = super().schedule(*args, **kwargs)
         self._may_admit &= output.total_num_scheduled_tokens > 0
         self._scheduled_at = perf_counter()
         self._worked += self._scheduled_at - started
         return output
-
-    def _hold_back_costly(self) -> None:
-        """Their steps are often late, and a late one spoils a recurrent state that went ahead."""
-        for request in self.running:
-            is_ahead = request.num_output_placeholders and request.structured_output_request
-            if is_ahead and hosted_by(request).account.is_costly:
-                request.next_decode_eligible_step = self.current_step + 2
 
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
         if self._scheduled_at > self._updated_at:  # so nothing but the launch came between
@@ -113,6 +113,10 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
             self._step_seconds = _average(self._step_seconds, step)
             self._least_step_seconds = min(self._least_step_seconds * _DRIFT, self._step_seconds)
             self._host_seconds = _average(self._host_seconds, self._worked + now - started)
+            tokens = scheduler_output.total_num_scheduled_tokens
+            kind = tokens.bit_length(), tokens > len(scheduler_output.num_scheduled_tokens)
+            self._seconds_by_kind[kind] = _average(self._seconds_by_kind.get(kind, step), step)
+            self._jumps, self._jumps_per_step = 0, _average(self._jumps_per_step, self._jumps)
         self._worked, self._updated_at = 0, now
         return batches
 
@@ -126,9 +130,14 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
 
     def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         self._jumpy.pop(request.request_id, None)
+        self._slow.pop(request.request_id, None)
         return super()._free_request(request, *args, **kwargs)
 
-    def _note_next_step(self, request: Request, hosted: HostedProcessor) -> None:
+    def _note_next_step(self, request: Request, hosted: HostedAnswer) -> None:
+        if hosted.was_late:
+            self._slow[request.request_id] = request
+        elif self._slow:
+            self._slow.pop(request.request_id, None)
         if hosted.jump_chance() > _RARE_JUMP:
             self._jumpy[request.request_id] = request
         else:
@@ -136,8 +145,15 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
 
     def _least_jump(self, request: Request) -> int:
         """The steps that a jump saves must outweigh its announcement, and a step that it drops."""
+        self._jumps += 1
         cost = _ANNOUNCEMENT_SECONDS + self._token_seconds * request.num_computed_tokens
+        cost += self._graph_seconds() / max(self._jumps_per_step, 1)
         return int(cost / self._jump_seconds) + (2 if request.num_in_flight_tokens else 1)
+
+    def _graph_seconds(self) -> float:
+        """What one row with several new tokens costs a batch, which loses its full CUDA graph."""
+        size, seconds = len(self.running).bit_length(), self._seconds_by_kind
+        return max(seconds.get((size, True), 0) - seconds.get((size, False), math.inf), 0)
 
     def _rewind(self, request: Request, computed: int, gained: int) -> None:
         """Also disowns the step in flight, which goes on from the wrong history."""

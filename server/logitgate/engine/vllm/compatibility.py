@@ -1,6 +1,5 @@
 """Refuses at start-up what the scheduler would get wrong."""
 
-import inspect
 import logging
 import os
 from typing import Any
@@ -8,38 +7,17 @@ from typing import Any
 import torch
 import vllm
 from vllm.platforms import current_platform
-from vllm.v1.core.sched.scheduler import Scheduler
-from vllm.v1.engine.core import EngineCoreProc
-from vllm.v1.engine.output_processor import OutputProcessor
 
 from logitgate.engine.vllm import releases
+from logitgate.engine.vllm.seam import check_seam
 from logitgate.errors import StartupError
 
 logger = logging.getLogger(__name__)
 
-_OVERRIDDEN = {
-    (Scheduler, "add_request"): ["request"],
-    (Scheduler, "get_grammar_bitmask"): ["scheduler_output"],
-    (Scheduler, "has_requests"): [],
-    (Scheduler, "make_spec_decoding_stats"): [],
-    (Scheduler, "make_stats"): ["spec_decoding_stats"],
-    (Scheduler, "update_from_output"): ["scheduler_output", "model_runner_output"],
-    (Scheduler, "_free_request"): ["request"],
-    (Scheduler, "_make_cached_request_data"): releases.CACHED_REQUESTS,
-    (Scheduler, "_preempt_request"): ["request", "timestamp"],
-    (Scheduler, "_update_request_with_output"): ["request", "new_token_ids", "is_stale"],
-    (EngineCoreProc, "_process_engine_step"): [],
-    (OutputProcessor, "process_outputs"): ["engine_core_outputs"],
-}
-
 
 def check_vllm() -> None:
     _check_release(vllm.__version__.partition("+")[0])
-    for (owner, name), expected in _OVERRIDDEN.items():
-        method = getattr(owner, name, None)
-        found = list(inspect.signature(method).parameters)[1:] if method else None
-        if found is None or found[: len(expected)] != expected:
-            raise StartupError(f"this vLLM build has changed {owner.__name__}.{name}")
+    check_seam("core")
     if current_platform.is_unspecified():
         raise StartupError(
             "vLLM's CUDA build found no GPU. Check `nvidia-smi`; in Docker, pass `--gpus all`."

@@ -18,7 +18,7 @@ from logitgate.engine.vllm.async_scheduler import AsyncConstrainedScheduler
 from logitgate.engine.vllm.repositories import prefer_transformers_files
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler
 from logitgate.errors import StartupError
-from logitgate.settings import Settings
+from logitgate.settings import Limits, Settings
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +64,7 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
     config.additional_config[KEY] = {
         "adapters": folders,
         "constraint_cache_bytes": settings.constraint_cache_mib << 20,
+        "limits": settings.model_dump(include=set(Limits.model_fields)),
         "drafts": args.worker_cls == _CPU_WORKER and not releases.has_v2_runner(config),
     }
     return config

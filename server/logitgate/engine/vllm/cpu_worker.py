@@ -10,17 +10,20 @@ from logitgate.engine.vllm.cpu_adapters import mend_lora_kernels
 from logitgate.engine.vllm.cpu_runner import VerifyingCpuRunner
 from logitgate.engine.vllm.glances import Watcher
 from logitgate.engine.vllm.histories import keep_histories
+from logitgate.engine.vllm.seam import check_seam
 
 
 class SafeCpuWorker(CPUWorker):  # type: ignore[misc]
     model_runner: Any
 
     def init_device(self) -> None:
+        check_seam("CPU")
         if self.model_config.enforce_eager:
             # Even then, the sampler compiles helpers at their first use, such as for logprobs.
             # That stalls every request for seconds, and is fatal without a C++ compiler.
             torch.compiler.set_stance("force_eager")
         if self.lora_config:
+            check_seam("CPU adapters")
             mend_lora_kernels()
         super().init_device()
         if self.use_v2_model_runner:

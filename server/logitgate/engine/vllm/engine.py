@@ -2,36 +2,30 @@
 
 import itertools
 import math
+import pickle
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
-from cachetools import LRUCache
+import msgspec
 from vllm import SamplingParams, __version__
 from vllm.sampling_params import RequestOutputKind
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
-from logitgate.engine.base import (
-    DICTATED,
-    KEY,
-    Job,
-    ModelInfo,
-    Notes,
-    Step,
-    dump_spec,
-    load_outcome,
-    vocabulary_loader,
-)
+from logitgate.compiling.summary import Summary, Trial
+from logitgate.engine.base import DICTATED, KEY, Job, ModelInfo, Step, vocabulary_loader
 from logitgate.engine.vllm.adapters import lora_requests
 from logitgate.engine.vllm.sharing import Connection
 from logitgate.engine.vllm.vision import VllmVision, engine_input
 from logitgate.errors import EngineDownError, EngineError, StartupError
 from logitgate.generation import Logprob, Sampling
+from logitgate.workers.addresses import Addresses
+from logitgate.workers.compiler import Compiler
+from logitgate.workers.messages import Notes
 
-_SENT_BY_DIGEST = 4096
-"""A shorter constraint costs less to send than to risk sending twice."""
+_read_notes = msgspec.json.Decoder(list[Notes]).decode
 
 
 class _SamplingParams(SamplingParams):  # type: ignore[misc]
@@ -40,7 +34,9 @@ class _SamplingParams(SamplingParams):  # type: ignore[misc]
 
 
 class VllmEngine:
-    def __init__(self, config: Any, connection: Connection | None = None, rank: int = 0) -> None:
+    def __init__(
+        self, config: Any, workers: Addresses, connection: Connection | None = None, rank: int = 0
+    ) -> None:
         """Starts an engine of its own, unless it is one of several front ends. Blocks."""
         config.parallel_config._api_process_rank = rank
         count = config.parallel_config._api_process_count
@@ -65,7 +61,7 @@ class VllmEngine:
             _parameters(config.model_config),
         )
         self._adapters = lora_requests(config.additional_config[KEY]["adapters"])
-        self._sent: LRUCache[str, bool] = LRUCache(1024)
+        self._compiler = Compiler(workers)
         self._notes: dict[str, list[Notes]] = {}
         self._names = itertools.count(rank, count)
         self._collect_notes()
@@ -81,6 +77,9 @@ class VllmEngine:
             except Exception as error:  # vLLM passes on only the text of a worker's error
                 raise StartupError(f"cannot load the adapter {name}: {error}") from error
 
+    async def compile(self, trial: Trial, is_costly: bool = False) -> Summary:
+        return await self._compiler.compile(trial, is_costly)
+
     async def stuck_seconds(self) -> float:
         try:
             return float(max(await self._llm.engine_core.call_utility_all_async("stuck_seconds")))
@@ -91,25 +90,6 @@ class VllmEngine:
         self._llm.shutdown()
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
-        if job.spec and len(job.spec.source_text or "") > _SENT_BY_DIGEST:
-            if self._sent.get(job.spec.digest):
-                has_begun = False
-                try:
-                    brief = replace(job, spec=replace(job.spec, source_text=None))
-                    async with aclosing(self._steps(brief)) as steps:
-                        async for step in steps:
-                            has_begun = True
-                            yield step
-                    return
-                except EngineError:
-                    if has_begun:  # or else the engine may only have forgotten the constraint
-                        raise
-            self._sent[job.spec.digest] = True
-        async with aclosing(self._steps(job)) as steps:
-            async for step in steps:
-                yield step
-
-    async def _steps(self, job: Job) -> AsyncGenerator[Step, None]:
         name = str(next(self._names))
         prompt = engine_input(job)
         params, priority = self._sampling_params(job), job.scheduling.priority
@@ -119,7 +99,7 @@ class VllmEngine:
         try:
             async with aclosing(outputs):
                 async for output in outputs:
-                    step = _step(job, output, notes)
+                    step = _step(job, output, Notes.joined(notes))
                     notes.clear()
                     yield step
         except EngineDeadError as error:
@@ -133,12 +113,13 @@ class VllmEngine:
         process = processor.process_outputs
 
         def process_outputs(outputs: list[Any], now: float, *args: Any, **kwargs: Any) -> Any:
-            for output in [each for each in outputs if each.kv_transfer_params]:
+            for output in [each for each in outputs if isinstance(each.stop_reason, str)]:
                 if state := processor.request_states.get(output.request_id):
-                    notes = output.kv_transfer_params[KEY]
-                    self._notes.get(state.external_req_id, []).append(notes)
+                    notes = _read_notes(output.stop_reason)
+                    self._notes.get(state.external_req_id, []).extend(notes)
                     if stats := state.stats:  # so that the time between tokens stays a step's
-                        stats.last_token_ts = now - (now - stats.last_token_ts) / notes[-1]
+                        steps = notes[-1].steps or 1
+                        stats.last_token_ts = now - (now - stats.last_token_ts) / steps
             return process(outputs, now, *args, **kwargs)
 
         processor.process_outputs = process_outputs
@@ -147,7 +128,7 @@ class VllmEngine:
         end_tokens = () if job.ignore_eos else self.model.vocabulary.eos_tokens
         return _SamplingParams(
             **vars(job.sampling) | {"logit_bias": dict(job.sampling.logit_bias) or None},
-            max_tokens=job.max_tokens + (job.spec.spare_tokens if job.spec else 0),
+            max_tokens=job.max_tokens + job.spare_tokens,
             min_tokens=job.min_tokens,
             # The vocabulary's list of end tokens replaces vLLM's, so that there is only one.
             ignore_eos=True,
@@ -162,7 +143,7 @@ class VllmEngine:
 
 def _extra_args(job: Job) -> dict[str, Any] | None:
     if job.spec:
-        return {KEY: dump_spec(job.spec)}
+        return {KEY: pickle.dumps(job.spec)}
     return {DICTATED: list(job.dictated)} if job.dictated else None
 
 
@@ -176,11 +157,11 @@ def _recommended(model_config: Any) -> Sampling:
     return Sampling(**{f.name: given[f.name] for f in fields(Sampling) if f.name in given})
 
 
-def _step(job: Job, whole: Any, notes: list[Notes]) -> Step:
+def _step(job: Job, whole: Any, notes: Notes) -> Step:
     output = whole.outputs[0]
     end = output.finish_reason
     constrained_end = end is not None and job.spec is not None
-    if end not in (None, "stop", "length") or (constrained_end and not output.stop_reason):
+    if end not in (None, "stop", "length") or (constrained_end and not notes.outcome):
         raise EngineError("The engine failed on this request. The server's log says why.")
     tokens = tuple(output.token_ids[:-1] if end == "stop" else output.token_ids)
     logprobs = _logprobs(output.token_ids, output.logprobs, job.sampling.logprobs)
@@ -189,8 +170,8 @@ def _step(job: Job, whole: Any, notes: list[Notes]) -> Step:
         tokens=tokens,
         logprobs=logprobs[: len(tokens)],
         end=end,
-        outcome=load_outcome(output.stop_reason) if constrained_end else None,
-        notes=Notes.joined(notes),
+        outcome=notes.outcome,
+        notes=notes,
         end_logprobs=logprobs[len(tokens) :],
         prompt_logprobs=_logprobs(job.prompt[1:], rows[1:], job.prompt_logprobs) if rows else (),
         cached_tokens=whole.num_cached_tokens or 0,
@@ -203,8 +184,6 @@ def _logprobs(tokens: Sequence[int], rows: Any, count: int | None) -> tuple[Logp
 
 def _logprob(token: int, row: dict[int, Any], count: int) -> Logprob:
     """Masked tokens have a logprob of minus infinity. They are no alternatives, and no JSON."""
-    if token not in row:  # the model's history spells it with a line break, which was dictated
-        return Logprob(token, 0.0, ((token, 0.0),)[:count])
     allowed = [(id_, entry.logprob) for id_, entry in row.items() if math.isfinite(entry.logprob)]
     top = sorted(allowed, key=lambda pair: -pair[1])[:count]
     return Logprob(token, row[token].logprob, tuple(top))

@@ -14,9 +14,12 @@ from vllm.v1.core.sched.output import GrammarOutput
 
 from logitgate.engine.preferences import RIVALS, Preferences
 from logitgate.engine.vllm import releases
+from logitgate.engine.vllm.seam import check_seam
 
 ATTRIBUTE = "logitgate_preferences"
 """Of the model runner's output."""
+_LOGITS_AT_ONCE = 1 << 22
+"""vLLM gives the KV cache all the memory that its profiling leaves, and never sees this work."""
 
 
 @dataclass
@@ -31,7 +34,10 @@ class Glance:
     def __init__(
         self, logits: torch.Tensor, names: Sequence[str], bounds: list[int], masks: Any
     ) -> None:
-        """The rows of the request `names[i]` run from `bounds[i]` to `bounds[i + 1]`."""
+        """The rows of the request `names[i]` run from `bounds[i]` to `bounds[i + 1]`.
+
+        Until `preferences`, nothing but the mask may change `logits`.
+        """
         self._bounds = bounds
         self.wanted = logits.argmax(-1)
         weighed = getattr(masks, "weighed", ())  # vLLM warms up with masks of its own
@@ -41,20 +47,27 @@ class Glance:
         ]
         if self._spots:
             spots = async_tensor_h2d(self._spots, dtype=torch.int64, device=logits.device)
-            rows, self._places, self._positions = spots.unbind(1)
-            self._probabilities = logits[rows].softmax(-1, dtype=torch.float32)
+            self._rows, self._places, self._positions = spots.unbind(1)
+            chunks = self._rows.split(max(_LOGITS_AT_ONCE // logits.shape[1], 1))
+            parts = zip(*(_summarise(logits[chunk].float()) for chunk in chunks), strict=True)
+            self._totals, self._best_logits, self._best = map(torch.cat, parts)
+            self._logits = logits
 
     def preferences(self, sampled: torch.Tensor) -> Preferences:
         """`sampled` has a row for each request, padded where a draft was turned down."""
         if not self._spots:
             return Preferences(self._bounds, _to_host(self.wanted))
-        probabilities = self._probabilities
         drawn = sampled[self._places, self._positions.clamp(max=sampled.shape[1] - 1)]
-        drawn = drawn.long().clamp(0, probabilities.shape[1] - 1)
-        tokens = torch.cat([probabilities.topk(RIVALS).indices, drawn[:, None]], 1)
+        drawn = drawn.long().clamp(0, self._logits.shape[1] - 1)
+        tokens = torch.cat([self._best, drawn[:, None]], 1)
+        logits = torch.cat([self._best_logits, self._logits[self._rows, drawn][:, None]], 1)
         rows = {row: index for index, (row, _, _) in enumerate(self._spots)}
-        odds = _to_host(tokens), _to_host(probabilities.gather(1, tokens))
+        odds = _to_host(tokens), _to_host((logits - self._totals).exp())
         return Preferences(self._bounds, _to_host(self.wanted), rows, *odds)
+
+
+def _summarise(logits: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    return logits.logsumexp(-1, keepdim=True), *logits.topk(RIVALS)
 
 
 def _to_host(tensor: torch.Tensor) -> Any:
@@ -72,6 +85,7 @@ class Watcher:
     """Wraps a runner's sampling, and adds what it saw to the step's output."""
 
     def __init__(self, runner: Any, is_v2: bool) -> None:
+        check_seam("V2" if is_v2 else "V1")
         self._runner = runner
         self._is_v2 = is_v2
         self._masks: Any = None
@@ -91,7 +105,10 @@ class Watcher:
         elif masks is not None and (state := self._runner.execute_model_state) is not None:
             names, drafts = self._runner.input_batch.req_ids, state[0].scheduled_spec_decode_tokens
             bounds = list(accumulate((1 + len(drafts.get(name, ())) for name in names), initial=0))
-            self.glance = Glance(state.logits, names, bounds, masks)
+            # V1 applies temperature and penalties in place, unless it has to convert the logits.
+            is_spoiled = state.logits.dtype == torch.float32 and getattr(masks, "weighed", ())
+            logits = state.logits.clone() if is_spoiled else state.logits
+            self.glance = Glance(logits, names, bounds, masks)
         output = sample_tokens(masks)
         if self._seen is None:
             return output

@@ -4,14 +4,19 @@ A logits processor cannot skip a step, so this overrides private methods of vLLM
 `compatibility.py` checks at start-up that they are the ones this was written for.
 """
 
+import atexit
 import gc
+import json
+import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from operator import eq
+from pathlib import Path
 from typing import Any
 
 from vllm.sampling_params import StructuredOutputsParams
@@ -22,33 +27,36 @@ from vllm.v1.engine.core import EngineCoreProc
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output.request import StructuredOutputRequest
 
-from logitgate.engine.base import DICTATED, KEY, vocabulary_loader
+from logitgate.engine.base import DICTATED, KEY, WORKERS, vocabulary_loader
 from logitgate.engine.batch_masks import BatchMasks
-from logitgate.engine.constraints import Constraints
-from logitgate.engine.drafts import least_chance
-from logitgate.engine.hosting import HostedProcessor
+from logitgate.engine.dispatch import Dispatcher
+from logitgate.engine.hosting import HostedAnswer
 from logitgate.engine.lifetime import end_with_parent
-from logitgate.engine.preferences import Odds, Preferences
-from logitgate.engine.slices import Slicer
+from logitgate.engine.preferences import Preferences
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.glances import ATTRIBUTE, Masks
 from logitgate.engine.vllm.recurrent import RecurrentStates
 from logitgate.engine.weighing import Weighing
-from logitgate_grammar import JsonSchema, compile_constraint
+from logitgate.settings import Limits
+from logitgate.workers.addresses import Addresses
+from logitgate.workers.drafts import SEARCHED_TOKENS, least_chance
+from logitgate.workers.messages import Odds
+from logitgate.workers.pool import running_workers
+from logitgate_grammar import Vocabulary
 
 _PADDING = -1
 _STATS_SECONDS = 0.1
 _NEW_OBJECTS_PER_COLLECTION = 50_000
-"""At Python's 700, the collector goes over a one-off constraint many times during its answer."""
+"""At Python's 700, the collector would run in every step of a large batch."""
 
 
 @dataclass
 class _Late:
-    """A request that sits steps out, until its processor has dealt with its last sample."""
+    """A request that sits steps out, until its worker has dealt with its last sample."""
 
     request: Request
     sampled: list[int]
-    """Empty if the model runner has gone on from there."""
+    """Empty unless the model runner's history ends with them."""
     read_ahead: list[int]
     """What a step that was started ahead has read beyond the request's history."""
     logprobs: Callable[[int], Any] | None = None
@@ -59,11 +67,9 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.use_v2_model_runner = releases.has_v2_runner(self.vllm_config)
-        self.vocabulary = vocabulary = vocabulary_loader(self.vllm_config.model_config)()
-        compile_constraint(JsonSchema(True), vocabulary)  # so that no request builds its tables
         options = self.vllm_config.additional_config[KEY]
-        self._slicer, self._masks = Slicer(), BatchMasks()
-        self._constraints = Constraints(vocabulary, options["constraint_cache_bytes"], self._slicer)
+        self.vocabulary = vocabulary_loader(self.vllm_config.model_config)()
+        self._workers, self._masks = _dispatcher(self.vllm_config, self.vocabulary), BatchMasks()
         self._recurrent = RecurrentStates(self) if self.has_mamba_layers else None
         # A recurrent state could not forget the part of a draft that is turned down.
         self._runner_verifies_drafts = options["drafts"] and not self._recurrent
@@ -77,40 +83,60 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         self._announcements: list[NewRequestData] = []
         self._late: dict[str, _Late] = {}
         self._late_outputs: list[tuple[int, EngineCoreOutput]] = []
-        self._notes: dict[str, Any] = {}
+        self._unhosted: set[str] = set()
+        """The requests that need no worker."""
         self._stats_due = 0.0
-        self._preferences: Preferences | None = None  # of the step that is being read
-        self._places: Mapping[str, int] = {}
-        self._wanted: list[int] = []
         self._moved_at = time.monotonic()
         EngineCoreProc.stuck_seconds = lambda engine: engine.scheduler.stuck_seconds()
 
     def stuck_seconds(self) -> float:
         """The front end asks for it by name."""
-        return time.monotonic() - self._moved_at if self.requests else 0.0
+        moved_at = max(self._moved_at, self._workers.heard_at)
+        return time.monotonic() - moved_at if self.requests else 0.0
 
     def add_request(self, request: Request) -> None:
         if not self.requests:
             self._moved_at = time.monotonic()
         extra_args = request.sampling_params and request.sampling_params.extra_args
         if extra_args and KEY in extra_args:
-            # Popped, or each announcement would carry the constraint to the workers again.
-            _mask_by(self._constraints.host(extra_args.pop(KEY)), request)
+            # Popped, or each announcement would carry the constraint to the model runner.
+            prompt = (
+                request.prompt_token_ids[-SEARCHED_TOKENS:] if self._drafts_for(request) else None
+            )
+            _mask_by(
+                self._workers.open(request.request_id, extra_args.pop(KEY), prompt).started, request
+            )
             request.status = RequestStatus.WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR
         elif extra_args and DICTATED in extra_args:
             _mask_by(Weighing(extra_args.pop(DICTATED), self.vocabulary), request)
+        if not isinstance(_grammar_of(request), Future):
+            self._unhosted.add(request.request_id)
         super().add_request(request)
 
+    def _drafts_for(self, request: Request) -> bool:
+        """A penalty would miss the draft's tokens. The others, and logprobs, rule out jumps."""
+        return bool(
+            self._runner_verifies_drafts and request.sampling_params.repetition_penalty == 1
+        )
+
+    def _exchange(self) -> None:
+        self._workers.exchange(has_free_requests=bool(self._unhosted))
+
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
-        self._slicer.next_step(has_others=any(map(_is_ordinary, self.running)))
+        self._exchange()
         for late in list(self._late.values()):
             self._resume(late)
         if self._runner_verifies_drafts:
-            self._draft()
+            for request in self.running:
+                if (
+                    isinstance(hosted := _grammar_of(request), HostedAnswer)
+                    and not request.is_prefill_chunk
+                ):
+                    request.spec_token_ids = hosted.draft()
         elif self._recurrent:
             self._recurrent.restart_spoiled()
         output = super().schedule(*args, **kwargs)
-        if output.total_num_scheduled_tokens or self._late or self._slicer.is_busy:
+        if output.total_num_scheduled_tokens:
             self._moved_at = time.monotonic()
         output.scheduled_new_reqs += self._announcements
         self._announcements = []
@@ -119,11 +145,20 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         self._rewritten -= output.finished_req_ids
         return output
 
-    def _draft(self) -> None:
-        chance = least_chance(len(self.running))
-        for request in self.running:
-            if _may_draft(request):
-                request.spec_token_ids = hosted_by(request).draft(request.all_token_ids, chance)
+    def update_draft_token_ids(self, drafts: Any) -> None:
+        """vLLM then asks each grammar how much of its draft stands."""
+        for name, proposed in zip(drafts.req_ids, drafts.draft_token_ids, strict=True):
+            hosted = proposed and name in self.requests and _grammar_of(self.requests[name])
+            if hosted and (order := hosted.verify(list(takewhile(_PADDING.__ne__, proposed)))):
+                self._workers.send(order)
+        self._exchange()
+        super().update_draft_token_ids(drafts)
+
+    def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+        self._workers.close(request.request_id)
+        self._unhosted.discard(request.request_id)
+        self._late.pop(request.request_id, None)
+        return super()._free_request(request, *args, **kwargs)
 
     def make_spec_decoding_stats(self, *args: Any, **kwargs: Any) -> Any:
         """vLLM has counters only for drafts of its own."""
@@ -161,23 +196,38 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
 
     def update_from_output(self, scheduler_output: SchedulerOutput, sampled: Any) -> Any:
         known = set(self._late)
-        self._preferences = getattr(sampled, ATTRIBUTE, None)
-        self._places = releases.places(sampled)
-        self._wanted = self._preferences.wanted.tolist() if self._preferences else []
+        self._submit(sampled)
+        self._exchange()
         batches = super().update_from_output(scheduler_output, sampled)
         for name in self._late.keys() - known:
             late = self._late[name]
             if late.request.sampling_params.num_logprobs is not None:
-                late.logprobs = partial(sampled.logprobs.slice_request, self._places[name])
-        if self._notes:
-            for output in (output for batch in batches.values() for output in batch.outputs):
-                # The one free-form field that reaches the front end with every step.
-                output.kv_transfer_params = self._notes.get(output.request_id)
-            self._notes.clear()
+                place = releases.places(sampled)[name]
+                late.logprobs = partial(sampled.logprobs.slice_request, place)
         while self._late_outputs:
             client, output = self._late_outputs.pop()
             batches.setdefault(client, EngineCoreOutputs()).outputs.insert(0, output)
         return batches
+
+    def _submit(self, output: Any) -> None:
+        """Each sample that vLLM is about to pass to `_update_request_with_output`."""
+        seen: Preferences | None = getattr(output, ATTRIBUTE, None)
+        choices = seen.wanted.tolist() if seen else []
+        places, chance = releases.places(output), least_chance(len(self.running))
+        for name, sampled in zip(output.req_ids, output.sampled_token_ids or (), strict=False):
+            request = self.requests.get(name)
+            if not (sampled and request and (constraint := request.structured_output_request)):
+                continue
+            if request.num_stale_output_tokens and request.drop_stale_output:
+                continue
+            hosted, row = constraint._grammar, seen.first_rows[places[name]] if seen else 0
+            if hosted.runs_on(sampled[0], choices[row] if seen else sampled[0]):
+                continue
+            odds: Sequence[Odds] = (
+                seen.odds(row, len(sampled)) if seen and hosted.is_weighed else ()
+            )
+            if order := hosted.submit(sampled, choices[row : row + len(sampled)], odds, chance):
+                self._workers.send(order)
 
     def _update_request_with_output(
         self, request: Request, new_token_ids: list[int], is_stale: bool = False
@@ -185,30 +235,20 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         if request.structured_output_request is None:
             return super()._update_request_with_output(request, new_token_ids, is_stale)  # type: ignore[no-any-return]
         hosted, gain = hosted_by(request), new_token_ids
-        wanted: Sequence[int] = ()
-        odds: Sequence[Odds] = ()
-        if seen := self._preferences:
-            row = seen.first_rows[self._places[request.request_id]]
-            wanted = self._wanted[row : row + len(gain)]
-            odds = seen.odds(row, len(gain)) if hosted.is_weighed else ()
-        if not hosted.advance(new_token_ids, wanted, odds):
-            if hosted.has_failed and not hosted.late:
-                request.status = RequestStatus.FINISHED_ERROR
+        if not hosted.accept(new_token_ids):
+            if hosted.has_failed and not hosted.is_late:
+                request.status, request.stop_reason = RequestStatus.FINISHED_ERROR, None
                 return [], True
             gain = hosted.release(new_token_ids, self._least_jump(request))
             if gain != new_token_ids:
                 self._depart(request, new_token_ids, gain, is_stale)
         self._note_next_step(request, hosted)
         gain, stopped = super()._update_request_with_output(request, gain, is_stale)
-        if stopped:
-            request.stop_reason = hosted.report
-        if gain:
-            gain, notes = hosted.hold(gain, may_hold=not stopped)
-            if notes:
-                self._notes[request.request_id] = {KEY: notes}
+        if gain:  # vLLM sends the stop reason with every output, so our notes travel in it
+            gain, request.stop_reason = hosted.report(gain, may_hold=not stopped)
         return gain, stopped
 
-    def _note_next_step(self, request: Request, hosted: HostedProcessor) -> None:
+    def _note_next_step(self, request: Request, hosted: HostedAnswer) -> None:
         """Only a scheduler that starts steps ahead has to foresee jumps."""
 
     def _least_jump(self, request: Request) -> int:
@@ -218,7 +258,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
     def _depart(
         self, request: Request, sampled: list[int], gain: list[int], is_stale: bool
     ) -> None:
-        is_late = hosted_by(request).late is not None
+        is_late = hosted_by(request).is_late
         read_ahead = sampled if request.num_in_flight_tokens else []
         if not is_stale:  # stale: preempted since, and starting over anyway
             # The KV of verified drafts is kept. After a veto, the last position is computed again.
@@ -232,26 +272,23 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             # It was preempted meanwhile, and has sampled once more.
             late.sampled, late.read_ahead = [], read_ahead
         else:
-            in_step = sampled if len(sampled) == 1 and not read_ahead else []
+            in_step = sampled if len(sampled) == 1 and not (read_ahead or is_stale) else []
             self._late[request.request_id] = _Late(request, in_step, read_ahead)
 
     def _rewind(self, request: Request, computed: int, gained: int) -> None:
         request.num_computed_tokens = computed
 
     def _rewrite(self, request: Request) -> None:
+        hosted = hosted_by(request)
         # Until its first announcement, V1 drops a vetoed token by itself. Leaving it to do so
         # keeps the penalties of a request that never jumps.
-        if hosted_by(request).jumps or self.use_v2_model_runner:
+        if hosted.jumps or hosted.was_announced or self.use_v2_model_runner:
             self._rewritten.add(request.request_id)
 
     def _resume(self, late: _Late) -> None:
         """A late gain joins the answer between steps, so that nothing is sampled twice."""
         request, hosted = late.request, hosted_by(late.request)
-        assert hosted.late is not None
-        if request.is_finished():
-            hosted.late.cancel()
-            del self._late[request.request_id]
-        elif hosted.late.is_done and not request.num_in_flight_tokens:
+        if not (hosted.is_awaited or request.num_in_flight_tokens):
             del self._late[request.request_id]
             gain = hosted.take_late()
             if self._recurrent and request.num_computed_tokens == request.num_tokens:
@@ -269,15 +306,27 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         request, hosted = late.request, hosted_by(late.request)
         if (prefill := request.take_prefill_stats()) is not None:
             prefill.finalize(self.kv_cache_manager.estimate_cached_tokens(request))
-        gain, notes = hosted.hold(gain, may_hold=False)
+        gain, notes = hosted.report(gain, may_hold=False)
         return EngineCoreOutput(
             request.request_id,
             gain,
             new_logprobs=late.logprobs and late.logprobs(len(gain)),
             events=request.take_events(),
             prefill_stats=prefill,
-            kv_transfer_params=notes and {KEY: notes},
+            stop_reason=notes,
         )
+
+    def _preempt_request(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """vLLM hashes blocks as it schedules them, and may then preempt within that very step.
+
+        Left in the prefix cache unwritten, they would still hold another request's KV.
+        """
+        cache, written = self.kv_cache_manager, request.num_computed_tokens
+        blocks = chain(*cache.get_blocks(request.request_id).blocks)
+        cache.evict_blocks({b.block_id for b in blocks if (b.block_hash_num_tokens or 0) > written})
+        if late := self._late.get(request.request_id):
+            late.sampled = []  # the runner forgets them
+        super()._preempt_request(request, *args, **kwargs)
 
     def _make_cached_request_data(self, running: list[Request], *rest: Any, **named: Any) -> Any:
         """Sends rewritten requests as new ones."""
@@ -303,6 +352,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         return [request for request in requests if request.request_id not in rewritten]
 
     def _announce(self, request: Request) -> NewRequestData:
+        hosted_by(request).was_announced = True
         blocks = self.kv_cache_manager.get_block_ids(request.request_id)
         history = request._all_token_ids if self.use_v2_model_runner else None  # not copied
         data = NewRequestData.from_request(request, blocks, history, self.model_uses_mrope)
@@ -313,25 +363,30 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         return data
 
 
-def _mask_by(hosted: Future[HostedProcessor] | Weighing, request: Request) -> None:
+def _mask_by(hosted: Future[HostedAnswer] | Weighing, request: Request) -> None:
     unread = StructuredOutputsParams(json_object=True)
     request.structured_output_request = StructuredOutputRequest(params=unread, _grammar=hosted)
 
 
-def hosted_by(request: Request) -> HostedProcessor:
-    hosted: HostedProcessor = request.structured_output_request._grammar
+def hosted_by(request: Request) -> HostedAnswer:
+    hosted: HostedAnswer = request.structured_output_request._grammar
     return hosted
 
 
-def _is_ordinary(request: Request) -> bool:
-    """Whether it could take a step now, and its constraint keeps within its credit."""
-    if request.structured_output_request is None:
-        return True
-    return not (hosted_by(request).late or hosted_by(request).account.is_costly)
+def _grammar_of(request: Request) -> Any:
+    """None for a free request. For one that is being scheduled, it is `hosted_by`."""
+    return request.structured_output_request and request.structured_output_request._grammar
 
 
-def _may_draft(request: Request) -> bool:
-    """A penalty would miss the draft's tokens. Other penalties, and logprobs, rule out jumps."""
-    jumps = request.use_structured_output and hosted_by(request).jumps
-    unpenalised = request.sampling_params.repetition_penalty == 1
-    return bool(jumps and unpenalised and not request.is_prefill_chunk)
+def _dispatcher(config: Any, vocabulary: Vocabulary) -> Dispatcher:
+    has_drafts = bool(config.speculative_config)
+    if (named := os.environ.get(WORKERS)) and Path(
+        (addresses := Addresses(*json.loads(named))).folder
+    ).is_dir():
+        return Dispatcher(addresses, vocabulary, has_drafts)
+    # Ray has started this engine, perhaps on another host.
+    options, stack = config.additional_config[KEY], ExitStack()
+    atexit.register(stack.close)
+    loader, limits = vocabulary_loader(config.model_config), Limits(**options["limits"])
+    workers = running_workers(loader, limits, options["constraint_cache_bytes"])
+    return Dispatcher(stack.enter_context(workers), vocabulary, has_drafts)

@@ -49,8 +49,8 @@ export const EXAMPLES = [
     source: `{
   "type": "object",
   "properties": {
-    "desk_price": {"type": "integer"},
-    "total": {"type": "integer", "maximum": 1000}
+    "desk_price": {"type": ["integer", "null"]},
+    "total": {"type": ["integer", "null"], "maximum": 1000}
   },
   "required": ["desk_price", "total"],
   "additionalProperties": false

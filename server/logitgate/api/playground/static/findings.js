@@ -1,10 +1,14 @@
-// What a reply says about its values: overruled ones, quotes, confidence and probabilities.
+// What a reply says beside its text: warnings, overruled values, quotes, confidence and probabilities.
 
 import { byId, element } from "./dom.js";
 import { highlighted } from "./quotes.js";
 
 export function clearFindings() {
-  for (const id of ["overruled", "quotes", "confidence", "probabilities"]) fill(id, []);
+  for (const { id } of document.querySelectorAll(".finding > :last-child")) fill(id, []);
+}
+
+export function showWarnings(warnings) {
+  fill("warnings", warnings.map((warning) => element("li", "warning", warning)));
 }
 
 /** `prompt` is the one that was sent, whatever the form holds by now. */
@@ -13,6 +17,16 @@ export function showFindings({ overruled, quotes, confidence }, prompt) {
   fill("overruled", (overruled ?? []).map(conflict));
   fill("quotes", Object.keys(quotes ?? {}).length ? highlighted(prompt, quotes) : []);
   fill("confidence", scores.map(([pointer, score]) => gauge(nameOf(pointer), score)));
+  revealFirstQuote();
+}
+
+/** Unlike `scrollIntoView`, this leaves the page itself where it is. */
+function revealFirstQuote() {
+  const box = byId("quotes");
+  const mark = box.querySelector("mark");
+  if (!mark) return;
+  const below = mark.getBoundingClientRect().top - box.getBoundingClientRect().top;
+  box.scrollTop += below - box.clientHeight / 3;
 }
 
 export function showProbabilities(probabilities) {

@@ -7,7 +7,7 @@ import { byId } from "./dom.js";
 import { changeFrom, showWork } from "./form.js";
 import { askForKey, onKey, stopAskingForKey } from "./key.js";
 import { namedExamples } from "./named.js";
-import { constraintShown, tell } from "./outcome.js";
+import { requestShown, tell } from "./outcome.js";
 import { showPicker } from "./picker.js";
 import { runOrStop } from "./running.js";
 import { Workspace } from "./workspace.js";
@@ -32,12 +32,12 @@ async function connect() {
 
 function workChanged() {
   showPicker(workspace);
+  requestShown(workspace.work);
   showCode(client, workspace);
 }
 
 function constraintChanged() {
   workChanged();
-  constraintShown(workspace.work);
   checkSoon(client, workspace);
 }
 

@@ -18,7 +18,8 @@ export function showPicker({ title: picked, kept, named, example }) {
 }
 
 function fill(group, titles, kept) {
-  const label = (title) => (title !== OWN && kept.has(title) ? `${title} (edited)` : title);
+  const label = (title) =>
+    kept.has(title) && !title.startsWith(OWN) ? `${title} (edited)` : title;
   const options = titles.map((title) => new Option(label(title), title));
   group.hidden = options.length === 0;
   // New nodes would cost a keyboard or a screen reader its place in the list.

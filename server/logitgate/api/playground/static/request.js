@@ -3,9 +3,11 @@
 import { parse } from "./json.js";
 import { Fault, spanAt } from "./places.js";
 
+const BLANK = /^[\s\x1c-\x1f\x85]*$/; // as Python counts whitespace
+
 /**
  * The request fields that carry the constraint, and the places in its text.
- * Throws a Fault if a schema is not JSON, or a decision's options will not do.
+ * Throws a Fault if a schema is not JSON, a grammar is blank, or a decision's options will not do.
  */
 export function readConstraint({ work, constraintName }) {
   if (constraintName) return { fields: { constraint: constraintName } };
@@ -14,8 +16,11 @@ export function readConstraint({ work, constraintName }) {
   if (kind === "choice") return { fields: { choice: text.split("\n").filter(Boolean) } };
   // An editor's last newline is not meant as part of a pattern.
   if (kind === "regex") return { fields: { regex: text.replace(/\n+$/, "") } };
+  // The server takes a blank grammar, or a schema of null, for one that was left out.
+  if (kind !== "schema" && BLANK.test(text)) throw new Fault("The grammar is empty.");
   if (kind !== "schema") return { fields: { [kind]: text } };
   const { value, places } = parse(text);
+  if (text.trim() === "null") throw new Fault("A schema cannot be null.");
   const json_schema = { name: "playground", schema: value };
   return { fields: { response_format: { type: "json_schema", json_schema } }, places };
 }
@@ -39,7 +44,7 @@ export function readRequest(workspace, model) {
 }
 
 /** Leaves out what is blank, so that the server's defaults apply. */
-function readOptions({ max_tokens, temperature, on_length, jump_forward, confidence }) {
+export function readOptions({ max_tokens, temperature, on_length, jump_forward, confidence }) {
   return {
     ...(max_tokens && { max_tokens: Number(max_tokens) }),
     ...(temperature && { temperature: Number(temperature) }),

@@ -2,7 +2,8 @@
 
 import { Answer } from "./answer.js";
 import { byId } from "./dom.js";
-import { constraintSent, tell } from "./outcome.js";
+import { showWarnings } from "./findings.js";
+import { requestSent, tell } from "./outcome.js";
 import { explain, readRequest } from "./request.js";
 
 // Not every browser counts two taps as a double click, so time is the test that works on all.
@@ -20,7 +21,7 @@ async function run(client, workspace) {
   const { signal } = (running = new AbortController());
   const answer = new Answer(workspace.work);
   startedAt = performance.now();
-  constraintSent();
+  requestSent();
   showRunning(true);
   revealResult();
   try {
@@ -41,6 +42,7 @@ async function receive(client, { path, body }, answer, signal) {
     return answer.decide(answers[0]);
   }
   for await (const chunk of client.stream(path, { ...body, trace: true }, signal)) {
+    if (chunk.warnings) showWarnings(chunk.warnings);
     for (const choice of chunk.choices) answer.add(choice);
   }
 }

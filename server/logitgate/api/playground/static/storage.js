@@ -1,38 +1,37 @@
-// Keeps a record in the browser. Where the browser will not, the page works without it.
+// Keeps records in the browser. Where the browser will not, the page works without them.
 
 const KEY = "logitgate.playground";
 const VERSION = 1;
-// The tab's own copy comes first, or a reload would bring another tab's work.
-// The lasting copy is what a new tab starts with.
-const AREAS = ["sessionStorage", "localStorage"];
 
-// After a save that failed, what is stored is older than what the page has.
-let isBehind = false;
+class Store {
+  #area;
+  /** After a save that failed, what is stored is older than what the page has. */
+  isBehind = false;
 
-export function load() {
-  if (isBehind) return undefined;
-  return AREAS.map(read).find((record) => record?.version === VERSION);
-}
+  constructor(area) {
+    this.#area = area;
+  }
 
-export function save(record) {
-  const text = JSON.stringify({ version: VERSION, ...record });
-  const [isInTab] = AREAS.map((area) => write(area, text));
-  isBehind = !isInTab;
-}
+  load() {
+    try {
+      const record = JSON.parse(window[this.#area].getItem(KEY));
+      return record.version === VERSION ? record : undefined;
+    } catch {
+      return undefined;
+    }
+  }
 
-function write(area, text) {
-  try {
-    window[area].setItem(KEY, text);
-    return true;
-  } catch {
-    return false; // it is full or forbidden
+  save(record) {
+    try {
+      window[this.#area].setItem(KEY, JSON.stringify({ version: VERSION, ...record }));
+      this.isBehind = false;
+    } catch {
+      this.isBehind = true; // it is full or forbidden
+    }
   }
 }
 
-function read(area) {
-  try {
-    return JSON.parse(window[area].getItem(KEY));
-  } catch {
-    return null;
-  }
-}
+/** The tab's own, so that a reload does not bring another tab's work. */
+export const tab = new Store("sessionStorage");
+/** What outlasts a tab. Any other tab may have changed it since this one last looked. */
+export const shared = new Store("localStorage");

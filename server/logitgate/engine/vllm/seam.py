@@ -1,0 +1,96 @@
+"""All of vLLM that logitgate overrides, replaces, writes to, or reads though it is private.
+
+A write to an attribute that vLLM has renamed would pass silently, so each is checked at start-up.
+"""
+
+import inspect
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+from logitgate.engine.vllm import releases
+from logitgate.errors import StartupError
+
+Part = Literal["core", "V1", "V2", "CPU", "CPU adapters"]
+"""Each is checked by the process that uses it, since a model runner is slow to import."""
+
+_CACHED_REQUESTS = f"_make_cached_request_data({','.join(releases.CACHED_REQUESTS)})"
+
+# A method is listed with the parameters that it has to begin with.
+SEAM: dict[Part, dict[str, str]] = {
+    "core": {
+        "v1.core.sched.scheduler:Scheduler": f"""
+            add_request(request) schedule() get_grammar_bitmask(scheduler_output) has_requests()
+            update_from_output(scheduler_output,model_runner_output) make_spec_decoding_stats()
+            make_stats(spec_decoding_stats) update_draft_token_ids(draft_token_ids)
+            _free_request(request) _preempt_request(request,timestamp) {_CACHED_REQUESTS}
+            _update_request_with_output(request,new_token_ids,is_stale)
+            {"use_v2_model_runner reset_preempted_req_ids" * releases.HAS_V1_RUNNER}""",
+        "v1.core.kv_cache_manager:KVCacheManager": "cache_blocks(request,num_computed_tokens)",
+        "v1.core.sched.output:NewRequestData": "prompt_token_ids mm_features",
+        "v1.core.sched.output:SchedulerOutput": "scheduled_new_reqs",
+        "v1.request:Request": """
+            status stop_reason structured_output_request spec_token_ids num_computed_tokens
+            num_output_placeholders num_stale_output_tokens drop_stale_output
+            next_decode_eligible_step _all_token_ids""",
+        "v1.structured_output:StructuredOutputManager": "accept_tokens(request)",
+        "v1.structured_output.request:StructuredOutputRequest": "_grammar",
+        "v1.engine.core:EngineCoreProc": "_process_engine_step() _handle_client_request()",
+        "v1.engine.output_processor:OutputProcessor": "process_outputs(engine_core_outputs)",
+        "renderers.base:BaseRenderer": "_mm_executor",
+        "v1.metrics.stats:RequestStateStats": "last_token_ts",
+        "sampling_params:SamplingParams": "_validate_spec_decode(speculative_config)",
+        "config:ParallelConfig": "_api_process_count _api_process_rank",
+        "config:SchedulerConfig": "scheduler_cls",
+        "engine.arg_utils:AsyncEngineArgs": """
+            _api_process_count worker_cls dtype async_scheduling limit_mm_per_prompt""",
+    },
+    "V1": {
+        "v1.worker.gpu_model_runner:GPUModelRunner": """
+            sample_tokens(grammar_output) _sample(logits,spec_decode_metadata)
+            _prepare_inputs(scheduler_output,num_scheduled_tokens) execute_model_state""",
+    },
+    "V2": {
+        "v1.worker.gpu.model_runner:GPUModelRunner": """
+            sample_tokens(grammar_output) sample() structured_outputs_worker req_states""",
+        "v1.worker.gpu.structured_outputs:StructuredOutputsWorker": """
+            apply_grammar_bitmask(logits,input_batch)""",
+        "v1.worker.gpu.async_utils:AsyncOutput": "model_runner_output",
+        "v1.worker.gpu.states:RequestState": "add_request(req_id) remove_request(req_id)",
+        "v1.worker.gpu.buffer_utils:StagedWriteTensor": "stage_write(index,start)",
+    },
+    "CPU": {"v1.worker.cpu_worker:CPUWorker": "sample_tokens(grammar_output) model_runner"},
+    "CPU adapters": {
+        "lora.ops.torch_ops.lora_ops": "bgmv_expand bgmv_expand_slice",
+        "lora.punica_wrapper.punica_cpu:PunicaWrapperCPU": "add_lora_logits()",
+    },
+}
+
+
+def check_seam(part: Part) -> None:
+    for path, members in SEAM[part].items():
+        try:
+            owner = resolve_name(f"vllm.{path}")
+        except (ImportError, AttributeError):
+            raise StartupError(f"this vLLM build has no {path}") from None
+        for member in members.split():
+            if not _has(owner, member):
+                raise StartupError(f"this vLLM build has changed {member} of {path}")
+
+
+def _has(owner: Any, member: str) -> bool:
+    name, is_method, parameters = member.removesuffix(")").partition("(")
+    if not is_method:
+        return hasattr(owner, name) or name in _attributes(owner)
+    if not callable(method := getattr(owner, name, None)):
+        return False
+    expected = parameters.split(",") if parameters else []
+    return list(inspect.signature(method).parameters)[1:][: len(expected)] == expected
+
+
+def _attributes(owner: Any) -> set[str]:
+    """Those that its instances get, as far as annotations and `__init__` tell."""
+    names: set[str] = set()
+    for kind in getattr(owner, "__mro__", ()):
+        code = getattr(inspect.unwrap(kind.__init__), "__code__", None)
+        names.update(inspect.get_annotations(kind), code.co_names if code else ())
+    return names

@@ -168,8 +168,17 @@ class Constraint:
         """A processor for one answer. `Options` explains these. By default it mends if it jumps."""
         return self.processor_with(
             Options(
-                *(max_tokens, jump, close, min_tokens, stop, keep_stop, stop_tokens),
-                *(part_limits or {}, unclosed_parts, jump if mend is None else mend, respelling),
+                max_tokens,
+                jump,
+                close=close,
+                min_tokens=min_tokens,
+                stop=stop,
+                keep_stop=keep_stop,
+                stop_tokens=stop_tokens,
+                part_limits=part_limits or {},
+                unclosed_parts=unclosed_parts,
+                mend=jump if mend is None else mend,
+                respelling=respelling,
             )
         )
 

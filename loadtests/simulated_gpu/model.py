@@ -108,7 +108,7 @@ class Model:
         if not (sequence.shown or piece.endswith(b"[")):
             sequence.written += len(piece)
             return token, wish_at.get(at, token)
-        text = sequence.shown + piece  # a mask may dictate the line break
+        text = sequence.shown + piece  # a mask may force the line break
         before, after = (_SHOWN_BREAK.sub(b"", each) for each in (sequence.shown, text))
         sequence.written, sequence.shown = at + len(after) - len(before), _open_bracket(text)
         return token, wish_at.get(at, token)

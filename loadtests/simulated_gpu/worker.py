@@ -18,8 +18,8 @@ from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 from loadtests.simulated_gpu import GRAPH_MISS_MS, GRAPH_MISS_VARIABLE
 from loadtests.simulated_gpu.model import Model, Sequence
 from loadtests.simulated_gpu.releases import attention_layer, step_output
-from logitgate.engine.preferences import RIVALS, Preferences
-from logitgate.engine.vllm.glances import Masks, with_preferences
+from logitgate.engine.unmasked import RIVALS, UnmaskedChoices
+from logitgate.engine.vllm.sampler_hooks import Masks, with_choices
 
 STEP_SECONDS, TOKEN_SECONDS = 4e-3, 20e-6
 KV_TOKENS = 400_000
@@ -51,7 +51,7 @@ class SimulatedGpu(WorkerBase):
         cached = scheduled.scheduled_cached_reqs
         computed = dict(zip(cached.req_ids, cached.num_computed_tokens, strict=True))
         for new in scheduled.scheduled_new_reqs:
-            self._announce(new.req_id, new.prefill_token_ids)
+            self._resubmit(new.req_id, new.prefill_token_ids)
             computed[new.req_id] = new.num_computed_tokens
         if not scheduled.total_num_scheduled_tokens:
             return EMPTY_MODEL_RUNNER_OUTPUT
@@ -66,7 +66,7 @@ class SimulatedGpu(WorkerBase):
         self.ready = max(self.ready, time.perf_counter()) + cost
         return None
 
-    def _announce(self, name: str, tokens: list[int]) -> None:
+    def _resubmit(self, name: str, tokens: list[int]) -> None:
         if name not in self.sequences:
             self.sequences[name] = self.model.begin(tokens)
         self.model.read(self.sequences[name], tokens)
@@ -79,20 +79,20 @@ class SimulatedGpu(WorkerBase):
             self.names, [[choices[n][0]] if n in choices else [] for n in self.names]
         )
         if isinstance(grammar, Masks):
-            output = with_preferences(output, self._preferences(choices, grammar.weighed))
+            output = with_choices(output, self._choices(choices, grammar.scored))
         return Pending(output, self.ready)
 
-    def _preferences(
-        self, choices: dict[str, tuple[int, int]], weighed: frozenset[str]
-    ) -> Preferences:
+    def _choices(
+        self, choices: dict[str, tuple[int, int]], scored: frozenset[str]
+    ) -> UnmaskedChoices:
         """What the model wanted, and the usual number of rivals to what it sampled."""
         unread = self.model.eos, self.model.eos
         sampled, wanted = np.array([choices.get(name, unread) for name in self.names]).T
-        rows = [row for row, name in enumerate(self.names) if name in weighed] if weighed else []
+        rows = [row for row, name in enumerate(self.names) if name in scored] if scored else []
         tokens = (sampled[rows, None] + np.arange(RIVALS, -1, -1)) % len(self.model.pieces)
-        odds = tokens, np.full(tokens.shape, 1 / tokens.shape[1], np.float32)
+        top_probs = tokens, np.full(tokens.shape, 1 / tokens.shape[1], np.float32)
         places = {row: place for place, row in enumerate(rows)}
-        return Preferences(range(len(self.names)), wanted, places, *odds)
+        return UnmaskedChoices(range(len(self.names)), wanted, places, *top_probs)
 
     def get_kv_cache_spec(self) -> dict[str, Any]:
         return {"layer": attention_layer(self.cache_config.block_size)}

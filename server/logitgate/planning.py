@@ -158,7 +158,7 @@ class _Planner:
             source_text=asked.source_text,
             options=options,
             trace=asked.trace,
-            is_weighed=asked.confidence,
+            is_scored=asked.confidence,
             is_costly=summary.is_costly,
             passages=(asked.passages or ()) if summary.has_quotes else None,
         )

@@ -57,7 +57,7 @@ def _hashes(history):
 
 
 class Runner:
-    """Like V2, it goes on from its own samples until a request is announced again."""
+    """Like V2, it goes on from its own samples until a request is resubmitted."""
 
     def __init__(self, model, scheduler):
         self._model, self._scheduler = model, scheduler

@@ -59,20 +59,20 @@ def ahead(rig, config, vocabulary):
     return ahead
 
 
-def announced_history(scheduled, v2):
+def resubmitted_history(scheduled, v2):
     (data,) = scheduled.scheduled_new_reqs
     assert scheduled.scheduled_cached_reqs.req_ids == []
     return data.prefill_token_ids if v2 else data.prompt_token_ids, data.num_computed_tokens
 
 
 @both_runners
-def test_a_jump_is_announced_once(rig, vocabulary, v2):
+def test_a_jump_is_resubmitted_once(rig, vocabulary, v2):
     rig.scheduler.use_v2_model_runner = v2
     rig.add("a", JUMPY)
     answer = rig.step("1")["a"].new_token_ids
     assert vocabulary.decode(answer).startswith("1 and so then")
     scheduled = rig.schedule()
-    assert announced_history(scheduled, v2) == (PROMPT + answer, len(PROMPT))
+    assert resubmitted_history(scheduled, v2) == (PROMPT + answer, len(PROMPT))
     assert scheduled.scheduled_new_reqs[0].sampling_params.extra_args == {}
     rig.sample(scheduled, "2" if vocabulary.decode(answer).endswith(" ") else " ")
     assert rig.schedule().scheduled_cached_reqs.req_ids == ["a"]
@@ -84,7 +84,7 @@ def test_a_request_preempted_after_a_jump_resumes_with_the_jump(rig, v2):
     request = rig.add("a", JUMPY)
     answer = rig.step("1")["a"].new_token_ids
     rig.preempt(request)
-    assert announced_history(rig.schedule(), v2) == (PROMPT + answer, 0)
+    assert resubmitted_history(rig.schedule(), v2) == (PROMPT + answer, 0)
 
 
 @both_runners
@@ -96,8 +96,8 @@ def test_a_veto_samples_the_position_again_without_the_token(rig, vocabulary, v2
     (token,) = vocabulary.encode("x")
     assert not rig.masks.grammar_bitmask[0, token // 32] >> token % 32 & 1
     if v2:
-        assert announced_history(scheduled, v2) == (PROMPT, len(PROMPT) - 1)
-    else:  # an announcement would reset its penalties
+        assert resubmitted_history(scheduled, v2) == (PROMPT, len(PROMPT) - 1)
+    else:  # a resubmission would reset its penalties
         cached = scheduled.scheduled_cached_reqs
         assert (cached.num_computed_tokens, cached.num_output_tokens) == ([len(PROMPT) - 1], [0])
 
@@ -156,7 +156,7 @@ def test_an_unlikely_jump_is_not_awaited(ahead, monkeypatch):
     assert engine.did == [{"a": len(PROMPT)}, {"a": 1}, "read"]
 
 
-def test_a_jump_that_would_save_nothing_is_dictated_by_masks(ahead, vocabulary):
+def test_a_jump_that_would_save_nothing_is_forced_by_masks(ahead, vocabulary):
     ahead.add("a", r"\d=\d\d")
     first, second = ahead.scheduler.schedule(), ahead.scheduler.schedule()
     assert ahead.sample(first, "1")["a"].new_token_ids == vocabulary.encode("1")
@@ -167,7 +167,7 @@ def test_a_jump_that_would_save_nothing_is_dictated_by_masks(ahead, vocabulary):
 
 
 @pytest.mark.parametrize(("graph_seconds", "jumps"), [(0, True), (0.02, False)])
-def test_a_jump_is_weighed_against_the_measured_loss_of_the_graph(
+def test_a_jump_is_scored_against_the_measured_loss_of_the_graph(
     ahead, monkeypatch, graph_seconds, jumps
 ):
     clock = SimpleNamespace(now=0.0)
@@ -182,7 +182,7 @@ def test_a_jump_is_weighed_against_the_measured_loss_of_the_graph(
     assert (requests[0].num_output_tokens > 3) == jumps
 
 
-def test_a_forced_prefix_that_the_prompt_lacks_is_dictated(rig, vocabulary):
+def test_a_forced_prefix_that_the_prompt_lacks_is_forced(rig, vocabulary):
     rig.add("a", r"so it is \d\d")
     scheduled = rig.schedule()
     assert allowed_tokens(rig.masks.grammar_bitmask[0]).tolist() == vocabulary.encode("so")
@@ -193,7 +193,7 @@ def test_a_veto_disowns_the_step_started_ahead(ahead):
     ahead.add("a", VETOING, jump=False)
     first, second = ahead.schedule(), ahead.schedule()
     assert ahead.sample(first, "x") == {}
-    assert announced_history(ahead.schedule(), v2=True) == (PROMPT, len(PROMPT) - 1)
+    assert resubmitted_history(ahead.schedule(), v2=True) == (PROMPT, len(PROMPT) - 1)
     assert ahead.sample(second, "1") == {}
 
 
@@ -257,8 +257,8 @@ def test_a_slow_step_is_sat_out_and_not_sampled_again(rig, vocabulary, v2, patte
     late = list(request.output_token_ids)
     assert vocabulary.decode(late).rstrip() == gain
     assert scheduled.num_scheduled_tokens["slow"] == max(len(late), 1)
-    is_announced = "slow" in [data.req_id for data in scheduled.scheduled_new_reqs]
-    assert is_announced == (pattern == JUMPY or (v2 and not gain))
+    is_resubmitted = "slow" in [data.req_id for data in scheduled.scheduled_new_reqs]
+    assert is_resubmitted == (pattern == JUMPY or (v2 and not gain))
     assert (rig.sample(scheduled, "")["slow"].new_token_ids if late else []) == late
 
 
@@ -307,7 +307,7 @@ def test_an_answer_that_ends_every_worker_it_meets_is_given_up(rig):
 
 
 @needs_v1
-def test_a_request_that_was_announced_once_has_its_later_vetoes_announced(rig):
+def test_a_request_that_was_resubmitted_once_has_its_later_vetoes_resubmitted(rig):
     request = rig.add("a", r"\d(x{200}|\d\d)", jump=False)
     scheduled = rig.schedule()
     stall(rig, "a")
@@ -315,7 +315,7 @@ def test_a_request_that_was_announced_once_has_its_later_vetoes_announced(rig):
     rig.preempt(request)
     resume(rig)
     assert rig.step("x")["a"].new_token_ids == rig.vocabulary.encode("1")
-    assert announced_history(rig.schedule(), v2=False)[0] == list(request.all_token_ids)
+    assert resubmitted_history(rig.schedule(), v2=False)[0] == list(request.all_token_ids)
 
 
 def test_workers_that_cannot_be_reached_fail_only_their_answers(rig, vocabulary):
@@ -374,7 +374,7 @@ def test_a_fault_in_scoring_a_known_step_ends_only_its_request(rig, monkeypatch)
     rig.add("first", r"\d+")
     for _ in range(3):
         rig.step("1")
-    bad = seam.hosted_by(rig.add("bad", r"\d+", is_weighed=True))
+    bad = seam.hosted_by(rig.add("bad", r"\d+", is_scored=True))
     monkeypatch.setattr(decoder, "chance_of", mock.Mock(side_effect=ZeroDivisionError))
     (token,) = rig.vocabulary.encode("1")
     rig.workers.send(bad.submit([token], [token], [{token: 1.0}], 1))
@@ -450,7 +450,7 @@ def test_the_batch_is_that_of_vllm_serve(monkeypatch):
     assert set(contexts) == {UsageContext.OPENAI_API_SERVER}
 
 
-def test_an_announcement_writes_only_what_the_runner_lacks():
+def test_a_resubmission_writes_only_what_the_runner_lacks():
     writes = []
 
     class States:
@@ -467,15 +467,15 @@ def test_an_announcement_writes_only_what_the_runner_lacks():
             self.slots[req_id] = self.free_indices.pop()
             self.all_token_ids.stage_write(self.slots[req_id], 0, all_token_ids)
 
-    def announce(tokens, computed):
+    def resubmit(tokens, computed):
         states.remove_request("a")
         states.add_request(req_id="a", all_token_ids=tokens, num_computed_tokens=computed)
 
     keep_histories(states := States())
-    announce([5, 6, 7], computed=2)  # from the prefix cache
-    announce([5, 6, 7, 8, 9], computed=3)
+    resubmit([5, 6, 7], computed=2)  # from the prefix cache
+    resubmit([5, 6, 7, 8, 9], computed=3)
     states.remove_request("a")  # preempted, so that another may have had its slot
-    announce([5, 6, 7, 8, 9], computed=4)
+    resubmit([5, 6, 7, 8, 9], computed=4)
     assert writes == [(0, 0, [5, 6, 7]), (0, 3, [8, 9]), (0, 0, [5, 6, 7, 8, 9])]
 
 

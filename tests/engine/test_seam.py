@@ -13,8 +13,8 @@ from logitgate.errors import StartupError
 
 OURS = {
     "stuck_seconds",
-    "was_announced",
-    "watcher",
+    "was_resubmitted",
+    "hooks",
     "is_waiting",
     "logprobs",
     "sampled",

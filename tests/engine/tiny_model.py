@@ -14,7 +14,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
-from logitgate.engine.preferences import RIVALS
+from logitgate.engine.unmasked import RIVALS
 from logitgate_grammar import (
     Conflict,
     Edit,
@@ -106,9 +106,9 @@ class TinyModel:
 
     def _chance(self, logits: np.ndarray, token: int) -> float:
         """Its likely rivals count too if they have the same text, as special tokens do."""
-        odds, spell = torch.from_numpy(logits).softmax(0), self.vocabulary.token_bytes
-        rivals = {token, *odds.topk(RIVALS).indices.tolist()}
-        return sum(odds[each].item() for each in rivals if spell(each) == spell(token))
+        top_probs, spell = torch.from_numpy(logits).softmax(0), self.vocabulary.token_bytes
+        rivals = {token, *top_probs.topk(RIVALS).indices.tolist()}
+        return sum(top_probs[each].item() for each in rivals if spell(each) == spell(token))
 
     def continuation(self, prompt: Sequence[int], length: int, ties_as_in: str = "") -> str:
         """Greedy and free of any constraint."""

@@ -76,7 +76,7 @@ class ScriptedEngine:
         """Raised after the first step."""
         self.tamper = lambda step: step
         self.chance = lambda before, token: 1.0
-        """For a job that weighs tokens. It is given both as text."""
+        """For a job that scores tokens. It is given both as text."""
 
     @property
     def prompt(self) -> str:
@@ -100,7 +100,7 @@ class ScriptedEngine:
         self.jobs.append(job)
         self.running += 1
         try:
-            steps = self._constrained if job.spec else self._weighed if job.dictated else self._free
+            steps = self._constrained if job.spec else self._scored if job.forced else self._free
             for step in steps(job):
                 yield self.tamper(step)
                 await asyncio.sleep(3600 if self.stalls else 0)
@@ -109,8 +109,8 @@ class ScriptedEngine:
         finally:
             self.running -= 1
 
-    def _weighed(self, job: Job) -> Iterator[Step]:
-        decode, tokens = self._vocabulary.decode, job.dictated
+    def _scored(self, job: Job) -> Iterator[Step]:
+        decode, tokens = self._vocabulary.decode, job.forced
         chances = [
             (place, self.chance(decode((*job.prompt, *tokens[:place])), decode([token])))
             for place, token in enumerate(tokens)
@@ -138,9 +138,9 @@ class ScriptedEngine:
             while not outcome:
                 sampled = [self._pick(hosted, answer, rng)]
                 wanted = self._wishes(answer)[:1] if self.shows_wishes else []
-                odds = [dict.fromkeys(sampled, 0.5)] if job.spec.is_weighed else []
+                top_probs = [dict.fromkeys(sampled, 0.5)] if job.spec.is_scored else []
                 is_free = hosted.runs_on(*sampled, *wanted or sampled)
-                if not is_free and (order := hosted.submit(sampled, wanted, odds, 1)):
+                if not is_free and (order := hosted.submit(sampled, wanted, top_probs, 1)):
                     workers.send(order)
                 _await(hosted, workers)
                 answer += (gain := sampled if hosted.accept(sampled) else hosted.release(sampled))

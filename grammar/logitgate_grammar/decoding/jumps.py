@@ -27,9 +27,9 @@ def jump(progress: Progress, last: bytes = b"") -> list[int]:
 
 def _take_forced(progress: Progress, last: bytes) -> list[int]:
     state = progress.prefix.state
-    if dictated := progress.dictated():
+    if choices := progress.forced():
         is_checked = progress.listens and state.accepting and state.hides_conflict(last, b"")
-        return [] if is_checked else progress.force(dictated[0])
+        return [] if is_checked else progress.force(choices[0])
     if state.accepting or not (forced := progress.prefix.matcher.forced_tokens(state)):
         return []
     if progress.listens and not (forced := _before_any_conflict(progress, forced, last)):

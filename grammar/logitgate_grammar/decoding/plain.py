@@ -26,8 +26,8 @@ def step(progress: Progress, token: int, is_wanted: bool = False) -> list[int]:
     if (kept := _in_layout(progress, token)) is None:
         return []
     last = _last_chosen_byte(progress, kept)
-    is_dictated = progress.choices == [kept] and progress.chooser == "model"
-    emitted = progress.emit(kept, progress.dictator if is_dictated else progress.chooser)
+    is_forced = progress.choices == [kept] and progress.chooser == "model"
+    emitted = progress.emit(kept, progress.forced_by if is_forced else progress.chooser)
     if emitted is Refusal.DEAD_END and is_wanted and progress.listens:
         heard = heed(progress, kept, meaning_of(progress.prefix, kept, progress.vocabulary))
         if heard != kept:

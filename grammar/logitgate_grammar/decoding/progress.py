@@ -66,7 +66,7 @@ class Progress:
         return self.prefix.state.accepting and long_enough
 
     @property
-    def dictator(self) -> Origin:
+    def forced_by(self) -> Origin:
         """Who chose a token that the model had no say in."""
         closing = self.outcome.closed_at is not None or self.limits.spent_part(self.prefix.state)
         return "budget" if closing else "jump"
@@ -75,14 +75,14 @@ class Progress:
     def listens(self) -> bool:
         """Whether the model's own choices still count. If not, a reply says so by other means."""
         is_cut = self.outcome.stop_offset is not None or self.outcome.truncated or self.left == 0
-        return not (is_cut or self.choices or self.dictator == "budget")
+        return not (is_cut or self.choices or self.forced_by == "budget")
 
     def way_out(self) -> int:
         """The next token on the known way to the end."""
         witness = self.prefix.witness.tokens
         return witness[0] if witness and self.left else self.vocabulary.eos_token
 
-    def dictated(self) -> list[int] | None:
+    def forced(self) -> list[int] | None:
         """The tokens to allow where the grammar has no say."""
         if self._must_end:
             return list(self.vocabulary.eos_tokens)
@@ -129,7 +129,7 @@ class Progress:
         return [token]
 
     def force(self, token: int) -> list[int]:
-        emitted = self.emit(token, self.dictator)
+        emitted = self.emit(token, self.forced_by)
         if isinstance(emitted, Refusal):
             raise RuntimeError(f"The recogniser rejects its own ending, at token {token}.")
         return emitted

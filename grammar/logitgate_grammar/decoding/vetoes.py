@@ -19,7 +19,7 @@ _STEERING_WORK = 1000
 
 
 def choices_mask(progress: Progress) -> bytes:
-    if choices := progress.choices or progress.dictated():
+    if choices := progress.choices or progress.forced():
         return rows.only(choices, progress.vocabulary)
     mask = _grammar_mask(progress)
     choices = _viable(progress, mask) if progress.prefix.state.has_loose_mask else None
@@ -38,7 +38,7 @@ def overrule(progress: Progress, token: int, refusal: Refusal) -> list[int]:
         progress.note_closing()
         progress.chooser = "budget"
     if refusal is Refusal.OVER_BUDGET or len(progress.vetoed) >= _MAX_VETOES:
-        progress.choices = progress.dictated() or _fitting(progress)
+        progress.choices = progress.forced() or _fitting(progress)
     if progress.options.jump and progress.choices and len(progress.choices) == 1:
         return progress.force(progress.choices[0])
     _count_veto(progress)

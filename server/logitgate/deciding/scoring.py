@@ -1,4 +1,4 @@
-"""Has the engine weigh each option, and divides out what the model would say of any input."""
+"""Has the engine score each option, and divides out what the model would say of any input."""
 
 import asyncio
 import math
@@ -93,11 +93,11 @@ class Scorer:
 
     async def _read(self, answers: Answers, prompt: QuestionPrompt) -> _Reading:
         """Whole labels count. Their later words say as much about the input as their first."""
-        weigh = partial(self._weigh, (*prompt.tokens, *answers.opening), prompt.images)
-        logprobs, cached = zip(*await each_of(weigh, answers.rests, self._at_once), strict=True)
+        score = partial(self._score, (*prompt.tokens, *answers.opening), prompt.images)
+        logprobs, cached = zip(*await each_of(score, answers.rests, self._at_once), strict=True)
         return _Reading(logprobs, min(*cached, len(prompt.tokens)), sum(map(len, answers.rests)))
 
-    async def _weigh(
+    async def _score(
         self, prompt: Tokens, images: tuple[PromptImage, ...], tokens: Tokens
     ) -> tuple[float, int]:
         """The logprob of the tokens, and how much of the prompt was cached."""
@@ -108,7 +108,7 @@ class Scorer:
             ignore_eos=True,
             scheduling=self._scheduling,
             images=images,
-            dictated=tokens,
+            forced=tokens,
         )
         async with self._window, aclosing(self._engine.generate(job)) as steps:
             taken = [step async for step in steps]

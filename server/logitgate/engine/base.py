@@ -14,10 +14,8 @@ from logitgate_grammar import Outcome, Vocabulary
 
 KEY = "logitgate"
 """Our entry in vLLM's `extra_args` and `additional_config`."""
-WORKERS = "_LOGITGATE_WORKERS"
-"""It says where the workers listen. In vLLM's config, it would spoil a cache key."""
-DICTATED = "logitgate_dictated"
-"""In `extra_args`, for a job that has tokens to weigh instead of a constraint."""
+FORCED = "logitgate_forced"
+"""In `extra_args`, for a job that has tokens to score instead of a constraint."""
 
 
 def vocabulary_loader(model_config: Any) -> Callable[[], Vocabulary]:
@@ -72,7 +70,7 @@ class Job:
     prompt_logprobs: int | None = None
     """How many alternatives to report beside each token of a free answer's prompt."""
     images: tuple[PromptImage, ...] = ()
-    dictated: tuple[int, ...] = ()
+    forced: tuple[int, ...] = ()
     """The tokens that it has to write. Their notes say how likely the model found each."""
 
 

@@ -56,7 +56,7 @@ def environment(log_level: str = "warning") -> dict[str, str]:
             # This keeps the model in the engine's process. By default it gets a third process,
             # and gives up a core for the scheduler to spin on.
             "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-            "OMP_NUM_THREADS": str(model_threads(_cores())),
+            "OMP_NUM_THREADS": str(model_threads(usable_cores())),
         }
     elif not find_spec("flashinfer_jit_cache"):
         # Without these prebuilt kernels, FlashInfer's sampler needs nvcc and ninja at warm-up.
@@ -83,7 +83,9 @@ def check_compiler() -> None:
 def front_ends() -> int:
     """On a CPU, the model has a use for every core."""
     return (
-        1 if device() == "cpu" else min(max(_cores() // _CORES_PER_FRONT_END, 1), _MOST_FRONT_ENDS)
+        1
+        if device() == "cpu"
+        else min(max(usable_cores() // _CORES_PER_FRONT_END, 1), _MOST_FRONT_ENDS)
     )
 
 
@@ -92,7 +94,7 @@ def model_threads(cores: int) -> int:
     return cores - 1 if cores >= _CORES_TO_SPARE_ONE else cores
 
 
-def _cores() -> int:
+def usable_cores() -> int:
     """The physical cores that this process may use, within its container's quota."""
     siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
     cores = len({_read(siblings.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)})

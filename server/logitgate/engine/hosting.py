@@ -11,10 +11,10 @@ from logitgate.workers.messages import (
     Drafted,
     Gain,
     Notes,
-    Odds,
     Open,
     ProcessorSpec,
     Sample,
+    TopProbs,
     Verify,
 )
 from logitgate_grammar import Outcome, Vocabulary
@@ -33,12 +33,12 @@ class HostedAnswer:
         self.order = order
         """It has all that another worker would need to take the answer over."""
         self.spec = spec
-        self.jumps, self.is_weighed = spec.options.jump, spec.is_weighed
+        self.jumps, self.is_scored = spec.options.jump, spec.is_scored
         self._vocabulary = vocabulary
         self.started: Future[HostedAnswer] = Future()
         self.mask = self._next_mask = b""
         self.is_awaited = True
-        self.is_late = self.was_late = self.was_announced = self.has_failed = False
+        self.is_late = self.was_late = self.was_resubmitted = self.has_failed = False
         self._jump_chance = 0.0
         self._owed: list[int] = []
         """Tokens that the processor has taken, and the history has not."""
@@ -51,7 +51,7 @@ class HostedAnswer:
         self._unsent: list[int] = []
         self._notes: list[Notes] = []
         self._unsent_steps, self._batch = 0, 1  # the first token is timed
-        self._steps = self._dictated = 0
+        self._steps = self._forced = 0
 
     def runs_on(self, token: int, wanted: int) -> bool:
         """Takes a sampled token with no word to the worker, if that has said that it may."""
@@ -67,16 +67,20 @@ class HostedAnswer:
         return True
 
     def submit(
-        self, sampled: list[int], wanted: Sequence[int], odds: Sequence[Odds], least_chance: float
+        self,
+        sampled: list[int],
+        wanted: Sequence[int],
+        top_probs: Sequence[TopProbs],
+        least_chance: float,
     ) -> Sample | None:
         """What its worker must hear of a step, if anything."""
         self._steps += 1
         if self.is_late or self.has_failed:
             return None
         if self._owed:
-            self._dictated += 1
+            self._forced += 1
             return None
-        sample = Sample(self.order.name, sampled.copy(), wanted, odds, least_chance, self._run)
+        sample = Sample(self.order.name, sampled.copy(), wanted, top_probs, least_chance, self._run)
         self.order.samples.append(sample)
         self.order.history += self._run
         self.is_awaited, self._run, self._run_left = True, [], 0
@@ -121,17 +125,15 @@ class HostedAnswer:
     def release(self, sampled: list[int], least_jump: int = 1) -> list[int]:
         """The tokens that the history gains in this step.
 
-        Fewer forced tokens than `least_jump` are not worth a jump. Masks dictate them instead.
+        Fewer forced tokens than `least_jump` are not worth a jump. Masks force them instead.
         """
         self.is_late = self.was_late = self.is_late or self.is_awaited
         if self.is_late:  # if it is preempted meanwhile, the sampler needs something to pick
             self.mask = b"\xff" * mask_bytes(self._vocabulary)
             return []
         owed, count = self._owed, len(sampled)
-        is_dictated = (
-            owed[:count] == sampled and len(owed) - count < least_jump and not self._outcome
-        )
-        gain = self._hand_over(self._most(sampled, count if is_dictated else len(owed)))
+        is_forced = owed[:count] == sampled and len(owed) - count < least_jump and not self._outcome
+        gain = self._hand_over(self._most(sampled, count if is_forced else len(owed)))
         self._has_departed = gain != sampled
         return gain
 
@@ -162,7 +164,7 @@ class HostedAnswer:
         if may_hold and self._unsent_steps < self._batch and not (notes and notes[-1].declined):
             return [], None
         if self._outcome and not self._owed:
-            jumped = max(self._outcome.jumped - self._dictated, 0)
+            jumped = max(self._outcome.jumped - self._forced, 0)
             outcome = replace(self._outcome, jumped=jumped, steps=self._steps)
             notes.append(Notes(steps=self._unsent_steps, outcome=outcome))
         elif self._unsent_steps > 1:

@@ -14,7 +14,8 @@ from typing import Any
 
 import uvloop
 
-from logitgate.engine.base import WORKERS, vocabulary_loader
+from logitgate.engine.base import vocabulary_loader
+from logitgate.engine.hardware import usable_cores
 from logitgate.engine.lifetime import end_with_parent
 from logitgate.errors import LogitgateError, StartupError
 from logitgate.flow.peers import Peers
@@ -101,16 +102,13 @@ def _load(
     from logitgate.engine.vllm.sharing import shared_engines
 
     config, peers = build_config(settings, engine_flags), Peers(settings.api_server_count or 1)
-    # They warm up while the model loads.
     loader, cache_bytes = (
         vocabulary_loader(config.model_config),
         settings.constraint_cache_mib << 20,
     )
-    os.environ[WORKERS] = json.dumps(
-        stack.enter_context(
-            running_workers(loader, settings, cache_bytes, lambda: peers.add("failed"))
-        )
-    )
+    fail = partial(peers.add, "failed")
+    workers = running_workers(loader, settings, cache_bytes, usable_cores(), fail)
+    stack.enter_context(workers).export()  # they warm up while the model loads
     if not settings.has_peers:
         return _front_end(settings, config, peers, stack)
     strays = stack.enter_context(ExitStack())
@@ -149,7 +147,7 @@ def _front_end(
     prompter = load_prompter(
         settings, model.tokenizer, model.tokenizer_revision, model.trust_remote_code
     )
-    engine = VllmEngine(config, Addresses(*json.loads(os.environ[WORKERS])), *connection)
+    engine = VllmEngine(config, Addresses.inherited(), *connection)
     if not connection:
         stack.callback(end_strays, descendants())
     stack.callback(engine.shutdown)

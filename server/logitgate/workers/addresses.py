@@ -1,10 +1,15 @@
 """Which worker has which constraint. Every process works that out alike, and so asks none."""
 
+import json
+import os
 import zlib
 from enum import IntEnum
+from pathlib import Path
 from typing import NamedTuple
 
 from logitgate.compiling.summary import Trial
+
+_VARIABLE = "_LOGITGATE_WORKERS"
 
 
 class Tier(IntEnum):
@@ -21,6 +26,18 @@ class Addresses(NamedTuple):
     folder: str
     """Only its owner can enter it, since the workers read pickles."""
     cores: int
+
+    def export(self) -> None:
+        """For the processes that this one starts. In vLLM's config, it would spoil a cache key."""
+        os.environ[_VARIABLE] = json.dumps(self)
+
+    @classmethod
+    def inherited(cls) -> "Addresses":
+        """Raises KeyError if none were exported, or only on another host."""
+        addresses = cls(*json.loads(os.environ[_VARIABLE]))
+        if not Path(addresses.folder).is_dir():
+            raise KeyError(_VARIABLE)
+        return addresses
 
     def of(self, tier: Tier) -> list[str]:
         least, cores_each = {Tier.HOT: (1, 8), Tier.NEW: (2, 2), Tier.COSTLY: (2, 8)}[tier]

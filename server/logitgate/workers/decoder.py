@@ -11,9 +11,9 @@ from logitgate.workers.messages import (
     Drafted,
     Gain,
     Notes,
-    Odds,
     ProcessorSpec,
     Sample,
+    TopProbs,
     Verify,
 )
 from logitgate_grammar import Constraint, Processor, StepResult, Vocabulary
@@ -98,9 +98,9 @@ class Decoder:
         sample.run = ()
 
     def _take(self, step: StepResult, sample: Sample | None = None, place: int = 0) -> list[int]:
-        if sample and sample.odds and step.tokens:
+        if sample and sample.top_probs and step.tokens:
             chance = chance_of(
-                step.tokens[0], sample.tokens[place], sample.odds[place], self._vocabulary
+                step.tokens[0], sample.tokens[place], sample.top_probs[place], self._vocabulary
             )
             at = len(self._spec.forced_prefix) + len(self.history)
             self._notes.append(Notes(chances=[(at, chance)]))
@@ -117,9 +117,9 @@ class Decoder:
         if processor.finished:
             gain.outcome = replace(processor.outcome, seconds=self._seconds)
             return gain
-        gain.mask = self._place_of(processor.known_mask() or processor.mask())
+        gain.mask = self._place_of(processor.mask())
         gain.jump_chance = processor.jump_chance() if spec.options.jump else 0
-        if not (spec.trace or spec.is_weighed) and (run := processor.free_run()):
+        if not (spec.trace or spec.is_scored) and (run := processor.free_run()):
             gain.run_mask, gain.run_length = (
                 self._place_of(run.tokens),
                 min(run.length, _LONGEST_RUN),
@@ -127,7 +127,7 @@ class Decoder:
         return gain
 
     def _note(self, step: StepResult) -> None:
-        is_traced = self._spec.trace or self._spec.is_weighed
+        is_traced = self._spec.trace or self._spec.is_scored
         origins = step.origins[self._known_origins :] if is_traced else ()
         self._known_origins = max(self._known_origins - len(step.origins), 0)
         holds = [] if step.hold == self._hold else [RELEASE if step.hold is None else step.hold]
@@ -166,13 +166,13 @@ class Decoder:
         return draft
 
 
-def chance_of(taken: int, sampled: int, odds: Odds, vocabulary: Vocabulary) -> float:
+def chance_of(taken: int, sampled: int, top_probs: TopProbs, vocabulary: Vocabulary) -> float:
     """Of the choice that a token stands for, in any layout and letter case."""
     spell = vocabulary.token_bytes
     piece, drawn = spell(taken), spell(sampled)
     mark = _mark(drawn if piece.startswith(drawn) or drawn.startswith(piece) else piece)
-    alike = [chance for rival, chance in odds.items() if _mark(spell(rival)) == mark]
-    return min(sum(alike), 1) if alike else min(odds.values())
+    alike = [chance for rival, chance in top_probs.items() if _mark(spell(rival)) == mark]
+    return min(sum(alike), 1) if alike else min(top_probs.values())
 
 
 def _mark(piece: bytes) -> bytes:

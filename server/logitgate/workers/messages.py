@@ -12,7 +12,7 @@ from logitgate_grammar import Conflict, Edit, Options, Origin, Outcome, Span
 RELEASE = -1
 """The hold that holds nothing back."""
 
-Odds = dict[int, float]
+TopProbs = dict[int, float]
 """The probabilities of the sampled token and of its likeliest rivals, before the mask."""
 
 
@@ -24,7 +24,7 @@ class ProcessorSpec:
     options: Options
     trace: bool = False
     """Whether steps say where their tokens came from."""
-    is_weighed: bool = False
+    is_scored: bool = False
     """Whether they say how likely those were."""
     is_costly: bool = False
     """Whether it takes long to compile."""
@@ -75,7 +75,7 @@ class Sample(_Message):
     tokens: list[int]
     wanted: Sequence[int] = ()
     """The unmasked choice at each position, if the engine knows it."""
-    odds: Sequence[Odds] = ()
+    top_probs: Sequence[TopProbs] = ()
     least_chance: float = 1
     """A draft is worth a place in the next step if it is so likely to be right."""
     run: Sequence[int] = ()

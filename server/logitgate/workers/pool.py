@@ -47,12 +47,13 @@ def running_workers(
     load_vocabulary: Callable[[], Vocabulary],
     limits: Limits,
     cache_bytes: int,
+    cores: int,
     on_failure: Callable[[], object] = lambda: None,
 ) -> Iterator[Addresses]:
     """Returns at once. The workers warm up meanwhile. `on_failure` says that they cannot run."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="logitgate-"))
-        addresses, listeners = Addresses(folder, len(os.sched_getaffinity(0))), {}
+        addresses, listeners = Addresses(folder, cores), {}
         for address in [addresses.sandbox, *(a for tier in Tier for a in addresses.of(tier))]:
             listener = socket.create_server(address, family=socket.AF_UNIX, backlog=1024)
             listeners[address] = stack.enter_context(listener).fileno()

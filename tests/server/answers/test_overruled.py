@@ -144,10 +144,10 @@ def test_tokens_that_differ_in_layout_pool_their_probability(engine):
     vocabulary = engine.model.vocabulary
     texts = ['",', '"}', " more", ",", "\n", "0", " [", ' ["']
     comma, brace, more, end, line, zero, bracket, healed = (vocabulary.encode(t)[0] for t in texts)
-    odds = {comma: 0.25, brace: 0.125, more: 0.0625, end: 0.03125, line: 0.5, zero: 0.01}
-    chances = [chance_of(token, token, odds, vocabulary) for token in (comma, more, end, zero)]
+    top_probs = {comma: 0.25, brace: 0.125, more: 0.0625, end: 0.03125, line: 0.5, zero: 0.01}
+    chances = [chance_of(token, token, top_probs, vocabulary) for token in (comma, more, end, zero)]
     assert chances == [0.375, 0.0625, 0.53125, 0.01]
-    assert chance_of(end, zero, odds, vocabulary) == 0.53125
+    assert chance_of(end, zero, top_probs, vocabulary) == 0.53125
     assert chance_of(healed, bracket, {bracket: 0.9, healed: 0.1}, vocabulary) == 0.9
 
 

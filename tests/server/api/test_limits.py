@@ -345,7 +345,9 @@ def test_the_limits_hold_on_every_way_in(engine, prompter):
     schema = {"type": "object", "properties": {"a": {"enum": [1, 2, 3]}}}
     tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
     with (
-        running_workers(partial(Vocabulary.from_pretrained, MODEL), settings, 1 << 28) as workers,
+        running_workers(
+            partial(Vocabulary.from_pretrained, MODEL), settings, 1 << 28, 2
+        ) as workers,
         mock.patch.object(engine, "compile", Compiler(workers).compile),
         serving(Pipeline(settings, engine, prompter)) as client,
     ):

@@ -61,7 +61,7 @@ def test_each_kind_of_question_is_answered_in_order(client, engine):
     assert (urgency.score, urgency.confidence) == pytest.approx((1.25, 0.5))
     assert [(each.label, each.value) for each in urgency.probabilities][2] == ("high", 2)
     assert reply.model == MODEL
-    assert reply.usage.output_tokens == sum(len(job.dictated) for job in engine.jobs)
+    assert reply.usage.output_tokens == sum(len(job.forced) for job in engine.jobs)
 
 
 def test_every_field_of_the_sdk_is_taken():

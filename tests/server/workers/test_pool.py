@@ -49,7 +49,7 @@ def pool(**limits):
     """Gives a function that starts a compile, with the workers' `addresses` on it."""
     loop = asyncio.new_event_loop()
     (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
-    with running_workers(LOAD, Limits(**limits), 1 << 28) as addresses:
+    with running_workers(LOAD, Limits(**limits), 1 << 28, cores=2) as addresses:
         compiler, futures = Compiler(addresses), []
 
         def start(trial, is_costly=False):
@@ -154,7 +154,7 @@ def test_killed_processes_are_replaced():
 
 def test_workers_that_cannot_start_are_reported():
     failed = threading.Event()
-    with running_workers(partial(sys.exit, 1), Limits(), 1 << 20, failed.set):
+    with running_workers(partial(sys.exit, 1), Limits(), 1 << 20, 2, failed.set):
         assert failed.wait(100)
 
 

@@ -21,9 +21,9 @@ from logitgate.engine.vllm.scheduler import ConstrainedScheduler, hosted_by
 _SURE_JUMP = 0.7
 """A request that is so likely to jump is always left out of a step that is started ahead."""
 _RARE_JUMP = 0.03
-_ANNOUNCEMENT_SECONDS = 5e-5
+_RESUBMISSION_SECONDS = 5e-5
 _SECONDS_PER_KEPT_TOKEN, _SECONDS_PER_SENT_TOKEN = 1e-8, 1.4e-7
-"""An announcement lists a history's KV blocks. Some workers are also sent all of its tokens."""
+"""A resubmission lists a history's KV blocks. Some workers are also sent all of its tokens."""
 _MEMORY, _DRIFT = 0.9, 1.0005
 _LONGEST_STEP = 1.0
 
@@ -144,9 +144,9 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
             self._jumpy.pop(request.request_id, None)
 
     def _least_jump(self, request: Request) -> int:
-        """The steps that a jump saves must outweigh its announcement, and a step that it drops."""
+        """The steps that a jump saves must outweigh its resubmission, and a step that it drops."""
         self._jumps += 1
-        cost = _ANNOUNCEMENT_SECONDS + self._token_seconds * request.num_computed_tokens
+        cost = _RESUBMISSION_SECONDS + self._token_seconds * request.num_computed_tokens
         cost += self._graph_seconds() / max(self._jumps_per_step, 1)
         return int(cost / self._jump_seconds) + (2 if request.num_in_flight_tokens else 1)
 

@@ -14,13 +14,13 @@ import torch
 from vllm.v1.outputs import LogprobsTensors, SamplerOutput
 from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 
-from logitgate.engine.vllm.glances import Watcher
+from logitgate.engine.vllm.sampler_hooks import SamplerHooks
 
 _NO_TOKEN = -1
 
 
 class VerifyingCpuRunner(CPUModelRunner):  # type: ignore[misc]
-    watcher: Watcher
+    hooks: SamplerHooks
 
     def _prepare_inputs(self, scheduler_output: Any, num_scheduled_tokens: Any) -> Any:
         """Asks for logits at every drafted position. The drafts take the place of vLLM's."""
@@ -54,8 +54,8 @@ class VerifyingCpuRunner(CPUModelRunner):  # type: ignore[misc]
 
         The processor may take another token there, and the later draws would then be lost.
         """
-        assert self.watcher.glance is not None
-        is_allowed = logits.gather(1, self.watcher.glance.wanted[:, None]).isfinite().flatten()
+        assert self.hooks.unmasked is not None
+        is_allowed = logits.gather(1, self.hooks.unmasked.wanted[:, None]).isfinite().flatten()
         seeded = self.input_batch.sampling_metadata.generators
         return [
             list(compress(draft, is_allowed[row:].cumprod(0))) if index in seeded else draft

@@ -8,8 +8,8 @@ from vllm.v1.worker.cpu_worker import CPUWorker
 
 from logitgate.engine.vllm.cpu_adapters import mend_lora_kernels
 from logitgate.engine.vllm.cpu_runner import VerifyingCpuRunner
-from logitgate.engine.vllm.glances import Watcher
 from logitgate.engine.vllm.histories import keep_histories
+from logitgate.engine.vllm.sampler_hooks import SamplerHooks
 from logitgate.engine.vllm.seam import check_seam
 
 
@@ -30,7 +30,7 @@ class SafeCpuWorker(CPUWorker):  # type: ignore[misc]
             keep_histories(self.model_runner.req_states)
         else:
             self.model_runner = VerifyingCpuRunner(self.vllm_config, torch.device("cpu"))
-        self.model_runner.watcher = Watcher(self.model_runner, self.use_v2_model_runner)
+        self.model_runner.hooks = SamplerHooks(self.model_runner, self.use_v2_model_runner)
 
     def sample_tokens(self, grammar_output: Any) -> Any:
         """Hides the generators of seeded requests that are only partly prefilled.

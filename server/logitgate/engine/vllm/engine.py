@@ -15,7 +15,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
 from logitgate.compiling.summary import Summary, Trial
-from logitgate.engine.base import DICTATED, KEY, Job, ModelInfo, Step, vocabulary_loader
+from logitgate.engine.base import FORCED, KEY, Job, ModelInfo, Step, vocabulary_loader
 from logitgate.engine.vllm.adapters import lora_requests
 from logitgate.engine.vllm.sharing import Connection
 from logitgate.engine.vllm.vision import VllmVision, engine_input
@@ -144,7 +144,7 @@ class VllmEngine:
 def _extra_args(job: Job) -> dict[str, Any] | None:
     if job.spec:
         return {KEY: pickle.dumps(job.spec)}
-    return {DICTATED: list(job.dictated)} if job.dictated else None
+    return {FORCED: list(job.forced)} if job.forced else None
 
 
 def _parameters(model_config: Any) -> int | None:

@@ -1,6 +1,6 @@
 """Keeps the cost of a jump on the V2 model runner from growing with the prompt.
 
-The runner removes a request that is announced again and adds it back, in the same slot. It would
+The runner removes a request that is resubmitted and adds it back, in the same slot. It would
 then copy the whole history to the device, where all that has been computed still lies.
 """
 

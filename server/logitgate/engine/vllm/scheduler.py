@@ -1,22 +1,19 @@
 """The seam: a vLLM scheduler that masks, jumps and vetoes. It runs in the engine's process.
 
 A logits processor cannot skip a step, so this overrides private methods of vLLM's scheduler.
-`compatibility.py` checks at start-up that they are the ones this was written for.
+`seam.py` checks at start-up that they are the ones this was written for.
 """
 
 import atexit
 import gc
-import json
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, takewhile
 from operator import eq
-from pathlib import Path
 from typing import Any
 
 from vllm.sampling_params import StructuredOutputsParams
@@ -27,20 +24,21 @@ from vllm.v1.engine.core import EngineCoreProc
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output.request import StructuredOutputRequest
 
-from logitgate.engine.base import DICTATED, KEY, WORKERS, vocabulary_loader
+from logitgate.engine.base import FORCED, KEY, vocabulary_loader
 from logitgate.engine.batch_masks import BatchMasks
 from logitgate.engine.dispatch import Dispatcher
+from logitgate.engine.hardware import usable_cores
 from logitgate.engine.hosting import HostedAnswer
 from logitgate.engine.lifetime import end_with_parent
-from logitgate.engine.preferences import Preferences
+from logitgate.engine.scoring import Scoring
+from logitgate.engine.unmasked import UnmaskedChoices
 from logitgate.engine.vllm import releases
-from logitgate.engine.vllm.glances import ATTRIBUTE, Masks
 from logitgate.engine.vllm.recurrent import RecurrentStates
-from logitgate.engine.weighing import Weighing
+from logitgate.engine.vllm.sampler_hooks import ATTRIBUTE, Masks
 from logitgate.settings import Limits
 from logitgate.workers.addresses import Addresses
 from logitgate.workers.drafts import SEARCHED_TOKENS, least_chance
-from logitgate.workers.messages import Odds
+from logitgate.workers.messages import TopProbs
 from logitgate.workers.pool import running_workers
 from logitgate_grammar import Vocabulary
 
@@ -80,7 +78,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         # The model runner keeps its own copy of each history, made of what it sampled.
         # These requests have departed from that copy.
         self._rewritten: set[str] = set()
-        self._announcements: list[NewRequestData] = []
+        self._resubmissions: list[NewRequestData] = []
         self._late: dict[str, _Late] = {}
         self._late_outputs: list[tuple[int, EngineCoreOutput]] = []
         self._unhosted: set[str] = set()
@@ -99,7 +97,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             self._moved_at = time.monotonic()
         extra_args = request.sampling_params and request.sampling_params.extra_args
         if extra_args and KEY in extra_args:
-            # Popped, or each announcement would carry the constraint to the model runner.
+            # Popped, or each resubmission would carry the constraint to the model runner.
             prompt = (
                 request.prompt_token_ids[-SEARCHED_TOKENS:] if self._drafts_for(request) else None
             )
@@ -107,8 +105,8 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
                 self._workers.open(request.request_id, extra_args.pop(KEY), prompt).started, request
             )
             request.status = RequestStatus.WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR
-        elif extra_args and DICTATED in extra_args:
-            _mask_by(Weighing(extra_args.pop(DICTATED), self.vocabulary), request)
+        elif extra_args and FORCED in extra_args:
+            _mask_by(Scoring(extra_args.pop(FORCED), self.vocabulary), request)
         if not isinstance(_grammar_of(request), Future):
             self._unhosted.add(request.request_id)
         super().add_request(request)
@@ -138,9 +136,9 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         output = super().schedule(*args, **kwargs)
         if output.total_num_scheduled_tokens:
             self._moved_at = time.monotonic()
-        output.scheduled_new_reqs += self._announcements
-        self._announcements = []
-        # This also covers resumed requests on the V2 runner, which vLLM announces by itself.
+        output.scheduled_new_reqs += self._resubmissions
+        self._resubmissions = []
+        # This also covers resumed requests on the V2 runner, which vLLM resubmits by itself.
         self._rewritten.difference_update(data.req_id for data in output.scheduled_new_reqs)
         self._rewritten -= output.finished_req_ids
         return output
@@ -175,14 +173,14 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
         if not scheduler_output.has_structured_output_requests:
             return None
-        names, masks, weighed = [], [], []
+        names, masks, scored = [], [], []
         for name in scheduler_output.num_scheduled_tokens:
             request = self.requests.get(name)
             if request and request.structured_output_request and not request.is_prefill_chunk:
                 names.append(name)
                 masks.append((hosted := hosted_by(request)).mask)
-                if hosted.is_weighed:
-                    weighed.append(name)
+                if hosted.is_scored:
+                    scored.append(name)
         if not names:
             return None
         lengths = [0] * len(names)
@@ -192,7 +190,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             masks = [mask for r, draft in pairs for mask in hosted_by(r).masks(len(draft))]
             lengths = [len(draft) - draft.count(_PADDING) for draft in drafts]
         bounds = [lengths] if releases.BOUNDS_DRAFTS else []
-        return Masks(names, self._masks.gather(masks), *bounds, weighed=frozenset(weighed))
+        return Masks(names, self._masks.gather(masks), *bounds, scored=frozenset(scored))
 
     def update_from_output(self, scheduler_output: SchedulerOutput, sampled: Any) -> Any:
         known = set(self._late)
@@ -211,7 +209,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
 
     def _submit(self, output: Any) -> None:
         """Each sample that vLLM is about to pass to `_update_request_with_output`."""
-        seen: Preferences | None = getattr(output, ATTRIBUTE, None)
+        seen: UnmaskedChoices | None = getattr(output, ATTRIBUTE, None)
         choices = seen.wanted.tolist() if seen else []
         places, chance = releases.places(output), least_chance(len(self.running))
         for name, sampled in zip(output.req_ids, output.sampled_token_ids or (), strict=False):
@@ -223,10 +221,12 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             hosted, row = constraint._grammar, seen.first_rows[places[name]] if seen else 0
             if hosted.runs_on(sampled[0], choices[row] if seen else sampled[0]):
                 continue
-            odds: Sequence[Odds] = (
-                seen.odds(row, len(sampled)) if seen and hosted.is_weighed else ()
+            top_probs: Sequence[TopProbs] = (
+                seen.top_probs(row, len(sampled)) if seen and hosted.is_scored else ()
             )
-            if order := hosted.submit(sampled, choices[row : row + len(sampled)], odds, chance):
+            if order := hosted.submit(
+                sampled, choices[row : row + len(sampled)], top_probs, chance
+            ):
                 self._workers.send(order)
 
     def _update_request_with_output(
@@ -252,7 +252,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         """Only a scheduler that starts steps ahead has to foresee jumps."""
 
     def _least_jump(self, request: Request) -> int:
-        """Each forced token would take a step of its own, which outweighs an announcement."""
+        """Each forced token would take a step of its own, which outweighs a resubmission."""
         return 1
 
     def _depart(
@@ -280,9 +280,9 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
 
     def _rewrite(self, request: Request) -> None:
         hosted = hosted_by(request)
-        # Until its first announcement, V1 drops a vetoed token by itself. Leaving it to do so
+        # Until its first resubmission, V1 drops a vetoed token by itself. Leaving it to do so
         # keeps the penalties of a request that never jumps.
-        if hosted.jumps or hosted.was_announced or self.use_v2_model_runner:
+        if hosted.jumps or hosted.was_resubmitted or self.use_v2_model_runner:
             self._rewritten.add(request.request_id)
 
     def _resume(self, late: _Late) -> None:
@@ -330,29 +330,29 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
 
     def _make_cached_request_data(self, running: list[Request], *rest: Any, **named: Any) -> Any:
         """Sends rewritten requests as new ones."""
-        if not self.use_v2_model_runner:  # for V2, vLLM announces resumed requests by itself
-            rest = self._announce_resumed(rest[0]), *rest[1:]
-        return super()._make_cached_request_data(self._announce_rewritten(running), *rest, **named)
+        if not self.use_v2_model_runner:  # for V2, vLLM resubmits resumed requests by itself
+            rest = self._resubmit_resumed(rest[0]), *rest[1:]
+        return super()._make_cached_request_data(self._resubmit_rewritten(running), *rest, **named)
 
-    def _announce_resumed(self, resumed: list[Request]) -> list[Request]:
+    def _resubmit_resumed(self, resumed: list[Request]) -> list[Request]:
         """Returns those that V1 can resume from its own copy."""
         for request in resumed:
-            # An announcement leaves the runner without the images that it has encoded.
+            # A resubmission leaves the runner without the images that it has encoded.
             if request.mm_features and request.use_structured_output and hosted_by(request).jumps:
                 self._rewritten.add(request.request_id)
             # V1 must forget where a recurrent state was, and misses a preemption in an empty step.
             self.reset_preempted_req_ids.add(request.request_id)
-        return self._announce_rewritten(resumed)
+        return self._resubmit_rewritten(resumed)
 
-    def _announce_rewritten(self, requests: list[Request]) -> list[Request]:
+    def _resubmit_rewritten(self, requests: list[Request]) -> list[Request]:
         """Returns the others."""
         if not (rewritten := self._rewritten):
             return requests
-        self._announcements += [self._announce(r) for r in requests if r.request_id in rewritten]
+        self._resubmissions += [self._resubmit(r) for r in requests if r.request_id in rewritten]
         return [request for request in requests if request.request_id not in rewritten]
 
-    def _announce(self, request: Request) -> NewRequestData:
-        hosted_by(request).was_announced = True
+    def _resubmit(self, request: Request) -> NewRequestData:
+        hosted_by(request).was_resubmitted = True
         blocks = self.kv_cache_manager.get_block_ids(request.request_id)
         history = request._all_token_ids if self.use_v2_model_runner else None  # not copied
         data = NewRequestData.from_request(request, blocks, history, self.model_uses_mrope)
@@ -363,7 +363,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         return data
 
 
-def _mask_by(hosted: Future[HostedAnswer] | Weighing, request: Request) -> None:
+def _mask_by(hosted: Future[HostedAnswer] | Scoring, request: Request) -> None:
     unread = StructuredOutputsParams(json_object=True)
     request.structured_output_request = StructuredOutputRequest(params=unread, _grammar=hosted)
 
@@ -380,13 +380,11 @@ def _grammar_of(request: Request) -> Any:
 
 def _dispatcher(config: Any, vocabulary: Vocabulary) -> Dispatcher:
     has_drafts = bool(config.speculative_config)
-    if (named := os.environ.get(WORKERS)) and Path(
-        (addresses := Addresses(*json.loads(named))).folder
-    ).is_dir():
-        return Dispatcher(addresses, vocabulary, has_drafts)
+    with suppress(KeyError):
+        return Dispatcher(Addresses.inherited(), vocabulary, has_drafts)
     # Ray has started this engine, perhaps on another host.
     options, stack = config.additional_config[KEY], ExitStack()
     atexit.register(stack.close)
     loader, limits = vocabulary_loader(config.model_config), Limits(**options["limits"])
-    workers = running_workers(loader, limits, options["constraint_cache_bytes"])
+    workers = running_workers(loader, limits, options["constraint_cache_bytes"], usable_cores())
     return Dispatcher(stack.enter_context(workers), vocabulary, has_drafts)

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import msgspec
 
-from logitgate.workers.messages import Notes, Odds
+from logitgate.workers.messages import Notes, TopProbs
 from logitgate_grammar import Vocabulary
 from logitgate_grammar.masks.rows import only
 
 
-class Weighing:
-    """Stands in for a `HostedAnswer`. Its masks dictate the tokens, one in each step.
+class Scoring:
+    """Stands in for a `HostedAnswer`. Its masks force the tokens, one in each step.
 
     vLLM's logprobs would not do. Those of an answer are taken after the mask, and those of a
     prompt bypass the prefix cache.
     """
 
     jumps = has_failed = is_late = was_late = False
-    is_weighed = True
+    is_scored = True
 
     def __init__(self, tokens: Sequence[int], vocabulary: Vocabulary) -> None:
         self._tokens = list(tokens)
@@ -28,11 +28,13 @@ class Weighing:
     def runs_on(self, token: int, wanted: int) -> bool:
         return False
 
-    def submit(self, sampled: list[int], _: Sequence[int], odds: Sequence[Odds], __: float) -> None:
+    def submit(
+        self, sampled: list[int], _: Sequence[int], top_probs: Sequence[TopProbs], __: float
+    ) -> None:
         place = len(self._chances)
-        self.has_failed = sampled != self._tokens[place : place + 1] or not odds
+        self.has_failed = sampled != self._tokens[place : place + 1] or not top_probs
         if not self.has_failed:
-            self._chances.append((place, odds[0][sampled[0]]))
+            self._chances.append((place, top_probs[0][sampled[0]]))
             self.mask = only(self._tokens[place + 1 : place + 2] or sampled, self._vocabulary)
 
     def accept(self, sampled: list[int]) -> bool:

@@ -12,11 +12,11 @@ import torch
 from vllm.utils.torch_utils import async_tensor_h2d
 from vllm.v1.core.sched.output import GrammarOutput
 
-from logitgate.engine.preferences import RIVALS, Preferences
+from logitgate.engine.unmasked import RIVALS, UnmaskedChoices
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.seam import check_seam
 
-ATTRIBUTE = "logitgate_preferences"
+ATTRIBUTE = "logitgate_unmasked"
 """Of the model runner's output."""
 _LOGITS_AT_ONCE = 1 << 22
 """vLLM gives the KV cache all the memory that its profiling leaves, and never sees this work."""
@@ -24,11 +24,11 @@ _LOGITS_AT_ONCE = 1 << 22
 
 @dataclass
 class Masks(GrammarOutput):  # type: ignore[misc]
-    weighed: frozenset[str] = field(default_factory=frozenset)
+    scored: frozenset[str] = field(default_factory=frozenset)
     """The requests that want probabilities."""
 
 
-class Glance:
+class UnmaskedLogits:
     """At one step's logits."""
 
     def __init__(
@@ -36,12 +36,12 @@ class Glance:
     ) -> None:
         """The rows of the request `names[i]` run from `bounds[i]` to `bounds[i + 1]`.
 
-        Until `preferences`, nothing but the mask may change `logits`.
+        Until `choices`, nothing but the mask may change `logits`.
         """
         self._bounds = bounds
         self.wanted = logits.argmax(-1)
-        weighed = getattr(masks, "weighed", ())  # vLLM warms up with masks of its own
-        places = [place for place, name in enumerate(names) if name in weighed] if weighed else []
+        scored = getattr(masks, "scored", ())  # vLLM warms up with masks of its own
+        places = [place for place, name in enumerate(names) if name in scored] if scored else []
         self._spots = [
             (row, p, row - bounds[p]) for p in places for row in range(*bounds[p : p + 2])
         ]
@@ -53,17 +53,17 @@ class Glance:
             self._totals, self._best_logits, self._best = map(torch.cat, parts)
             self._logits = logits
 
-    def preferences(self, sampled: torch.Tensor) -> Preferences:
+    def choices(self, sampled: torch.Tensor) -> UnmaskedChoices:
         """`sampled` has a row for each request, padded where a draft was turned down."""
         if not self._spots:
-            return Preferences(self._bounds, _to_host(self.wanted))
+            return UnmaskedChoices(self._bounds, _to_host(self.wanted))
         drawn = sampled[self._places, self._positions.clamp(max=sampled.shape[1] - 1)]
         drawn = drawn.long().clamp(0, self._logits.shape[1] - 1)
         tokens = torch.cat([self._best, drawn[:, None]], 1)
         logits = torch.cat([self._best_logits, self._logits[self._rows, drawn][:, None]], 1)
         rows = {row: index for index, (row, _, _) in enumerate(self._spots)}
-        odds = _to_host(tokens), _to_host((logits - self._totals).exp())
-        return Preferences(self._bounds, _to_host(self.wanted), rows, *odds)
+        top_probs = _to_host(tokens), _to_host((logits - self._totals).exp())
+        return UnmaskedChoices(self._bounds, _to_host(self.wanted), rows, *top_probs)
 
 
 def _summarise(logits: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -75,13 +75,13 @@ def _to_host(tensor: torch.Tensor) -> Any:
     return tensor.to("cpu", non_blocking=True).numpy()
 
 
-def with_preferences(output: Any, preferences: Preferences) -> Any:
+def with_choices(output: Any, choices: UnmaskedChoices) -> Any:
     """Takes a model runner's output."""
-    setattr(output := releases.roomy(output), ATTRIBUTE, preferences)
+    setattr(output := releases.roomy(output), ATTRIBUTE, choices)
     return output
 
 
-class Watcher:
+class SamplerHooks:
     """Wraps a runner's sampling, and adds what it saw to the step's output."""
 
     def __init__(self, runner: Any, is_v2: bool) -> None:
@@ -89,8 +89,8 @@ class Watcher:
         self._runner = runner
         self._is_v2 = is_v2
         self._masks: Any = None
-        self._seen: Preferences | None = None
-        self.glance: Glance | None = None
+        self._seen: UnmaskedChoices | None = None
+        self.unmasked: UnmaskedLogits | None = None
         if is_v2:
             runner.sample = self._watched(runner.sample, lambda result: result[0])
         else:
@@ -106,16 +106,16 @@ class Watcher:
             names, drafts = self._runner.input_batch.req_ids, state[0].scheduled_spec_decode_tokens
             bounds = list(accumulate((1 + len(drafts.get(name, ())) for name in names), initial=0))
             # V1 applies temperature and penalties in place, unless it has to convert the logits.
-            is_spoiled = state.logits.dtype == torch.float32 and getattr(masks, "weighed", ())
+            is_spoiled = state.logits.dtype == torch.float32 and getattr(masks, "scored", ())
             logits = state.logits.clone() if is_spoiled else state.logits
-            self.glance = Glance(logits, names, bounds, masks)
+            self.unmasked = UnmaskedLogits(logits, names, bounds, masks)
         output = sample_tokens(masks)
         if self._seen is None:
             return output
         if hasattr(output, "model_runner_output"):  # its tokens are still on their way to the host
-            output.model_runner_output = with_preferences(output.model_runner_output, self._seen)
+            output.model_runner_output = with_choices(output.model_runner_output, self._seen)
             return output
-        return with_preferences(output, self._seen)
+        return with_choices(output, self._seen)
 
     def _watch_masking(self) -> None:
         """V2 makes its logits just before it masks them, in a part that is built with the model."""
@@ -124,19 +124,19 @@ class Watcher:
             return
         apply = masker.apply_grammar_bitmask
 
-        def glance_and_apply(logits: torch.Tensor, batch: Any, *rest: Any) -> None:
+        def read_and_apply(logits: torch.Tensor, batch: Any, *rest: Any) -> None:
             bounds = batch.cu_num_logits_np.tolist()
-            self.glance = Glance(logits, batch.req_ids, bounds, self._masks)
+            self.unmasked = UnmaskedLogits(logits, batch.req_ids, bounds, self._masks)
             apply(logits, batch, *rest)
 
-        masker.apply_grammar_bitmask = glance_and_apply
+        masker.apply_grammar_bitmask = read_and_apply
 
     def _watched(self, sample: Callable[..., Any], output_of: Callable[[Any], Any]) -> Any:
         def watched(*args: Any, **kwargs: Any) -> Any:
             result = sample(*args, **kwargs)
-            if self.glance is not None:
-                self._seen = self.glance.preferences(output_of(result).sampled_token_ids)
-                self.glance = None
+            if self.unmasked is not None:
+                self._seen = self.unmasked.choices(output_of(result).sampled_token_ids)
+                self.unmasked = None
             return result
 
         return watched

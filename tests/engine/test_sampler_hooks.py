@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from logitgate.engine.vllm.glances import Glance
+from logitgate.engine.vllm.sampler_hooks import UnmaskedLogits
 
 
 class Allocations(TorchDispatchMode):
@@ -26,13 +26,17 @@ def test_a_large_batch_gets_exact_probabilities_in_little_memory():
     expected = logits.double().softmax(-1)
     names, sampled = [*map(str, range(300))], torch.arange(300)[:, None]
     with Allocations() as before:
-        glance = Glance(logits, names, [*range(301)], SimpleNamespace(weighed=set(names[1:])))
+        unmasked = UnmaskedLogits(
+            logits, names, [*range(301)], SimpleNamespace(scored=set(names[1:]))
+        )
     logits[:, 300:] = -torch.inf  # the mask
     with Allocations() as after:
-        preferences = glance.preferences(sampled)
+        choices = unmasked.choices(sampled)
     assert max(before.largest, after.largest) <= 16 << 20
-    assert preferences.odds(0, 1) == []
+    assert choices.top_probs(0, 1) == []
     for row in range(1, 300):
-        (odds,) = preferences.odds(row, 1)
-        assert {row, expected[row].argmax().item()} <= odds.keys()
-        assert [*odds.values()] == pytest.approx(expected[row, [*odds]].tolist(), rel=1e-4)
+        (top_probs,) = choices.top_probs(row, 1)
+        assert {row, expected[row].argmax().item()} <= top_probs.keys()
+        assert [*top_probs.values()] == pytest.approx(
+            expected[row, [*top_probs]].tolist(), rel=1e-4
+        )

@@ -36,7 +36,7 @@ ENTRYPOINT ["logitgate", "serve"]
 
 
 # Last, which makes it the default. The image brings Python, uv, vLLM and the user 2000.
-FROM vllm/vllm-openai:v0.32.0 AS gpu
+FROM vllm/vllm-openai:v0.36.0 AS gpu
 RUN --mount=from=wheel,source=/dist,target=/dist \
     uv pip install --system --no-cache --compile-bytecode /dist/*.whl
 

@@ -4,7 +4,7 @@ UV ?= $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.ready-$(DEVICE)
 # The release that check-vllm tries, in an environment of its own.
-VLLM ?= 0.35.0
+VLLM ?= 0.36.0
 OTHER := .venv-vllm-$(VLLM)
 # The server checks this too, but only after gigabytes have been installed.
 HAS_COMPILER = $${CC:-cc} -fsyntax-only -xc /dev/null 2>/dev/null -include \
@@ -38,13 +38,14 @@ format: setup
 check:
 	.ci/run
 
-# Releases come only as CUDA builds. These let one run on the CPU, as long as no model is loaded.
+# Releases come only as CUDA builds. These let one run on the CPU, with Triton's interpreter.
 check-vllm: export VLLM_TARGET_DEVICE := cpu
 check-vllm: export TRITON_INTERPRET := 1
 check-vllm: export CUDA_VISIBLE_DEVICES :=
-check-vllm: export TRY_VLLM := $(VLLM)
 check-vllm: $(OTHER)/.ready
 	$(OTHER)/bin/pytest -q $(addprefix tests/engine/test_,seam.py scheduler.py recurrent.py kv_cache.py)
+	$(OTHER)/bin/pytest -q -n 2 --dist loadscope -m '' -k 'v2-async and not mamba or [eagle] or release' \
+	  $(addprefix tests/engine/test_,setups.py drafters.py release.py)
 	$(OTHER)/bin/python -m loadtests.simulated_gpu.race --users 8 --seconds 1 --rounds 1 $(ARGS)
 
 bench: setup
@@ -78,10 +79,10 @@ $(READY): pyproject.toml | $(filter .tools/%,$(UV))
 	@rm -f .venv/.ready-*
 	@touch $@
 
-# Without our uv settings, which pin the default release's torch.
+# Without our uv settings, which are for the two pinned releases.
 $(OTHER)/.ready: pyproject.toml | $(filter .tools/%,$(UV))
 	$(UV) venv --no-config --allow-existing $(OTHER)
-	$(UV) pip install --no-config --python $(OTHER) -e . vllm==$(VLLM) hypothesis pytest pytest-timeout
+	$(UV) pip install --no-config --python $(OTHER) -e . vllm==$(VLLM) hypothesis openai pytest pytest-timeout pytest-xdist
 	@touch $@
 
 # Through pip where there is one, which honours the machine's own package index.

@@ -15,12 +15,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from vllm import SamplingParams
-from vllm.v1.kv_cache_interface import KVCacheConfig
 from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 
-from loadtests.simulated_gpu.releases import attention_layer, group_of, step_output
+from loadtests.simulated_gpu.releases import attention_layer, cache_config, group_of, step_output
 from loadtests.workloads import SPEED, ticket
 from logitgate.engine.base import KEY
 from logitgate.engine.vllm.config import build_config
@@ -42,13 +41,13 @@ def new_scheduler(
     """Each of `layers` is a group of the KV cache. By default there is one, of attention."""
     layers = layers or [attention_layer(BLOCK)]
     groups = [group_of(str(number), layer) for number, layer in enumerate(layers)]
-    sizes = [group.kv_cache_spec.block_size for group in groups]
+    sizes = [getattr(layer, "spec", layer).block_size for layer in layers]
     cache = config.cache_config
     cache.num_gpu_blocks, cache.block_size = blocks, min(sizes)
     cache.mamba_cache_mode = "align" if cache.enable_prefix_caching else "none"
     return kind(
         vllm_config=config,
-        kv_cache_config=KVCacheConfig(blocks, [], groups),
+        kv_cache_config=cache_config(blocks, groups),
         structured_output_manager=StructuredOutputManager(config),
         block_size=max(sizes),
         hash_block_size=min(sizes),

@@ -87,7 +87,7 @@ def test_an_installed_copy_reads_its_own_profiles(installed, tmp_path):
 
 def test_the_images_follow_the_projects_pins():
     (cpu,), (gpu,) = map(PROJECT["project"]["optional-dependencies"].get, ("cpu", "gpu"))
-    (torch,) = PROJECT["tool"]["uv"]["override-dependencies"]
+    (torch,) = PROJECT["tool"]["uv"]["override-dependencies"][0]["dependencies"]
     assert {cpu, torch, gpu.replace("vllm==", "vllm/vllm-openai:v")} <= set(DOCKERFILE.split())
 
 

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import itertools
+import json
 import os
 import time
 from contextlib import AbstractContextManager
@@ -13,7 +14,13 @@ import aiohttp
 import psutil
 
 from loadtests import servers
-from loadtests.simulated_gpu import GRAPH_MISS_MS, GRAPH_MISS_VARIABLE, scripts
+from loadtests.simulated_gpu import (
+    ACCEPTANCE_VARIABLE,
+    DRAFT_TOKENS,
+    GRAPH_MISS_MS,
+    GRAPH_MISS_VARIABLE,
+    scripts,
+)
 
 MODEL = "HuggingFaceTB/SmolLM3-3B"  # only its 128,000 tokens and its chat template
 _FLAGS = [
@@ -56,11 +63,14 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
 
 
 def serving(
-    *flags: str, graph_miss_ms: float = GRAPH_MISS_MS, stock: bool = False
+    *flags: str, graph_miss_ms: float = GRAPH_MISS_MS, acceptance: float = 0, stock: bool = False
 ) -> AbstractContextManager[servers.Server]:
-    quiet = ["--disable-uvicorn-access-log"] if stock else []
-    env = _ENV | {GRAPH_MISS_VARIABLE: str(graph_miss_ms)}
-    return servers.running([*_FLAGS, *quiet, *flags], stock=stock, env=env)
+    """With an `acceptance`, it has a drafter. The worker plays that, whatever its method."""
+    own = "--disable-uvicorn-access-log" if stock else "--drafts"
+    speculation = json.dumps({"method": "ngram_gpu", "num_speculative_tokens": DRAFT_TOKENS})
+    drafter = [f"--speculative-config={speculation}"] if acceptance else []
+    env = _ENV | {GRAPH_MISS_VARIABLE: str(graph_miss_ms), ACCEPTANCE_VARIABLE: str(acceptance)}
+    return servers.running([*_FLAGS, own, *drafter, *flags], stock=stock, env=env)
 
 
 def _engine_seconds(server: servers.Server) -> float:
@@ -108,7 +118,7 @@ async def measure(
 
 def _exchange(workload: str, is_free: bool) -> tuple[dict[str, Any], str]:
     """A request, and the answer that it must get."""
-    salt, kind = next(_salts), "extract" if workload == "fresh" else workload
+    salt, kind = next(_salts), "extract" if workload in ("fresh", "copy") else workload
     if workload == "unrelated":
         number, (schema, answer) = salt, scripts.unrelated(salt)
     else:
@@ -119,4 +129,5 @@ def _exchange(workload: str, is_free: bool) -> tuple[dict[str, Any], str]:
         schema = schema | {"properties": schema["properties"] | {"currency_code": codes}}
     format_ = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
     fields = {} if is_free else {"response_format": format_}
-    return chat(scripts.prompt(kind, number, salt), **fields), answer
+    source = scripts.as_prose(answer) if workload == "copy" else ""
+    return chat(source + scripts.prompt(kind, number, salt), **fields), answer

@@ -2,7 +2,7 @@
 
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -52,6 +52,7 @@ class Model:
         reader = LLTokenizer(self._tokenizer.to_str(), eos_token=self.eos, slices=[])
         self.pieces = [reader.decode_bytes([token]) for token in range(reader.vocab_size)]
         self._token_of = {piece: token for token, piece in enumerate(self.pieces)}
+        self._chance = random.Random(0)
         # Made ahead, or they would count as the time of the engine's thread.
         self._scripts = {
             (workload, number): self._script(text)
@@ -112,6 +113,13 @@ class Model:
         before, after = (_SHOWN_BREAK.sub(b"", each) for each in (sequence.shown, text))
         sequence.written, sequence.shown = at + len(after) - len(before), _open_bracket(text)
         return token, wish_at.get(at, token)
+
+    def draft(self, sequence: Sequence, length: int, acceptance: float) -> list[int]:
+        """It knows no masks, so it proposes the model's first choices, where it is right."""
+        ahead, draft = replace(sequence), []
+        while len(draft) < length and self._chance.random() < acceptance:
+            draft.append(self.sample(ahead, None)[1])
+        return draft + [self._token_of[b" nor"]] * (length - len(draft))
 
     def _respell(self, text: bytes, mask: Any) -> int:
         """The longest allowed token that goes on with `text`, or else any allowed one."""

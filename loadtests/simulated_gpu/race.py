@@ -12,6 +12,7 @@ from functools import partial
 from statistics import median
 
 from loadtests.servers import Server
+from loadtests.simulated_gpu import DRAFT_TOKEN_MS, DRAFT_TOKENS
 from loadtests.simulated_gpu.harness import Speed, measure, parser_for, serving
 from loadtests.simulated_gpu.scripts import WORKLOADS
 
@@ -49,8 +50,14 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
     parser.add_argument("--backends", nargs="+", choices=_BACKENDS, default=_BACKENDS)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--acceptance",
+        type=float,
+        default=0,
+        help="give every server a drafter, each of whose tokens is so likely to be right",
+    )
     args, flags = parser.parse_known_args()
-    start = partial(serving, graph_miss_ms=args.graph_miss_ms)
+    start = partial(serving, graph_miss_ms=args.graph_miss_ms, acceptance=args.acceptance)
     with ExitStack() as stack:
         runners = {"ours": stack.enter_context(start(*flags))}
         for backend in args.backends:  # a server has only one
@@ -58,6 +65,11 @@ def main() -> None:
             runners[backend] = stack.enter_context(start(flag, stock=True))
         runners["free"] = runners[args.backends[0]]
         print("A simulation: no GPU is used.")
+        if args.acceptance:
+            print(
+                f"A drafter proposes {DRAFT_TOKENS} tokens a step, at {DRAFT_TOKEN_MS:g} ms each. "
+                f"Each is right {args.acceptance:.0%} of the time."
+            )
         print(f"A step with a jump or a prefill takes {args.graph_miss_ms:g} ms more.\n\n{_HEADER}")
         for workload in args.workloads:
             run(runners, workload, 8, min(args.seconds, 2))  # to warm up

@@ -1,5 +1,6 @@
 """What differs between vLLM's releases for code that plays a worker."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -14,6 +15,8 @@ from vllm.v1.outputs import ModelRunnerOutput
 from logitgate.engine.vllm import releases
 
 _NAMES_MANAGERS = hasattr(kv, "KVCacheLayerConfig")
+_BLOCK_BYTES = 1 << 22
+"""Only offloading asks, to count the blocks that it has room for."""
 
 
 def step_output(names: list[str], sampled: list[list[int]]) -> ModelRunnerOutput:
@@ -43,3 +46,11 @@ def group_of(name: str, layer: Any) -> Any:
     if _NAMES_MANAGERS:
         return kv.KVCacheGroup.from_layers({name: layer})
     return kv.KVCacheGroupSpec([name], layer)
+
+
+def cache_config(blocks: int, groups: list[Any]) -> Any:
+    config = kv.KVCacheConfig(blocks, [SimpleNamespace(size=blocks * _BLOCK_BYTES)], groups)
+    layers = [name for group in groups for name in group.layer_names]
+    config.pipeline_stages = [SimpleNamespace(bytes_per_block=_BLOCK_BYTES, layers=layers)]
+    config.global_kv_cache_groups = groups
+    return config

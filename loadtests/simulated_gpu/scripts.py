@@ -47,8 +47,11 @@ SCHEMAS = {
     ),
     "prose": record(reasoning=TEXT, final_answer=TEXT),
 }
-WORKLOADS = [*SCHEMAS, "fresh", "unrelated"]
-"""The last two have a new schema each time: `extract` with another enum value, and a random one."""
+WORKLOADS = [*SCHEMAS, "copy", "fresh", "unrelated"]
+"""`copy` is `extract` with its values in the prompt.
+
+The last two have a new schema each time: `extract` with another enum value, and a random one.
+"""
 WORDS_IN = {"reasoning": 180, "final_answer": 20}
 _UNRELATED_CHARACTERS = range(300, 520)
 """About as many tokens as an answer of `extract` has."""
@@ -163,3 +166,9 @@ def all_answers() -> dict[str, list[str]]:
 def prompt(workload: str, number: int, salt: int) -> str:
     """About 100 tokens that no other request has."""
     return " ".join(random.Random(salt).choices(_words(), k=90)) + f"\nCase {workload}-{number}."
+
+
+def as_prose(answer: str) -> str:
+    """A text that has the answer's strings and numbers, in their order."""
+    values = re.findall(r'": (?:"([^"]*)"|([\d.]+))', answer)
+    return "".join(f"It says {text or number}. " for text, number in values)

@@ -183,6 +183,9 @@ class Settings(Limits, AnswerSettings, BaseSettings):
     stall_seconds: float = Field(60, gt=0, description="time without progress before /health fails")
     max_schema_names: int = Field(200, ge=0, description="schema names with metrics of their own")
     constraint_cache_mib: int = Field(512, ge=1, description="room for all that constraints hold")
+    drafts: bool | None = Field(
+        None, description="guess tokens from the prompt and verify them; unset: where that works"
+    )
     validation_timeout: float = Field(5, gt=0, description="seconds to validate a JSON answer")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "warning", description="debug, info, warning or error; info shows vLLM's log"

@@ -6,6 +6,8 @@ from transformers import (
     GraniteMoeHybridForCausalLM,
     LlamaConfig,
     LlamaForCausalLM,
+    Qwen2Config,
+    Qwen2ForCausalLM,
     Qwen3_5ForCausalLM,
     Qwen3_5TextConfig,
 )
@@ -13,6 +15,10 @@ from transformers import (
 
 def llama(**sizes):
     return LlamaForCausalLM(LlamaConfig(**sizes))
+
+
+def qwen2(**sizes):
+    return Qwen2ForCausalLM(Qwen2Config(**sizes, num_key_value_heads=2))
 
 
 def gated_delta(**sizes):

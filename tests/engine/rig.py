@@ -48,7 +48,7 @@ class Rig:
         self._hasher = get_request_block_hasher(self.scheduler.hash_block_size, sha256)
 
     def play_v2(self):
-        self.scheduler.use_v2_model_runner, self.scheduler._runner_verifies_drafts = True, False
+        self.scheduler.use_v2_model_runner, self.scheduler._has_own_drafts = True, False
 
     def add(
         self,

@@ -5,15 +5,18 @@ read. So a slot that is stale, unwritten or another request's shows when a step 
 """
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import accumulate
 from math import inf
 
-from vllm.v1.kv_cache_interface import MambaSpec
+from vllm.distributed.kv_transfer.kv_connector.v1.offloading.common import OffloadingWorkerMetadata
+from vllm.v1.core.single_type_kv_cache_manager import MambaManager
+from vllm.v1.outputs import DraftTokenIds, KVConnectorOutput
 from vllm.v1.request import RequestStatus
 
 from loadtests.scheduler import runner_output
+from logitgate.engine.vllm import releases
 from logitgate_grammar import Regex, Vocabulary, compile_constraint
 from logitgate_grammar.masks.rows import allowed_tokens, as_row
 from tests.server.scripted import MODEL
@@ -49,6 +52,12 @@ class _Sequence:
     history: list[int]
     computed: int
     tables: list[list[int]]
+    draft: list[int] = field(default_factory=list)
+
+
+def _window(manager):
+    config = getattr(manager, "manager_config", None)  # 0.36 keeps it there
+    return getattr(config.params if config else manager, "sliding_window", inf)
 
 
 def _hashes(history):
@@ -63,23 +72,61 @@ class Runner:
         self._model, self._scheduler = model, scheduler
         managers = scheduler.kv_cache_manager.coordinator.single_type_managers
         self._groups = [
-            (each.kv_cache_spec, getattr(each, "sliding_window", inf)) for each in managers
+            (each.block_size, isinstance(each, MambaManager), _window(each)) for each in managers
         ]
         self._sequences, self._blocks = {}, {}
         self._flying = None
-        self.restarts = self.cache_hits = 0
+        self._offloaded, self._due_stores = {}, {}
+        self.propose = lambda name, history: []
+        """Plays the drafter, if the scheduler has one."""
+        self.restarts = self.cache_hits = self.accepted = self.loads = 0
 
     def step(self, is_async):
         """vLLM's loop, with every step started ahead that can be."""
         scheduler = self._scheduler
-        self._execute(scheduled := scheduler.schedule())
+        scheduled = scheduler.schedule()
+        transfers = self._transfer(scheduled.kv_connector_metadata)
+        self._execute(scheduled)
         if self._flying:
             scheduler.update_from_output(*self._flying)
-        step = scheduled, self._sample(scheduled, scheduler.get_grammar_bitmask(scheduled))
+        if is_async and scheduler.num_spec_tokens:
+            scheduler.update_draft_token_ids_in_output(self._drafts(scheduled), scheduled)
+        output = self._sample(scheduled, scheduler.get_grammar_bitmask(scheduled))
+        output.kv_connector_output = transfers
         if is_async:
-            self._flying = step
-        else:
-            scheduler.update_from_output(*step)
+            self._flying = scheduled, output
+            return
+        scheduler.update_from_output(scheduled, output)
+        if scheduler.num_spec_tokens:
+            scheduler.update_draft_token_ids(self._drafts(scheduled))
+
+    def _drafts(self, scheduled):
+        names = list(scheduled.num_scheduled_tokens)
+        return DraftTokenIds(names, [self._sequences[name].draft.copy() for name in names])
+
+    def _transfer(self, jobs):
+        """As vLLM's offloading worker does, it saves blocks at the start of the next step."""
+        if jobs is None:
+            return None
+        flushed = {
+            key: jobs.store_jobs.pop(key)
+            for key in jobs.store_jobs.keys() & (jobs.jobs_to_flush or ())
+        }
+        stores, self._due_stores = self._due_stores | flushed, jobs.store_jobs
+        ways = (
+            (stores, self._blocks, self._offloaded),
+            (jobs.load_jobs, self._offloaded, self._blocks),
+        )
+        for way, origin, destination in ways:
+            for job in way.values():
+                for source, target in zip(
+                    job.src_spec.block_ids, job.dst_spec.block_ids, strict=True
+                ):
+                    destination[target] = dict(origin.get(source, {}))
+        self.loads += len(jobs.load_jobs)
+        done = OffloadingWorkerMetadata(dict.fromkeys([*stores, *jobs.load_jobs], 1))
+        loaded = {job.req_id for job in jobs.load_jobs.values()}
+        return KVConnectorOutput(finished_recving=loaded, kv_connector_worker_meta=done)
 
     def finish(self, is_async):
         for _ in range(5000):
@@ -98,6 +145,10 @@ class Runner:
         counts = scheduled.num_scheduled_tokens
         running = {name: self._sequences[name] for name in counts}
         for name, sequence in running.items():
+            draft = scheduled.scheduled_spec_decode_tokens.get(name, [])
+            if self._scheduler.num_spec_tokens:  # it reads its own, or zeros where it has none
+                draft = (sequence.draft or [0] * len(draft))[: len(draft)]
+            sequence.draft = draft
             self._check(name, sequence, is_recurrent=True)
             self._write(sequence, counts[name])
         for name, sequence in running.items():
@@ -127,10 +178,9 @@ class Runner:
                 table += blocks
 
     def _write(self, sequence, count):
-        end, hashes = sequence.computed + count, _hashes(sequence.history)
-        for (spec, _), table in zip(self._groups, sequence.tables, strict=True):
-            size = spec.block_size
-            if isinstance(spec, MambaSpec):
+        end, hashes = sequence.computed + count, _hashes(sequence.history + sequence.draft)
+        for (size, has_state, _), table in zip(self._groups, sequence.tables, strict=True):
+            if has_state:
                 self._blocks[table[(end - 1) // size]] = {"state": hashes[end]}
                 continue
             for at in range(sequence.computed, end):
@@ -139,17 +189,32 @@ class Runner:
     def _check(self, name, sequence, is_recurrent):
         """All that the sequence's next token reads, in the layers of one kind."""
         end, hashes = sequence.computed, _hashes(sequence.history)
-        for (spec, window), table in zip(self._groups, sequence.tables, strict=True):
-            if isinstance(spec, MambaSpec) == is_recurrent:
+        for (size, has_state, window), table in zip(self._groups, sequence.tables, strict=True):
+            if has_state == is_recurrent:
                 for at in range(max(end - (1 if is_recurrent else window - 1), 0), end):
-                    block, slot = divmod(at, spec.block_size)
+                    block, slot = divmod(at, size)
                     held = self._blocks.get(table[block], {}).get("state" if is_recurrent else slot)
                     assert held == hashes[at + 1], f"request {name} reads a wrong slot at {at}"
 
     def _sample(self, scheduled, masks):
         sampled = {name: [] for name in scheduled.num_scheduled_tokens}
-        for place, name in enumerate(masks.structured_output_request_ids if masks else ()):
-            history = self._sequences[name].history
-            sampled[name] = [self._model.choose(history, masks.grammar_bitmask[place])]
-            history += sampled[name]
+        first = 0
+        for name in masks.structured_output_request_ids if masks else ():
+            sequence = self._sequences[name]
+            width = 1 + len(sequence.draft)
+            rows = masks.grammar_bitmask[first : first + masks.limits.get(name, width)]
+            first += masks.stride if releases.HAS_FIXED_MASK_ROWS else width
+            sampled[name] = self._verify(sequence, rows)
+            sequence.draft = self.propose(name, sequence.history)
         return runner_output(sampled)
+
+    def _verify(self, sequence, rows):
+        sampled = []
+        for row, drafted in zip(rows, [*sequence.draft, None], strict=False):
+            sampled.append(self._model.choose(sequence.history + sampled, row))
+            if sampled[-1] != drafted:
+                break
+        sequence.history += sampled
+        sequence.computed -= 1 + len(sequence.draft) - len(sampled)
+        self.accepted += len(sampled) - 1
+        return sampled

@@ -1,15 +1,26 @@
 """Ways to run the engine that must all give the same answers. `test_setups.py` tries each."""
 
+import json
 import os
+import random
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import pytest
 import torch
 
+from loadtests.servers import running
 from logitgate.engine import hardware
-from tests.engine.architectures import gated_delta, granite_micro, llama, mamba
+from logitgate_grammar import Regex
+from tests.engine import drafters
+from tests.engine.architectures import gated_delta, granite_micro, llama, mamba, qwen2
+from tests.engine.tiny_model import SIZE, TinyModel
+from tests.server.scripted import MODEL
 
 ON_CPU = hardware.device() == "cpu"
 
@@ -29,8 +40,6 @@ ENV = {
     "TRITON_F32_DEFAULT": "ieee",  # a GPU's TF32 would round too much to compare answers
 }
 
-NGRAMS = '{"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 1}'
-
 
 def with_shims(*shims):
     """Those in `loadtests/shims/` of these names."""
@@ -40,7 +49,8 @@ def with_shims(*shims):
 
 def v2_runner(*shims):
     """On a CPU, it takes Triton's interpreter and shims."""
-    on_cpu = {"TRITON_INTERPRET": "1", **with_shims("triton_on_cpu", *shims)} if ON_CPU else {}
+    shims = "triton_on_cpu", "operators_on_cpu", *shims
+    on_cpu = {"TRITON_INTERPRET": "1", **with_shims(*shims)} if ON_CPU else {}
     return {"VLLM_USE_V2_MODEL_RUNNER": "1", **on_cpu}
 
 
@@ -52,6 +62,9 @@ class Setup:
     architecture: Callable = llama
     rounding: float = 0
     """By how much its dtype may move two logits apart. They have a deviation of about 1.7."""
+    drafter: Callable | None = None
+    has_drafts: bool = False
+    """Whether it is sure to verify drafts that are mostly right for a run of one token."""
     gpus: int = 1
     """How many it takes under the CUDA build."""
     uses_ray: bool = False
@@ -68,10 +81,32 @@ class Setup:
         return None
 
 
+def _drafting(drafter, architecture=llama, *flags, shims=("async_on_cpu",), **fields):
+    flags = "--async-scheduling" if shims else "--no-async-scheduling", *flags
+    tied = partial(architecture, tie_word_embeddings=True)
+    return Setup(flags, v2_runner(*shims), tied, drafter=drafter, is_slow=True, **fields)
+
+
+DRAFTERS = {
+    "eagle": _drafting(drafters.eagle, has_drafts=True),
+    "eagle-sync": _drafting(drafters.eagle, shims=()),
+    "eagle-late": _drafting(drafters.eagle, shims=("async_on_cpu", "late_steps")),
+    "eagle3": _drafting(drafters.eagle3),
+    "mtp": _drafting(drafters.mimo_mtp, qwen2, has_drafts=True),
+    "gated-delta-mtp": _drafting(
+        drafters.qwen_mtp,
+        gated_delta,
+        *("--dtype=bfloat16", "--num-gpu-blocks-override=18"),  # a state for each draft token
+        rounding=0.15,
+    ),
+    "draft-model": _drafting(drafters.itself),
+    "ngrams": _drafting(drafters.ngrams),
+}
 SETUPS = {
-    "v2-async": Setup(("--async-scheduling",), v2_runner("async_on_cpu")),
-    "v2-sync": Setup(("--no-async-scheduling",), v2_runner(), is_slow=True),
-    "v2-ngrams": Setup((f"--speculative-config={NGRAMS}",), v2_runner(), is_slow=True),
+    "v2-async": Setup(("--async-scheduling",), v2_runner("async_on_cpu"), has_drafts=True),
+    "v2-sync": Setup(("--no-async-scheduling",), v2_runner(), has_drafts=True, is_slow=True),
+    "v2-ngrams": DRAFTERS["ngrams"],
+    "v2-eagle": DRAFTERS["eagle"],
     "v2-late": Setup(
         ("--async-scheduling",), v2_runner("async_on_cpu", "late_steps"), is_slow=True
     ),
@@ -90,3 +125,36 @@ SETUPS = {
     "tensor-parallel": Setup(("--tensor-parallel-size=2",), gpus=2, is_slow=True),
     "ray": Setup(("--distributed-executor-backend=ray",), uses_ray=True, is_slow=True),
 }
+
+
+@contextmanager
+def serving(setup, folder):
+    """The server, and its model."""
+    if setup.obstacle:
+        pytest.skip(setup.obstacle)
+    model = TinyModel(folder, setup.architecture, setup.rounding)
+    flags = [f"--model={folder}", f"--served-model-name={MODEL}", *FLAGS, *setup.flags]
+    if setup.drafter:
+        speculation = setup.drafter(folder) | {"num_speculative_tokens": 3}
+        flags.append(f"--speculative-config={json.dumps(speculation)}")
+    with running(flags, env=ENV | setup.env) as server:
+        yield server, model
+
+
+def prompt(seed, length=12):
+    return random.Random(seed).choices(range(100, SIZE), k=length)
+
+
+def complete(client, tokens, **fields):
+    return client.complete(tokens, **{"temperature": 0, **fields}).choices[0]
+
+
+def compare(client, model, prompts, pattern, **fields):
+    """Sends the prompts at once, and returns their answers."""
+    with ThreadPoolExecutor(len(prompts)) as pool:
+        texts = list(pool.map(lambda p: complete(client, p, regex=pattern, **fields).text, prompts))
+    pairs = zip(prompts, texts, strict=True)
+    expected = [model.answer(p, Regex(pattern), **fields, ties_as_in=t) for p, t in pairs]
+    assert texts == expected, f"\n{texts}\n{expected}"
+    assert len(set(texts)) == len(texts), "the answers must depend on their history"
+    return texts

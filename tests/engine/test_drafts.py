@@ -54,3 +54,17 @@ def test_a_seeded_answer_takes_the_same_steps_under_a_new_constraint_and_a_hot_o
         return text, client.metric("logitgate_steps_total") - before
 
     assert len({answer() for _ in range(10)}) == 1
+
+
+def test_the_blank_before_a_number_takes_no_step_of_its_own(client):
+    """It is left out of the jump, to see whether the model wants a minus sign there."""
+    digit = {"type": "integer", "minimum": 1, "maximum": 9}
+    schema = {"properties": dict.fromkeys("abc", digit), "required": [*"abc"], "type": "object"}
+    before = client.metric("logitgate_steps_total")
+    client.text(
+        [{"role": "user", "content": "a is 1, b is 2 and c is 3."}],
+        json_schema=schema,
+        temperature=0,
+    )
+    # One for each digit and for what ends it, and one for the first blank, after the prompt.
+    assert client.metric("logitgate_steps_total") - before <= 7

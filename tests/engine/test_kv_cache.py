@@ -1,7 +1,8 @@
-"""No step reads a wrong slot, whatever jumps, vetoes, preemptions and lost workers do."""
+"""No step reads a wrong slot, whatever jumps, vetoes, drafts, preemptions and lost workers do."""
 
 import itertools
 import random
+from collections import Counter
 
 import pytest
 from vllm.v1.request import RequestStatus
@@ -22,6 +23,8 @@ PATTERNS = [
     r"\d{5}",
     CLOSING,
 ]
+COPYING = r"[12]{30}"
+"""Our own drafts are often right under it."""
 CACHES = {
     "attention": ([attention_layer(2)], 38),
     "window": ([attention_layer(4), attention_layer(2, window=5)], 50),
@@ -30,10 +33,13 @@ CACHES = {
 """The layers, and a number of blocks that holds the longest request and little more."""
 
 
+FLAGS = ["--enable-prefix-caching", "--max-num-batched-tokens=48", "--max-num-seqs=8"]
+DRAFT = 3
+
+
 @pytest.fixture(scope="module")
 def config():
-    flags = ["--enable-prefix-caching", "--max-num-batched-tokens=48", "--max-num-seqs=8"]
-    return configure(*flags)
+    return configure(*FLAGS)
 
 
 @pytest.fixture(scope="module")
@@ -47,19 +53,27 @@ class Traffic:
     def __init__(self, rig, model, rng):
         self._rig, self._model, self._rng = rig, model, rng
         self._texts = [[100 + i] * 30 for i in range(2)]
+        self._patterns = PATTERNS + [COPYING] * rig.scheduler._has_own_drafts
         self.expected = {}
 
     def add(self):
         rng = self._rng
         prompt = rng.choice(self._texts[-6:])[: rng.choice([1, 2, 3, rng.randint(4, 30)])]
         prompt += rng.choice([[], [rng.randrange(200, 300)]])
-        pattern, jump = rng.choice(PATTERNS), rng.random() < 0.8
+        pattern, jump = rng.choice(self._patterns), rng.random() < 0.8
         name, priority = str(len(self.expected)), rng.choice(range(4))
         request = self._rig.add(
             name, pattern, prompt=prompt, budget=BUDGET, jump=jump, priority=priority, wait=False
         )
         self.expected[request] = answer = self._model.answer(prompt, pattern, jump)
         self._texts.append(prompt + answer[:-1])
+
+    def propose(self, name, history):
+        """Mostly what the answer goes on with, and else a digit, an "x" or padding."""
+        (request,) = (each for each in self.expected if each.request_id == name)
+        ahead = self.expected[request][len(history) - request.num_prompt_tokens :] + [-1] * DRAFT
+        wrong = [*self._model.vocabulary.encode("12x"), -1]
+        return [t if self._rng.random() < 0.8 else self._rng.choice(wrong) for t in ahead[:DRAFT]]
 
     def abort(self):
         if names := sorted(self._rig.scheduler.requests):
@@ -68,8 +82,10 @@ class Traffic:
 
 
 def run_round(rig, model, rng, is_async):
-    """Returns the answers that were finished, their preemptions, and the hits in the cache."""
+    """Counts what has happened."""
     runner, traffic = Runner(model, rig.scheduler), Traffic(rig, model, rng)
+    if rig.scheduler.num_spec_tokens:
+        runner.propose = traffic.propose
     while len(traffic.expected) < ANSWERS_PER_ROUND:
         if rng.random() < 0.5:
             traffic.add()
@@ -82,27 +98,54 @@ def run_round(rig, model, rng, is_async):
     finished = [r for r in traffic.expected if r.status != RequestStatus.FINISHED_ABORTED]
     for request in finished:
         assert list(request.output_token_ids) == traffic.expected[request]
-    return len(finished), sum(request.num_preemptions for request in finished), runner.cache_hits
+    return Counter(
+        answers=len(finished),
+        preemptions=sum(request.num_preemptions for request in finished),
+        hits=runner.cache_hits,
+        accepted=runner.accepted,
+        loads=runner.loads,
+    )
 
 
-@pytest.mark.parametrize("answers", [150, pytest.param(10_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("cache", CACHES)
-@pytest.mark.parametrize(
-    "kind", [ConstrainedScheduler, AsyncConstrainedScheduler], ids=["sync", "async"]
-)
-def test_every_slot_that_is_read_holds_the_readers_history(
-    config, model, monkeypatch, kind, cache, answers
-):
+@pytest.fixture(params=[ConstrainedScheduler, AsyncConstrainedScheduler], ids=["sync", "async"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(params=[150, pytest.param(10_000, marks=pytest.mark.slow)])
+def fuzz(request, model, monkeypatch, kind):
+    """It checks that each of `events` was common, or the traffic would show little."""
     steady(monkeypatch, model.vocabulary)
     rng, now = random.Random(0), itertools.count()
     # No thread and no clock has a say, so that a failure can be repeated.
     monkeypatch.setattr(async_scheduler, "perf_counter", lambda: next(now) / 5000)
-    layers, least_blocks = CACHES[cache]
-    rounds = []
-    while sum(finished for finished, _, _ in rounds) < answers:
-        rig = Rig(config, model.vocabulary, kind, least_blocks + rng.randrange(12), layers)
-        rig.play_v2()
-        rig.workers.is_stalled = lambda _: rng.random() < 0.3
-        rounds.append(run_round(rig, model, rng, is_async=kind is AsyncConstrainedScheduler))
-    _, preemptions, hits = map(sum, zip(*rounds, strict=True))
-    assert min(preemptions, hits) > answers / 10, "or the traffic would show little"
+
+    def fuzz(config, cache, *events, **of_scheduler):
+        (layers, least_blocks), counts = CACHES[cache], Counter()
+        while counts["answers"] < request.param:
+            rig = Rig(config, model.vocabulary, kind, least_blocks + rng.randrange(12), layers)
+            rig.play_v2()
+            vars(rig.scheduler).update(of_scheduler)
+            rig.workers.is_stalled = lambda _: rng.random() < 0.3
+            counts += run_round(rig, model, rng, is_async=kind is AsyncConstrainedScheduler)
+        for event in ("preemptions", *events):
+            assert counts[event] > request.param / 10, counts
+
+    return fuzz
+
+
+@pytest.mark.parametrize("cache", CACHES)
+def test_every_slot_that_is_read_holds_the_readers_history(fuzz, config, cache):
+    fuzz(config, cache, "hits")
+
+
+@pytest.mark.parametrize("cache", ["attention", "window"])
+@pytest.mark.parametrize(
+    "drafts", [{"num_spec_tokens": DRAFT}, {"_has_own_drafts": True}], ids=["vLLM's", "ours"]
+)
+def test_drafts_change_no_slot_and_no_answer(fuzz, config, cache, drafts):
+    fuzz(config, cache, "accepted", **drafts)
+
+
+def test_blocks_come_back_from_offloading_as_they_were(fuzz):
+    fuzz(configure(*FLAGS, "--kv-offloading-size=1"), "attention", "loads")

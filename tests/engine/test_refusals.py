@@ -16,6 +16,8 @@ from tests.engine.architectures import gated_delta, granite_micro, mamba
 from tests.engine.tiny_model import TinyModel
 from tests.server.scripted import MODEL
 
+ALSO_ANSWERS = '{"kv_connector_extra_config": {"offload_prompt_only": false}}'
+
 
 def configure(*flags):
     # vLLM writes variables, such as LD_PRELOAD.
@@ -42,7 +44,8 @@ def changed(config, part, **changes):
     [
         (["--data-parallel-size=2", "--data-parallel-size-local=1"], "started by hand"),
         (["--tensor-parallel-size=3", "--nnodes=3"], "started by hand"),
-        (["--kv-offloading-size=1"], "KV connectors"),
+        (["--kv-offloading-size=1", "--kv-offloading-backend=lmcache"], "KV connectors"),
+        (["--kv-offloading-size=1", f"--kv-transfer-config={ALSO_ANSWERS}"], "KV connectors"),
         (["--logits-processors", "some.module:Processor"], "logits processors"),
     ],
 )
@@ -77,24 +80,21 @@ def configure_tiny(architecture, folder, *flags):
     return configure(f"--model={TinyModel(folder, architecture).folder}", *flags)
 
 
-def test_a_hybrid_is_refused_only_with_drafts_or_a_state_that_lags(tmp_path):
+def test_a_hybrid_is_refused_only_with_a_state_that_lags(tmp_path):
     hybrid = configure_tiny(mamba, tmp_path)
     assert compatibility.model_refusal(hybrid.model_config) is None
     with pytest.raises(StartupError, match="replayssm"):
         compatibility.check_config(changed(hybrid, "cache_config", use_replayssm=True))
-    with pytest.raises(StartupError, match="Nemotron-H"):
-        check_with_drafts(hybrid)
 
 
-def test_a_hybrids_class_with_only_attention_is_an_ordinary_model(tmp_path):
-    check_with_drafts(configure_tiny(granite_micro, tmp_path))
-
-
-def check_with_drafts(config):
-    config = changed(config, "scheduler_config", async_scheduling=False)
-    config.speculative_config = mock.Mock()
-    with mock.patch.object(compatibility.releases, "has_v2_runner"):
-        compatibility.check_config(config)
+@pytest.mark.parametrize(("architecture", "lines"), [(mamba, 2), (granite_micro, 1)])
+def test_each_trick_that_a_drafter_rules_out_gets_one_line(tmp_path, architecture, lines):
+    config = configure_tiny(architecture, tmp_path)
+    config.speculative_config = mock.Mock(enable_adaptive_verification=True)
+    with mock.patch.object(compatibility.logger, "warning") as warn:
+        compatibility.do_without_tricks(config)
+    assert warn.call_count == lines
+    assert not config.speculative_config.enable_adaptive_verification
 
 
 @pytest.mark.skipif(hardware.device() != "cpu", reason="a GPU has kernels for every dtype")

@@ -403,8 +403,7 @@ def test_a_spec_that_cannot_be_followed_ends_only_its_request(rig, request_):
     [
         pytest.param("scheduler_config", {"async_scheduling_depth": 2}, "V1", marks=needs_v1),
         ("scheduler_config", {"async_scheduling_depth": 3}, "async"),
-        ("speculative_config", {"use_ngram.return_value": False}, "n-grams"),
-        ("speculative_config", {"use_ngram.return_value": True}, "logit_bias|past a jump"),
+        ("speculative_config", {"rejection_sample_method": "synthetic"}, "logit_bias|not write"),
         ("parallel_config", {"pipeline_parallel_size": 2}, "pipeline"),
     ],
 )
@@ -426,17 +425,15 @@ def test_a_changed_vllm_is_refused(monkeypatch):
     with pytest.raises(StartupError, match="_update_request_with_output"):
         compatibility.check_vllm()
     monkeypatch.setattr("vllm.__version__", "0.33.0")
-    monkeypatch.delenv("TRY_VLLM", raising=False)
     with pytest.raises(StartupError, match=r"found 0\.33"):
         compatibility.check_vllm()
 
 
-def test_a_release_on_trial_is_taken_with_a_warning(monkeypatch):
-    monkeypatch.setattr("vllm.__version__", "0.33.0")
-    monkeypatch.setenv("TRY_VLLM", "0.33.0")
+def test_a_newer_release_is_taken_with_a_warning(monkeypatch):
+    monkeypatch.setattr("vllm.__version__", "0.100.0")
     with mock.patch.object(compatibility.logger, "warning") as warn:
         compatibility.check_vllm()
-    assert "0.33.0" in warn.call_args.args
+    assert "0.100.0" in warn.call_args.args
 
 
 def test_the_batch_is_that_of_vllm_serve(monkeypatch):

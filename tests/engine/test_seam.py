@@ -21,7 +21,11 @@ OURS = {
     "read_ahead",
 }
 """Attributes that we add, or of our own objects."""
-OF_LATER_RELEASES = {"_deferred_inputs", "_num_preempted_reqs", "num_output_placeholder_steps"}
+OF_ONE_RELEASE = {
+    *("_deferred_inputs", "_num_preempted_reqs", "num_output_placeholder_steps"),
+    *("validate_tokens", "trim_spec_tokens", "new_logprobs", "packed_logprobs"),
+    "use_v2_model_runner",
+}
 
 
 @pytest.mark.parametrize("part", seam.SEAM)
@@ -51,4 +55,4 @@ def test_every_write_to_vllm_and_every_private_name_is_in_the_table():
     listed = set(
         re.findall(r"(?<![(,\w])\w+", " ".join(" ".join(p.values()) for p in seam.SEAM.values()))
     )
-    assert leaned_on - listed - OURS - OF_LATER_RELEASES - {"_rewind"} == set()
+    assert leaned_on - listed - OURS - OF_ONE_RELEASE - {"_rewind", "_least_chance"} == set()

@@ -4,19 +4,15 @@ Each answer is compared with the one that transformers computes from the whole h
 """
 
 import json
-import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from loadtests.servers import running
 from logitgate_grammar import JsonSchema, Regex
-from tests.engine.setups import ENV, FLAGS, SETUPS
-from tests.engine.tiny_model import SIZE, TinyModel
+from tests.engine.setups import SETUPS, compare, complete, prompt, serving
 from tests.server.helpers import STORY, Client, as_format, chances, one_of
-from tests.server.scripted import MODEL
 
 pytestmark = pytest.mark.engine
 
@@ -29,47 +25,25 @@ NAMES = [
 
 
 @pytest.fixture(scope="module", params=NAMES)
-def setup(request):
-    setup = SETUPS[request.param]
-    if setup.obstacle:
-        pytest.skip(setup.obstacle)
-    return setup
+def served(request, tmp_path_factory):
+    with serving(SETUPS[request.param], tmp_path_factory.mktemp("model")) as served:
+        yield served
 
 
 @pytest.fixture(scope="module")
-def model(setup, tmp_path_factory):
-    return TinyModel(tmp_path_factory.mktemp("model"), setup.architecture, setup.rounding)
+def server(served):
+    return served[0]
 
 
 @pytest.fixture(scope="module")
-def server(setup, model):
-    flags = [f"--model={model.folder}", f"--served-model-name={MODEL}", *FLAGS, *setup.flags]
-    with running(flags, env=ENV | setup.env) as server:
-        yield server
+def model(served):
+    return served[1]
 
 
 @pytest.fixture
 def client(server):
     with closing(Client(server.url)) as client:
         yield client
-
-
-def prompt(seed, length=12):
-    return random.Random(seed).choices(range(100, SIZE), k=length)
-
-
-def complete(client, tokens, **fields):
-    return client.complete(tokens, **{"temperature": 0, **fields}).choices[0]
-
-
-def compare(client, model, prompts, pattern, **fields):
-    """Sends the prompts at once, and returns their answers."""
-    with ThreadPoolExecutor(len(prompts)) as pool:
-        texts = list(pool.map(lambda p: complete(client, p, regex=pattern, **fields).text, prompts))
-    pairs = zip(prompts, texts, strict=True)
-    assert texts == [model.answer(p, Regex(pattern), **fields, ties_as_in=t) for p, t in pairs]
-    assert len(set(texts)) == len(texts), "the answers must depend on their history"
-    return texts
 
 
 def test_the_model_reads_what_was_jumped_over(client, model):
@@ -163,8 +137,25 @@ def test_drafts_are_verified_under_the_masks_and_the_bias(client, model):
     compare(
         client, model, [tokens], r"(\d{6} and then comes ){2}\d+", max_tokens=36, logit_bias=bias
     )
-    if "vllm:spec_decode" in client.http.get("/metrics").text:
-        assert client.metric("vllm:spec_decode_num_accepted_tokens_total") > 0
+
+
+def test_a_copy_takes_fewer_steps_than_tokens_and_keeps_its_seed(client, model, request):
+    """Penalties rule our drafts out, and this one is too small to change a sample."""
+    if not SETUPS[request.node.callspec.params["served"]].has_drafts:
+        pytest.skip("it has no drafts")
+    (one,) = model.vocabulary.encode("1")
+    tokens, steps = [*prompt(22), *[one] * 12], []
+    fields = {"regex": r"\d{20}", "logit_bias": {one: 8}, "seed": 5, "on_conflict": "force"}
+    texts = set()
+    for penalty in (1, 1.000001):
+        before = client.metric("logitgate_steps_total")
+        choice = complete(
+            client, tokens, max_tokens=22, temperature=1.5, repetition_penalty=penalty, **fields
+        )
+        steps.append(client.metric("logitgate_steps_total") - before)
+        texts.add(choice.text)
+    assert len(texts) == 1
+    assert steps[0] < steps[1] - 1
 
 
 def test_first_choices_and_probabilities_are_those_before_the_mask(client, model):

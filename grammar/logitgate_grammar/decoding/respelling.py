@@ -118,7 +118,7 @@ class Respeller:
         if (gain := self.known_step(token, wanted)) is not None:
             return gain
         is_parted, doubted = self.history.parted_at is not None, self._doubted(token, wanted)
-        if self._is_fork and (is_parted or doubted is not None):
+        if self._is_fork and (self._detour or doubted is not None):
             return []
         if is_parted:
             return (

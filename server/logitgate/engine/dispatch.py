@@ -59,10 +59,7 @@ class _Link(Channel):
 
 
 class Dispatcher:
-    def __init__(
-        self, addresses: Addresses, vocabulary: Vocabulary, has_drafts: bool = False
-    ) -> None:
-        self._has_drafts = has_drafts
+    def __init__(self, addresses: Addresses, vocabulary: Vocabulary) -> None:
         self._addresses, self._vocabulary = addresses, vocabulary
         self._links = {
             a: _Link(self._connect(a), a, tier) for tier in Tier for a in addresses.of(tier)
@@ -82,12 +79,7 @@ class Dispatcher:
         uses = self._uses[key] = self._uses.get(key, 0) + 1
         is_hot = uses > _USES_UNTIL_HOT and spec.passages is None  # quotes are never looked up
         tier = Tier.COSTLY if spec.is_costly else Tier.HOT if is_hot else Tier.NEW
-        self._place(
-            answer := HostedAnswer(
-                order, spec, self._vocabulary, not (self._has_drafts or order.prompt)
-            ),
-            tier,
-        )
+        self._place(answer := HostedAnswer(order, spec, self._vocabulary), tier)
         return answer
 
     def send(self, order: Sample | Verify) -> None:

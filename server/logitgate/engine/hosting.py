@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from itertools import takewhile
+from operator import eq
 
 import msgspec
 
@@ -26,10 +28,7 @@ _UNSTREAMED_STEPS = 32
 class HostedAnswer:
     """Its `mask` is always ready. If a reply is late, the sequence sits out until `take_late`."""
 
-    def __init__(
-        self, order: Open, spec: ProcessorSpec, vocabulary: Vocabulary, may_run: bool
-    ) -> None:
-        """`may_run` is false where there are drafts, for which its worker must be up to date."""
+    def __init__(self, order: Open, spec: ProcessorSpec, vocabulary: Vocabulary) -> None:
         self.order = order
         """It has all that another worker would need to take the answer over."""
         self.spec = spec
@@ -42,12 +41,12 @@ class HostedAnswer:
         self._jump_chance = 0.0
         self._owed: list[int] = []
         """Tokens that the processor has taken, and the history has not."""
-        self._may_run, self._run_mask, self._run_left = may_run, b"", 0
+        self._run_mask, self._run_left = b"", 0
         self._run: list[int] = []
         """Tokens of a free run, which the worker hears of with the next sample."""
         self._outcome: Outcome | None = None
         self._draft: tuple[int, list[int], list[bytes]] = -1, [], []
-        self._has_departed = False
+        self._sampled: list[int] = []
         self._unsent: list[int] = []
         self._notes: list[Notes] = []
         self._unsent_steps, self._batch = 0, 1  # the first token is timed
@@ -77,10 +76,12 @@ class HostedAnswer:
         self._steps += 1
         if self.is_late or self.has_failed:
             return None
-        if self._owed:
-            self._forced += 1
+        self._sampled, known = sampled.copy(), min(len(self._owed), len(sampled))
+        self._forced += known
+        if known == len(sampled):
             return None
-        sample = Sample(self.order.name, sampled.copy(), wanted, top_probs, least_chance, self._run)
+        new = sampled[known:], wanted[known:], top_probs[known:]
+        sample = Sample(self.order.name, *new, least_chance, self._run)
         self.order.samples.append(sample)
         self.order.history += self._run
         self.is_awaited, self._run, self._run_left = True, [], 0
@@ -90,12 +91,12 @@ class HostedAnswer:
         """After a replay, the last gain may come a second time."""
         if not self.is_awaited or gain.count != len(self.order.samples):
             return
-        self.is_awaited, self._owed = False, gain.tokens
+        self.is_awaited, self._owed = False, self._owed + gain.tokens
         self.order.history += gain.tokens
         self._jump_chance, self._outcome = gain.jump_chance, gain.outcome
         if gain.mask is not None:
             self._next_mask = masks[gain.mask]
-        if gain.run_length and self._may_run:
+        if gain.run_length:
             self._run_mask, self._run_left = masks[gain.run_mask], gain.run_length
         if gain.notes:
             self._notes.append(gain.notes)
@@ -110,19 +111,20 @@ class HostedAnswer:
 
     def jump_chance(self) -> float:
         """How likely the next step is to leave the history that the model runner expects."""
-        return (
-            float(len(self._owed) > 1 and bool(self._outcome)) if self._owed else self._jump_chance
-        )
+        if self._owed:
+            return float(len(self._owed) > 1 and bool(self._outcome))
+        # A draft of ours needs the last sample too, and one that is under way likely goes on.
+        return 1 if self.order.prompt and self.draft() else self._jump_chance
 
     def accept(self, sampled: list[int]) -> bool:
         """True if the history plainly gains what was sampled. If not, ask `release`."""
         if self._owed != sampled or self.is_late or self.has_failed:
             return False
         self._owed, self.mask = [], self._next_mask or self.mask
-        self._has_departed = self.was_late = False
+        self.was_late = False
         return True
 
-    def release(self, sampled: list[int], least_jump: int = 1) -> list[int]:
+    def release(self, sampled: list[int], least_jump: float = 1) -> list[int]:
         """The tokens that the history gains in this step.
 
         Fewer forced tokens than `least_jump` are not worth a jump. Masks force them instead.
@@ -133,21 +135,17 @@ class HostedAnswer:
             return []
         owed, count = self._owed, len(sampled)
         is_forced = owed[:count] == sampled and len(owed) - count < least_jump and not self._outcome
-        gain = self._hand_over(self._most(sampled, count if is_forced else len(owed)))
-        self._has_departed = gain != sampled
-        return gain
+        return self._hand_over(self._most(sampled, count if is_forced else len(owed)))
 
     def take_late(self) -> list[int]:
         """What the late step gained. An end token is kept back, since only a step can end it."""
-        self.is_late, self._has_departed = False, True
-        count = self._most(self.order.samples[-1].tokens, len(self._owed) - bool(self._outcome))
+        self.is_late = False
+        count = self._most(self._sampled, len(self._owed) - bool(self._outcome))
         return [] if self.has_failed else self._hand_over(count)
 
     def _most(self, sampled: list[int], count: int) -> int:
         """Without jumps, the history gains nothing but what was sampled."""
-        if self.jumps:
-            return count
-        return min(count, len(sampled)) if self._owed[: len(sampled)] == sampled else 0
+        return count if self.jumps else min(count, shared_length(self._owed, sampled))
 
     def _hand_over(self, count: int) -> list[int]:
         gain, self._owed = self._owed[:count], self._owed[count:]
@@ -174,28 +172,38 @@ class HostedAnswer:
         return tokens, msgspec.json.encode(notes).decode() if notes else None
 
     def verify(self, proposed: list[int]) -> Verify | None:
-        """A draft of vLLM's is of use only if it goes on from our answer."""
-        is_astray = self._has_departed or self._owed or self.is_awaited or self.has_failed
-        return None if is_astray else Verify(self.order.name, len(self.order.samples), proposed)
+        """What its worker must hear of a draft of vLLM's, for `masks` to reach to its end."""
+        rest = list(takewhile((0).__le__, proposed[len(self._owed) :]))  # without the padding
+        is_astray = self.is_awaited or self.is_late or self.has_failed or self._outcome
+        if is_astray or not rest or proposed[: len(self._owed)] != self._owed:
+            return None
+        is_allowed = allows(as_row(self._next_mask), rest[0])
+        return Verify(self.order.name, len(self.order.samples), rest) if is_allowed else None
 
     def receive_draft(self, draft: Drafted, masks: list[bytes]) -> None:
-        self._draft = draft.count, draft.tokens, [masks[place] for place in draft.masks]
+        if draft.count == len(self.order.samples):
+            self._draft = draft.count, draft.tokens, [masks[place] for place in draft.masks]
+            self._jump_chance = max(self._jump_chance, draft.jump_chance * self.jumps)
 
     def draft(self) -> list[int]:
         """Tokens that the processor would take as they are, for the next step to verify."""
-        count, tokens, _ = self._draft
-        is_current = count == len(self.order.samples) and not (self._owed or self.is_late)
-        return tokens.copy() if is_current else []
+        return [] if self._owed else self._drafted()[0].copy()
 
-    def validate_tokens(self, proposed: list[int]) -> list[int]:
-        """vLLM asks this of a grammar."""
-        draft = self.draft()
-        return draft if draft == proposed[: len(draft)] else []
+    def _drafted(self) -> tuple[list[int], list[bytes]]:
+        count, tokens, masks = self._draft
+        is_current = count == len(self.order.samples) and not (self._run or self.is_late)
+        return (tokens, masks) if is_current else ([], [])
 
-    def masks(self, drafted: int) -> list[bytes]:
-        """For the next token, and for the token after each of the draft.
+    def masks(self, proposed: list[int]) -> list[bytes]:
+        """For the next token, and for the one after each token of a draft, as far as is known."""
+        if self.is_late or self.has_failed:
+            return [self.mask]
+        drafted, masks = self._drafted()
+        agreed = shared_length(proposed, self._owed + drafted)
+        forced = [only([token], self._vocabulary) for token in self._owed[1 : agreed + 1]]
+        after = [self._next_mask] if self._owed and not self._outcome else []
+        return [self.mask, *forced, *after, *masks][: agreed + 1]
 
-        vLLM may have shortened the draft, or padded it with tokens that it never accepts.
-        """
-        masks = [self.mask, *self._draft[2][: min(drafted, len(self.draft()))]]
-        return masks + [b"\xff" * len(self.mask)] * (drafted + 1 - len(masks))
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    return sum(takewhile(bool, map(eq, first, second)))

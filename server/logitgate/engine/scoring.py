@@ -52,8 +52,5 @@ class Scoring:
     def verify(self, proposed: list[int]) -> None:
         """It takes no drafts."""
 
-    def validate_tokens(self, proposed: list[int]) -> list[int]:
-        return []
-
-    def masks(self, drafted: int) -> list[bytes]:
-        return [self.mask] * (drafted + 1)
+    def masks(self, proposed: list[int]) -> list[bytes]:
+        return [self.mask]

@@ -1,6 +1,6 @@
 """One answer's processor, as its worker runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
 from time import thread_time
@@ -16,14 +16,13 @@ from logitgate.workers.messages import (
     TopProbs,
     Verify,
 )
-from logitgate_grammar import Constraint, Processor, StepResult, Vocabulary
-from logitgate_grammar.masks.rows import Row, allows, as_row
+from logitgate_grammar import Constraint, StepResult, Vocabulary
+from logitgate_grammar.masks.rows import allows, as_row, only
 
 _ORDINARY_SECONDS, _ORDINARY_SECONDS_PER_STEP = 0.1, 0.002
 _LONGEST_RUN = 64
 """Catching up with one holds up the lookups of other answers."""
-
-Guess = Callable[[Processor, Row, Sequence[int]], int | None]
+_USUAL_ACCEPTANCE = 0.75
 
 
 class Decoder:
@@ -65,7 +64,7 @@ class Decoder:
 
     def look_up(self, sample: Sample) -> Gain | None:
         """None if the step takes work. Then `work_out` has to follow."""
-        if self._drafter or len(sample.tokens) > 1:
+        if self._gets_drafts(sample) or len(sample.tokens) > 1:
             return None
         if sample.run:
             self._catch_up(sample)
@@ -79,17 +78,21 @@ class Decoder:
         started = thread_time()
         self._catch_up(sample)
         if self._gained is None:
-            self._gained = []
-            for place, (token, wanted) in enumerate(zip_longest(sample.tokens, sample.wanted)):
-                self._gained += (
-                    tokens := self._take(self._processor.step(token, wanted), sample, place)
-                )
-                if tokens != [token] or self._processor.finished:
-                    break
+            self._gained = self._take_each(sample)
         gain = self._gain()
         self._seconds += (seconds := thread_time() - started)
         self._longest = max(self._longest, seconds)
         return gain
+
+    def _take_each(self, sample: Sample) -> list[int]:
+        """For as long as the sample agrees with the answer. A draft may run through a jump."""
+        gained: list[int] = []
+        for place, (token, wanted) in enumerate(zip_longest(sample.tokens, sample.wanted)):
+            if place == len(gained):
+                gained += self._take(self._processor.step(token, wanted), sample, place)
+            if gained[place : place + 1] != [token] or self._processor.finished:
+                break
+        return gained
 
     def _catch_up(self, sample: Sample) -> None:
         for token in sample.run:
@@ -136,32 +139,44 @@ class Decoder:
         if any(notes):
             self._notes.append(notes)
 
-    def draft(self, least_chance: float) -> Drafted | None:
-        if self._drafter is None or self._processor.finished:
-            return None
-        self._drafter.prepare(self.history, least_chance)
-        return self._walk(self._drafter.guess)
+    def _gets_drafts(self, sample: Sample) -> bool:
+        return self._drafter is not None and sample.least_chance < 1
 
-    def verify(self, order: Verify) -> Drafted:
-        def next_proposed(_: Processor, mask: Row, draft: Sequence[int]) -> int | None:
-            token = order.tokens[len(draft)] if len(draft) < len(order.tokens) else None
-            return token if token is not None and allows(mask, token) else None
-
-        is_current = order.count == self._count - 1 and self._gained is None
-        return self._walk(next_proposed) if is_current else Drafted(self._name, order.count, [], [])
-
-    def _walk(self, guess: Guess) -> Drafted:
+    def draft(self, sample: Sample) -> Drafted | None:
         """Each position gets the very mask that it would have had without a draft.
 
-        So speculation changes the number of steps and nothing about the answer's distribution.
+        So speculation changes the number of steps, and never the answer.
         """
+        if not (self._drafter and self._gets_drafts(sample)) or self._processor.finished:
+            return None
+        self._drafter.prepare(self.history, sample.least_chance)
         draft, mask = Drafted(self._name, self._count - 1, [], []), self._processor.mask()
         with self._processor.lookahead() as fork:
-            while (token := guess(fork, as_row(mask), draft.tokens)) is not None:
+            while (token := self._drafter.guess(fork, as_row(mask), draft.tokens)) is not None:
                 # A jump or an end would make the next position's sample useless.
                 if fork.advance(token) != [token] or fork.finished:
                     break
                 draft.masks.append(self._place_of(mask := fork.mask()))
+                draft.tokens.append(token)
+        return draft
+
+    def verify(self, order: Verify) -> Drafted:
+        """The same for a draft of vLLM's, whose positions are paid for, even within a jump."""
+        draft, processor = Drafted(self._name, order.count, [], []), self._processor
+        mask, reach, draft.jump_chance = processor.mask(), 1.0, processor.jump_chance()
+        forced: list[int] = []
+        with processor.lookahead() as fork:
+            for token in order.tokens:
+                if not allows(as_row(mask), token):
+                    break
+                gain = forced or fork.advance(token)
+                if gain[:1] != [token] or fork.finished:
+                    break
+                forced, reach = gain[1:], reach * _USUAL_ACCEPTANCE
+                mask = only(forced[:1], self._vocabulary) if forced else fork.mask()
+                chance = len(forced) > 1 if forced else fork.jump_chance()
+                draft.jump_chance = max(draft.jump_chance, reach * chance)
+                draft.masks.append(self._place_of(mask))
                 draft.tokens.append(token)
         return draft
 

@@ -9,7 +9,7 @@ from string import ascii_lowercase, ascii_uppercase
 from logitgate_grammar import Processor, Vocabulary
 from logitgate_grammar.masks.rows import Row, allows, few_allowed_tokens
 
-_MAX_DRAFT = 8
+MAX_DRAFT = 8
 _MAX_RIVALS = 256
 SEARCHED_TOKENS = 8192
 _NEARLY_FORCED = 0.9
@@ -23,13 +23,6 @@ _MEMORY = 0.8
 """How much of a sequence's record of right and wrong copies is kept at each further one."""
 _FOLD = bytes.maketrans(b'"\n' + ascii_uppercase.encode(), b"  " + ascii_lowercase.encode())
 """A copied value opens with a quote where the prose has a space, and often with a capital."""
-_POSITIONS_PER_STEP = 16
-"""On a CPU, reading the weights for a step costs about as much as computing so many positions."""
-
-
-def least_chance(running: int) -> float:
-    """The chance at which a guess pays. The more requests share a step, the less it saves each."""
-    return running / (running + _POSITIONS_PER_STEP)
 
 
 class Drafter:
@@ -58,7 +51,7 @@ class Drafter:
 
     def guess(self, processor: Processor, mask: Row, draft: Sequence[int]) -> int | None:
         """The token to add to `draft`, after which `processor` stands and has filled `mask`."""
-        if len(draft) >= _MAX_DRAFT:
+        if len(draft) >= MAX_DRAFT:
             return None
         known = self._nearly_forced(processor, mask) or self._quoted(processor, mask)
         token, chance = known or self._copied(mask, draft)
@@ -75,6 +68,8 @@ class Drafter:
 
     def _nearly_forced(self, processor: Processor, mask: Row) -> tuple[int, float] | None:
         """Forced text that a jump has left, since a rare token such as ` "$` could merge it."""
+        if alone := few_allowed_tokens(mask, 1):  # the step was only to see the unmasked choice
+            return alone[0], 1
         forced = processor.forced_bytes
         allowed = few_allowed_tokens(mask, _MAX_RIVALS) if forced else None
         by_text = {self._vocabulary.token_bytes(token): token for token in allowed or ()}

@@ -77,7 +77,7 @@ class Sample(_Message):
     """The unmasked choice at each position, if the engine knows it."""
     top_probs: Sequence[TopProbs] = ()
     least_chance: float = 1
-    """A draft is worth a place in the next step if it is so likely to be right."""
+    """A draft of ours is worth a place in the next step if it is so likely to be right."""
     run: Sequence[int] = ()
     """The tokens that came before these, within the last gain's free run."""
 
@@ -132,6 +132,8 @@ class Drafted(_Message):
     count: int
     tokens: list[int]
     masks: list[int]
+    jump_chance: float = 0
+    """That the step which verifies them ends before a jump."""
 
 
 class Dropped(_Message):

@@ -174,7 +174,7 @@ class Worker:
         self, caller: _Caller, decoder: Decoder, gain: Gain, sample: Sample | None = None
     ) -> None:
         """A draft goes first, so that it has come whenever its step's gain has."""
-        if sample and (draft := decoder.draft(sample.least_chance)):
+        if sample and (draft := decoder.draft(sample)):
             caller.replies.append(draft)
         caller.replies.append(gain)
         if gain.outcome:

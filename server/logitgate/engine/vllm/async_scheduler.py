@@ -21,6 +21,8 @@ from logitgate.engine.vllm.scheduler import ConstrainedScheduler, hosted_by
 _SURE_JUMP = 0.7
 """A request that is so likely to jump is always left out of a step that is started ahead."""
 _RARE_JUMP = 0.03
+_MOST_DRAFT_COST = 0.5
+"""In steps. A draft that is likelier than this mostly goes on, and so saves several."""
 _RESUBMISSION_SECONDS = 5e-5
 _SECONDS_PER_KEPT_TOKEN, _SECONDS_PER_SENT_TOKEN = 1e-8, 1.4e-7
 """A resubmission lists a history's KV blocks. Some workers are also sent all of its tokens."""
@@ -36,7 +38,7 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         self._jumpy: dict[str, Request] = {}
         """The requests that are worth a look at each step. Most of a long string is not."""
         self._slow: dict[str, Request] = {}
-        """Those whose last reply was late. Another would waste a step that was started ahead."""
+        """Those that sit out a step that is started ahead: after a late reply, or our own draft."""
         self._may_admit = False
         """Whether the queued requests are worth a step, or have been found to be stuck."""
         is_local = self.parallel_config.distributed_executor_backend == "uni"
@@ -53,12 +55,15 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         self._worked = self._scheduled_at = self._updated_at = self._busy_since = 0.0
         self._jump_seconds = self._step_seconds
         self._seconds_by_kind: dict[tuple[int, bool], float] = {}
-        """Of a step, by its size in powers of two, and by whether a row had several new tokens."""
+        """Of a step, by its size in powers of two, and by whether it had a jump or a prefill."""
         self._jumps, self._jumps_per_step = 0, 1.0
         """Those that were on offer, whether or not they were taken."""
-        # vLLM looks for a newly full block after each token, and once more when it is scheduled.
-        cache, size = self.kv_cache_manager.cache_blocks, self.block_size
-        self.kv_cache_manager.cache_blocks = lambda request, n: n % size or cache(request, n)
+        self._tokens_per_sample = 1.0
+        """What a request gets from a step, with vLLM's drafts."""
+        if not self.num_spec_tokens:
+            # vLLM looks for a newly full block after each token, and again when it is scheduled.
+            cache, size = self.kv_cache_manager.cache_blocks, self.block_size
+            self.kv_cache_manager.cache_blocks = lambda request, n: n % size or cache(request, n)
 
     def has_requests(self) -> bool:
         return not self.is_waiting and super().has_requests()
@@ -71,8 +76,7 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         """
         flying = [r for r in self._jumpy.values() if r.num_output_placeholders]
         chances = [hosted_by(request).jump_chance() for request in flying]
-        idle_seconds = self._host_seconds + min(self._launch_seconds, self._step_seconds)
-        if sum(chances) * self._least_step_seconds > len(self.running) * idle_seconds:
+        if sum(chances) * self._least_step_seconds > len(self.running) * self._idle_seconds():
             return True
         # Sitting a step out costs a request its share of reading the weights. A jump after a step
         # that it did take wastes the rest.
@@ -85,12 +89,22 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
             request.next_decode_eligible_step = self.current_step + 2
         return False
 
+    def _idle_seconds(self) -> float:
+        return self._host_seconds + min(self._launch_seconds, self._step_seconds)
+
+    def _least_chance(self) -> float:
+        """Our draft costs the batch a wait and its full graph, for a step that it may save."""
+        cost = (self._idle_seconds() + self._graph_seconds()) / self._step_seconds
+        return max(super()._least_chance(), min(cost, _MOST_DRAFT_COST))
+
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
         started = perf_counter()
         for request in self._slow.values():
             if request.num_output_placeholders:
                 request.next_decode_eligible_step = self.current_step + 2
         output = super().schedule(*args, **kwargs)
+        if self._has_own_drafts:  # with no drafter, the runner counts on the host's lengths
+            self._slow |= {n: self.requests[n] for n in output.scheduled_spec_decode_tokens}
         self._may_admit &= output.total_num_scheduled_tokens > 0
         self._scheduled_at = perf_counter()
         self._worked += self._scheduled_at - started
@@ -113,12 +127,19 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
             self._step_seconds = _average(self._step_seconds, step)
             self._least_step_seconds = min(self._least_step_seconds * _DRIFT, self._step_seconds)
             self._host_seconds = _average(self._host_seconds, self._worked + now - started)
-            tokens = scheduler_output.total_num_scheduled_tokens
-            kind = tokens.bit_length(), tokens > len(scheduler_output.num_scheduled_tokens)
-            self._seconds_by_kind[kind] = _average(self._seconds_by_kind.get(kind, step), step)
+            self._note_step(scheduler_output, sampled, step)
             self._jumps, self._jumps_per_step = 0, _average(self._jumps_per_step, self._jumps)
         self._worked, self._updated_at = 0, now
         return batches
+
+    def _note_step(self, scheduled: SchedulerOutput, sampled: Any, seconds: float) -> None:
+        tokens, width = scheduled.total_num_scheduled_tokens, 1 + self.num_spec_tokens
+        kind = (tokens // width).bit_length(), tokens != width * len(scheduled.num_scheduled_tokens)
+        self._seconds_by_kind[kind] = _average(self._seconds_by_kind.get(kind, seconds), seconds)
+        if self.num_spec_tokens and (drafts := scheduled.scheduled_spec_decode_tokens):
+            samples = zip(sampled.req_ids, sampled.sampled_token_ids, strict=True)
+            taken = sum(len(tokens) for name, tokens in samples if name in drafts)
+            self._tokens_per_sample = _average(self._tokens_per_sample, taken / len(drafts))
 
     def add_request(self, request: Request) -> None:
         if not self.requests:
@@ -138,7 +159,7 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
             self._slow[request.request_id] = request
         elif self._slow:
             self._slow.pop(request.request_id, None)
-        if hosted.jump_chance() > _RARE_JUMP:
+        if self.num_spec_tokens or hosted.jump_chance() > _RARE_JUMP:  # a draft may raise it
             self._jumpy[request.request_id] = request
         else:
             self._jumpy.pop(request.request_id, None)
@@ -148,7 +169,8 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         self._jumps += 1
         cost = _RESUBMISSION_SECONDS + self._token_seconds * request.num_computed_tokens
         cost += self._graph_seconds() / max(self._jumps_per_step, 1)
-        return int(cost / self._jump_seconds) + (2 if request.num_in_flight_tokens else 1)
+        steps = cost / self._jump_seconds + (2 if request.num_in_flight_tokens else 1)
+        return int(steps * self._tokens_per_sample)
 
     def _graph_seconds(self) -> float:
         """What one row with several new tokens costs a batch, which loses its full CUDA graph."""
@@ -183,4 +205,5 @@ def _engine_step(engine: Any) -> bool:
         finally:
             scheduler.is_waiting = False
         releases.take_inputs(engine)
+    releases.take_drafts(engine)
     return _take_step(engine)

@@ -1,11 +1,11 @@
 """Refuses at start-up what the scheduler would get wrong."""
 
 import logging
-import os
 from typing import Any
 
 import torch
 import vllm
+from packaging.version import Version
 from vllm.platforms import current_platform
 
 from logitgate.engine.vllm import releases
@@ -25,14 +25,13 @@ def check_vllm() -> None:
 
 
 def _check_release(release: str) -> None:
-    known = releases.DEFAULT, *releases.SIMULATED
-    if release not in (*known, os.environ.get("TRY_VLLM")):
+    if Version(release) > Version(releases.FOR_GPU):
+        logger.warning("logitgate has not been tested on vLLM %s; see docs/vllm.md", release)
+    elif release not in (releases.FOR_CPU, releases.FOR_GPU):
         raise StartupError(
-            f"logitgate needs vLLM {' or '.join(known)}, but found {release}. "
-            "docs/vllm.md says how to try another release."
+            f"logitgate needs vLLM {releases.FOR_GPU} or later, or {releases.FOR_CPU} on a CPU, "
+            f"but found {release}"
         )
-    if release != releases.DEFAULT:
-        logger.warning("No real model has been checked on vLLM %s; see docs/vllm.md", release)
 
 
 def check_config(config: Any) -> None:
@@ -74,24 +73,32 @@ def _first(refusals: dict[str, object]) -> str | None:
     return next((f"logitgate does not support {why}" for why, so in refusals.items() if so), None)
 
 
-def can_schedule_ahead(config: Any) -> bool:
-    return releases.has_v2_runner(config) and not config.speculative_config
+def do_without_tricks(config: Any) -> None:
+    """Turns off what would be wrong beside this config's drafter, and says so."""
+    if not (speculation := config.speculative_config):
+        return
+    if _is_recurrent(config):
+        logger.warning(
+            "With a drafter, this model takes no jumps: masks force those tokens instead"
+        )
+    if speculation.enable_adaptive_verification:
+        logger.warning("Adaptive verification is off, since it would hide conflicts and confidence")
+        speculation.enable_adaptive_verification = False
+
+
+def _is_recurrent(config: Any) -> bool:
+    return bool(config.model_config.is_hybrid or config.model_config.is_attention_free)
 
 
 def _decoding_refusals(config: Any) -> dict[str, object]:
     is_async, speculation = config.scheduler_config.async_scheduling, config.speculative_config
     return {
-        "async scheduling on the V1 runner, or with speculative decoding": (
-            is_async and not can_schedule_ahead(config)
-        ),
-        "speculative decoding other than by n-grams, as a jump would leave a draft model behind": (
-            speculation and not speculation.use_ngram()
-        ),
+        "async scheduling on the V1 runner": is_async and not releases.has_v2_runner(config),
         "speculative decoding on the V1 runner, which drops logit_bias and min_p for it": (
             speculation and not releases.has_v2_runner(config)
         ),
-        "speculative decoding on this release of vLLM, which verifies drafts past a jump": (
-            speculation and not releases.BOUNDS_DRAFTS
+        "accepting drafts that the model would not write, which changes its answers": (
+            speculation and speculation.rejection_sample_method not in ("standard", "block")
         ),
         "async scheduling by more than one step ahead": (
             is_async and releases.steps_ahead(config) > 1
@@ -99,22 +106,23 @@ def _decoding_refusals(config: Any) -> dict[str, object]:
         "pipeline parallelism, whose stages keep histories of their own": (
             config.parallel_config.pipeline_parallel_size > 1
         ),
-        "KV connectors and offloading, under which jumps and vetoes are untested": (
-            config.kv_transfer_config
+        "KV connectors that may save the blocks of a jump before they are computed; "
+        "--kv-offloading-size, which saves only prompts, works": (
+            config.kv_transfer_config and not _offloads_only_prompts(config.kv_transfer_config)
         ),
     }
 
 
+def _offloads_only_prompts(transfer: Any) -> bool:
+    options = transfer.kv_connector_extra_config
+    is_default = options.get("offload_prompt_only", True) and "store_trigger" not in options
+    return bool(transfer.kv_connector == "OffloadingConnector" and is_default)
+
+
 def _recurrent_refusals(config: Any) -> dict[str, object]:
-    if not (config.model_config.is_hybrid or config.model_config.is_attention_free):
-        return {}
     return {
-        "speculative decoding for Mamba and hybrid models, such as Qwen 3.5, Nemotron-H and "
-        "Granite 4.0 H, where a jump would lose which draft's state was accepted": (
-            config.speculative_config
-        ),
         "--use-replayssm, whose state lags behind the history that a jump goes on from": (
-            config.cache_config.use_replayssm
+            _is_recurrent(config) and config.cache_config.use_replayssm
         ),
     }
 

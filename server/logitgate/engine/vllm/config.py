@@ -51,10 +51,11 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
         logger.warning("Using bfloat16: on a CPU, this model's gated-delta layers take no other")
         args.dtype = "bfloat16"
         config = _create_config(args)
-    if config.scheduler_config.async_scheduling and not compatibility.can_schedule_ahead(config):
+    if config.scheduler_config.async_scheduling and not releases.has_v2_runner(config):
         args.async_scheduling = bool(args.async_scheduling)  # off, unless it was asked for
         config = _create_config(args)
     compatibility.check_config(config)
+    compatibility.do_without_tricks(config)
     scheduler = (
         AsyncConstrainedScheduler
         if config.scheduler_config.async_scheduling
@@ -65,9 +66,17 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
         "adapters": folders,
         "constraint_cache_bytes": settings.constraint_cache_mib << 20,
         "limits": settings.model_dump(include=set(Limits.model_fields)),
-        "drafts": args.worker_cls == _CPU_WORKER and not releases.has_v2_runner(config),
+        "drafts": _verifies_our_drafts(config) if settings.drafts is None else settings.drafts,
     }
     return config
+
+
+def _verifies_our_drafts(config: Any) -> bool:
+    worker = config.parallel_config.worker_cls
+    if releases.has_v2_runner(config):
+        is_untested = config.lora_config or config.watermark_config
+        return worker in (_CPU_WORKER, _GPU_WORKER) and not is_untested
+    return bool(worker == _CPU_WORKER)
 
 
 def _parse(settings: Settings, flags: Sequence[str], defaults: dict[str, Any]) -> Any:

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from vllm.v1.worker.cpu_worker import CPUWorker
 
+from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.cpu_adapters import mend_lora_kernels
-from logitgate.engine.vllm.cpu_runner import VerifyingCpuRunner
-from logitgate.engine.vllm.histories import keep_histories
 from logitgate.engine.vllm.sampler_hooks import SamplerHooks
 from logitgate.engine.vllm.seam import check_seam
 
@@ -26,11 +25,12 @@ class SafeCpuWorker(CPUWorker):  # type: ignore[misc]
             check_seam("CPU adapters")
             mend_lora_kernels()
         super().init_device()
-        if self.use_v2_model_runner:
-            keep_histories(self.model_runner.req_states)
-        else:
+        self._is_v2 = releases.has_v2_runner(self.vllm_config)
+        if not self._is_v2:
+            from logitgate.engine.vllm.cpu_runner import VerifyingCpuRunner  # 0.36 has no V1
+
             self.model_runner = VerifyingCpuRunner(self.vllm_config, torch.device("cpu"))
-        self.model_runner.hooks = SamplerHooks(self.model_runner, self.use_v2_model_runner)
+        self.model_runner.hooks = SamplerHooks(self.model_runner, self._is_v2)
 
     def sample_tokens(self, grammar_output: Any) -> Any:
         """Hides the generators of seeded requests that are only partly prefilled.
@@ -38,7 +38,7 @@ class SafeCpuWorker(CPUWorker):  # type: ignore[misc]
         The V1 runner samples for those too, and then rewinds their generators, which only
         CUDA's can do. A generator out of sight is not drawn from, and needs no rewinding.
         """
-        if self.use_v2_model_runner:
+        if self._is_v2:
             return super().sample_tokens(grammar_output)
         batch = self.model_runner.input_batch
         discarded = np.flatnonzero(self.model_runner.discard_request_mask.np[: batch.num_reqs])

@@ -2,6 +2,8 @@
 
 A jump only appends, so it costs them nothing more. A request whose state has read a token that its
 history lacks, or whose last position is to be sampled again, starts over as after a preemption.
+Beside a drafter, any departure does: the state lies at the last draft token that was accepted, and
+the runner forgets which that was when a request is resubmitted.
 """
 
 import time
@@ -25,7 +27,8 @@ class RecurrentStates:
         The state has read all of the history so far and then `read_ahead`, in a step in flight.
         The next sample needs one more token to be read.
         """
-        if len(gain) > len(read_ahead) and gain[: len(read_ahead)] == read_ahead:
+        goes_on = len(gain) > len(read_ahead) and gain[: len(read_ahead)] == read_ahead
+        if goes_on and not self._scheduler.num_spec_tokens:
             return len(read_ahead)
         self._spoiled.append(request)
         return 0

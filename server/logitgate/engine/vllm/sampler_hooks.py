@@ -14,7 +14,10 @@ from vllm.v1.core.sched.output import GrammarOutput
 
 from logitgate.engine.unmasked import RIVALS, UnmaskedChoices
 from logitgate.engine.vllm import releases
+from logitgate.engine.vllm.histories import keep_histories
 from logitgate.engine.vllm.seam import check_seam
+from logitgate.engine.vllm.verifying import MOST_DRAFTING, verify_drafts
+from logitgate.workers.drafts import MAX_DRAFT
 
 ATTRIBUTE = "logitgate_unmasked"
 """Of the model runner's output."""
@@ -26,6 +29,10 @@ _LOGITS_AT_ONCE = 1 << 22
 class Masks(GrammarOutput):  # type: ignore[misc]
     scored: frozenset[str] = field(default_factory=frozenset)
     """The requests that want probabilities."""
+    limits: dict[str, int] = field(default_factory=dict)
+    """How many tokens a request may take, where its true masks end before its draft does."""
+    stride: int = 1
+    """The most rows that a request can have."""
 
 
 class UnmaskedLogits:
@@ -92,6 +99,8 @@ class SamplerHooks:
         self._seen: UnmaskedChoices | None = None
         self.unmasked: UnmaskedLogits | None = None
         if is_v2:
+            keep_histories(runner.req_states)
+            verify_drafts(runner)
             runner.sample = self._watched(runner.sample, lambda result: result[0])
         else:
             runner._sample = self._watched(runner._sample, lambda result: result)
@@ -122,11 +131,13 @@ class SamplerHooks:
         masker = self._runner.structured_outputs_worker
         if "apply_grammar_bitmask" in vars(masker):
             return
-        apply = masker.apply_grammar_bitmask
+        apply, stride = masker.apply_grammar_bitmask, masker.mask_stride
+        releases.make_room(masker, MOST_DRAFTING * MAX_DRAFT)
 
         def read_and_apply(logits: torch.Tensor, batch: Any, *rest: Any) -> None:
             bounds = batch.cu_num_logits_np.tolist()
             self.unmasked = UnmaskedLogits(logits, batch.req_ids, bounds, self._masks)
+            masker.mask_stride = getattr(self._masks, "stride", stride)
             apply(logits, batch, *rest)
 
         masker.apply_grammar_bitmask = read_and_apply

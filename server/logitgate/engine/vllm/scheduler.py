@@ -12,12 +12,17 @@ from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, takewhile
-from operator import eq
+from itertools import chain, compress
+from math import inf
 from typing import Any
 
 from vllm.sampling_params import StructuredOutputsParams
-from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
+from vllm.v1.core.sched.output import (
+    CachedRequestData,
+    GrammarOutput,
+    NewRequestData,
+    SchedulerOutput,
+)
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs
 from vllm.v1.engine.core import EngineCoreProc
@@ -28,21 +33,24 @@ from logitgate.engine.base import FORCED, KEY, vocabulary_loader
 from logitgate.engine.batch_masks import BatchMasks
 from logitgate.engine.dispatch import Dispatcher
 from logitgate.engine.hardware import usable_cores
-from logitgate.engine.hosting import HostedAnswer
+from logitgate.engine.hosting import HostedAnswer, shared_length
 from logitgate.engine.lifetime import end_with_parent
 from logitgate.engine.scoring import Scoring
 from logitgate.engine.unmasked import UnmaskedChoices
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.recurrent import RecurrentStates
 from logitgate.engine.vllm.sampler_hooks import ATTRIBUTE, Masks
+from logitgate.engine.vllm.verifying import MOST_DRAFTING
 from logitgate.settings import Limits
 from logitgate.workers.addresses import Addresses
-from logitgate.workers.drafts import SEARCHED_TOKENS, least_chance
+from logitgate.workers.drafts import MAX_DRAFT, SEARCHED_TOKENS
 from logitgate.workers.messages import TopProbs
 from logitgate.workers.pool import running_workers
 from logitgate_grammar import Vocabulary
 
-_PADDING = -1
+_POSITIONS_PER_STEP = 16
+"""On a CPU, reading the weights for a step costs about as much as computing so many positions."""
+_MOST_DRAFTING_ON_V1 = 128
 _STATS_SECONDS = 0.1
 _NEW_OBJECTS_PER_COLLECTION = 50_000
 """At Python's 700, the collector would run in every step of a large batch."""
@@ -70,17 +78,18 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         self._workers, self._masks = _dispatcher(self.vllm_config, self.vocabulary), BatchMasks()
         self._recurrent = RecurrentStates(self) if self.has_mamba_layers else None
         # A recurrent state could not forget the part of a draft that is turned down.
-        self._runner_verifies_drafts = options["drafts"] and not self._recurrent
+        self._has_own_drafts = options["drafts"] and not (self._recurrent or self.num_spec_tokens)
         end_with_parent()
         gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION, 5)
-        if self.structured_output_manager:  # it asks each grammar again, after each step
-            self.structured_output_manager.accept_tokens = lambda *_: True
+        # vLLM would ask each grammar again, about each sample and each draft.
+        manager = self.structured_output_manager
+        manager.accept_tokens = lambda *_: True
+        manager.validate_tokens = manager.trim_spec_tokens = lambda _, draft: draft
         # The model runner keeps its own copy of each history, made of what it sampled.
         # These requests have departed from that copy.
         self._rewritten: set[str] = set()
-        self._resubmissions: list[NewRequestData] = []
         self._late: dict[str, _Late] = {}
-        self._late_outputs: list[tuple[int, EngineCoreOutput]] = []
+        self._late_outputs: list[tuple[int, EngineCoreOutput, Any]] = []
         self._unhosted: set[str] = set()
         """The requests that need no worker."""
         self._stats_due = 0.0
@@ -113,9 +122,14 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
 
     def _drafts_for(self, request: Request) -> bool:
         """A penalty would miss the draft's tokens. The others, and logprobs, rule out jumps."""
-        return bool(
-            self._runner_verifies_drafts and request.sampling_params.repetition_penalty == 1
-        )
+        return bool(self._has_own_drafts and request.sampling_params.repetition_penalty == 1)
+
+    def _least_chance(self) -> float:
+        """At which a guess of ours pays. The more requests share a step, the less it saves each."""
+        running = len(self.running)
+        most = MOST_DRAFTING if self.use_v2_model_runner else _MOST_DRAFTING_ON_V1
+        is_drafting = self._has_own_drafts and running <= most
+        return running / (running + _POSITIONS_PER_STEP) if is_drafting else 1
 
     def _exchange(self) -> None:
         self._workers.exchange(has_free_requests=bool(self._unhosted))
@@ -124,38 +138,29 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         self._exchange()
         for late in list(self._late.values()):
             self._resume(late)
-        if self._runner_verifies_drafts:
-            for request in self.running:
-                if (
-                    isinstance(hosted := _grammar_of(request), HostedAnswer)
-                    and not request.is_prefill_chunk
-                ):
-                    request.spec_token_ids = hosted.draft()
-        elif self._recurrent:
+        self._set_drafts()
+        if self._recurrent:
             self._recurrent.restart_spoiled()
         output = super().schedule(*args, **kwargs)
         if output.total_num_scheduled_tokens:
             self._moved_at = time.monotonic()
-        output.scheduled_new_reqs += self._resubmissions
-        self._resubmissions = []
-        # This also covers resumed requests on the V2 runner, which vLLM resubmits by itself.
-        self._rewritten.difference_update(data.req_id for data in output.scheduled_new_reqs)
-        self._rewritten -= output.finished_req_ids
         return output
 
-    def update_draft_token_ids(self, drafts: Any) -> None:
-        """vLLM then asks each grammar how much of its draft stands."""
-        for name, proposed in zip(drafts.req_ids, drafts.draft_token_ids, strict=True):
-            hosted = proposed and name in self.requests and _grammar_of(self.requests[name])
-            if hosted and (order := hosted.verify(list(takewhile(_PADDING.__ne__, proposed)))):
-                self._workers.send(order)
-        self._exchange()
-        super().update_draft_token_ids(drafts)
+    def _set_drafts(self) -> None:
+        if self.num_spec_tokens:  # the runner's drafts go on from the history that it has
+            for name in chain(self._rewritten, self._late):
+                self.requests[name].spec_token_ids = []
+        elif self._least_chance() < 1:
+            for request in self.running:
+                is_due = not (request.is_prefill_chunk or request.num_output_placeholders)
+                if is_due and request.request_id not in self._unhosted:
+                    request.spec_token_ids = hosted_by(request).draft()
 
     def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         self._workers.close(request.request_id)
         self._unhosted.discard(request.request_id)
         self._late.pop(request.request_id, None)
+        self._rewritten.discard(request.request_id)
         return super()._free_request(request, *args, **kwargs)
 
     def make_spec_decoding_stats(self, *args: Any, **kwargs: Any) -> Any:
@@ -173,24 +178,42 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
     def get_grammar_bitmask(self, scheduler_output: SchedulerOutput) -> GrammarOutput | None:
         if not scheduler_output.has_structured_output_requests:
             return None
-        names, masks, scored = [], [], []
-        for name in scheduler_output.num_scheduled_tokens:
-            request = self.requests.get(name)
-            if request and request.structured_output_request and not request.is_prefill_chunk:
-                names.append(name)
-                masks.append((hosted := hosted_by(request)).mask)
-                if hosted.is_scored:
-                    scored.append(name)
-        if not names:
+        answers = {
+            name: hosted_by(request)
+            for name in scheduler_output.num_scheduled_tokens
+            if (request := self.requests.get(name))
+            and request.structured_output_request
+            and not request.is_prefill_chunk
+        }
+        if not answers:
             return None
-        lengths = [0] * len(names)
-        if by_name := scheduler_output.scheduled_spec_decode_tokens:
-            drafts = [by_name.get(name, []) for name in names]
-            pairs = zip(map(self.requests.get, names), drafts, strict=True)
-            masks = [mask for r, draft in pairs for mask in hosted_by(r).masks(len(draft))]
-            lengths = [len(draft) - draft.count(_PADDING) for draft in drafts]
-        bounds = [lengths] if releases.BOUNDS_DRAFTS else []
-        return Masks(names, self._masks.gather(masks), *bounds, scored=frozenset(scored))
+        scored = frozenset(name for name, hosted in answers.items() if hosted.is_scored)
+        drafts = scheduler_output.scheduled_spec_decode_tokens
+        if drafts or self.num_spec_tokens:
+            return self._masks_for_drafts(answers, drafts, scored)
+        rows = self._masks.gather([hosted.mask for hosted in answers.values()])
+        return Masks(list(answers), rows, scored=scored)
+
+    def _masks_for_drafts(
+        self, answers: dict[str, HostedAnswer], drafts: dict[str, list[int]], scored: frozenset[str]
+    ) -> Masks:
+        """A request may take as many tokens as it has true masks. Its other rows are filler."""
+        if self.num_spec_tokens:
+            for name in drafts.keys() - self._rewritten:
+                if name in answers and (order := answers[name].verify(drafts[name])):
+                    self._workers.send(order)
+            self._exchange()
+        stride = 1 + (self.num_spec_tokens or MAX_DRAFT)
+        rows, limits, lengths = [], {}, []
+        for name, hosted in answers.items():
+            masks = hosted.masks(draft := drafts.get(name, []))
+            if len(masks) <= len(draft):
+                limits[name] = len(masks)
+            lengths.append(len(draft))
+            width = stride if releases.HAS_FIXED_MASK_ROWS else 1 + len(draft)
+            rows += masks + masks[-1:] * (width - len(masks))
+        bitmask, bounds = self._masks.gather(rows), releases.draft_bounds(lengths)
+        return Masks(list(answers), bitmask, *bounds, scored=scored, limits=limits, stride=stride)
 
     def update_from_output(self, scheduler_output: SchedulerOutput, sampled: Any) -> Any:
         known = set(self._late)
@@ -203,15 +226,16 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
                 place = releases.places(sampled)[name]
                 late.logprobs = partial(sampled.logprobs.slice_request, place)
         while self._late_outputs:
-            client, output = self._late_outputs.pop()
-            batches.setdefault(client, EngineCoreOutputs()).outputs.insert(0, output)
+            client, output, logprobs = self._late_outputs.pop()
+            releases.prepend(batches.setdefault(client, EngineCoreOutputs()), output, logprobs)
         return batches
 
     def _submit(self, output: Any) -> None:
         """Each sample that vLLM is about to pass to `_update_request_with_output`."""
         seen: UnmaskedChoices | None = getattr(output, ATTRIBUTE, None)
         choices = seen.wanted.tolist() if seen else []
-        places, chance = releases.places(output), least_chance(len(self.running))
+        places, chance = releases.places(output), self._least_chance()
+        may_run = chance >= 1 and not self.num_spec_tokens  # drafts need a worker to be up to date
         for name, sampled in zip(output.req_ids, output.sampled_token_ids or (), strict=False):
             request = self.requests.get(name)
             if not (sampled and request and (constraint := request.structured_output_request)):
@@ -219,14 +243,13 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             if request.num_stale_output_tokens and request.drop_stale_output:
                 continue
             hosted, row = constraint._grammar, seen.first_rows[places[name]] if seen else 0
-            if hosted.runs_on(sampled[0], choices[row] if seen else sampled[0]):
+            wanted = choices[row : row + len(sampled)]
+            if may_run and len(sampled) == 1 and hosted.runs_on(*sampled, *wanted or sampled):
                 continue
             top_probs: Sequence[TopProbs] = (
                 seen.top_probs(row, len(sampled)) if seen and hosted.is_scored else ()
             )
-            if order := hosted.submit(
-                sampled, choices[row : row + len(sampled)], top_probs, chance
-            ):
+            if order := hosted.submit(sampled, wanted, top_probs, chance):
                 self._workers.send(order)
 
     def _update_request_with_output(
@@ -239,7 +262,8 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             if hosted.has_failed and not hosted.is_late:
                 request.status, request.stop_reason = RequestStatus.FINISHED_ERROR, None
                 return [], True
-            gain = hosted.release(new_token_ids, self._least_jump(request))
+            may_jump = not (self._recurrent and self.num_spec_tokens)
+            gain = hosted.release(new_token_ids, self._least_jump(request) if may_jump else inf)
             if gain != new_token_ids:
                 self._depart(request, new_token_ids, gain, is_stale)
         self._note_next_step(request, hosted)
@@ -262,7 +286,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         read_ahead = sampled if request.num_in_flight_tokens else []
         if not is_stale:  # stale: preempted since, and starting over anyway
             # The KV of verified drafts is kept. After a veto, the last position is computed again.
-            kept = min(sum(takewhile(bool, map(eq, sampled[:-1], gain))), len(gain) - 1)
+            kept = min(shared_length(sampled[:-1], gain), len(gain) - 1)
             if not is_late and self._recurrent:
                 kept = self._recurrent.keep(request, read_ahead, gain)
             self._rewind(request, request.num_tokens + (0 if is_late else kept), len(gain))
@@ -300,21 +324,19 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             elif gain != late.sampled:
                 self._rewrite(request)
             if gain:
-                self._late_outputs.append((request.client_index, self._output(late, gain)))
+                self._report_late(late, gain)
 
-    def _output(self, late: _Late, gain: list[int]) -> EngineCoreOutput:
+    def _report_late(self, late: _Late, gain: list[int]) -> None:
         request, hosted = late.request, hosted_by(late.request)
         if (prefill := request.take_prefill_stats()) is not None:
             prefill.finalize(self.kv_cache_manager.estimate_cached_tokens(request))
         gain, notes = hosted.report(gain, may_hold=False)
-        return EngineCoreOutput(
-            request.request_id,
-            gain,
-            new_logprobs=late.logprobs and late.logprobs(len(gain)),
-            events=request.take_events(),
-            prefill_stats=prefill,
-            stop_reason=notes,
+        events = request.take_events()
+        output = EngineCoreOutput(
+            request.request_id, gain, events=events, prefill_stats=prefill, stop_reason=notes
         )
+        logprobs = late.logprobs and late.logprobs(len(gain))
+        self._late_outputs.append((request.client_index, output, logprobs))
 
     def _preempt_request(self, request: Request, *args: Any, **kwargs: Any) -> None:
         """vLLM hashes blocks as it schedules them, and may then preempt within that very step.
@@ -328,28 +350,25 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             late.sampled = []  # the runner forgets them
         super()._preempt_request(request, *args, **kwargs)
 
-    def _make_cached_request_data(self, running: list[Request], *rest: Any, **named: Any) -> Any:
-        """Sends rewritten requests as new ones."""
+    def _update_after_schedule(self, scheduler_output: SchedulerOutput) -> None:
+        """Sends rewritten requests as new ones, once a KV connector has seen them as they are."""
+        cached, new = scheduler_output.scheduled_cached_reqs, scheduler_output.scheduled_new_reqs
         if not self.use_v2_model_runner:  # for V2, vLLM resubmits resumed requests by itself
-            rest = self._resubmit_resumed(rest[0]), *rest[1:]
-        return super()._make_cached_request_data(self._resubmit_rewritten(running), *rest, **named)
+            for name in cached.resumed_req_ids:
+                self._note_resumed(self.requests[name])
+        if self._rewritten:
+            if names := [name for name in cached.req_ids if name in self._rewritten]:
+                new += [self._resubmit(self.requests[name]) for name in names]
+                _leave_out(self._rewritten, cached)
+            self._rewritten.difference_update(data.req_id for data in new)
+        super()._update_after_schedule(scheduler_output)
 
-    def _resubmit_resumed(self, resumed: list[Request]) -> list[Request]:
-        """Returns those that V1 can resume from its own copy."""
-        for request in resumed:
-            # A resubmission leaves the runner without the images that it has encoded.
-            if request.mm_features and request.use_structured_output and hosted_by(request).jumps:
-                self._rewritten.add(request.request_id)
-            # V1 must forget where a recurrent state was, and misses a preemption in an empty step.
-            self.reset_preempted_req_ids.add(request.request_id)
-        return self._resubmit_rewritten(resumed)
-
-    def _resubmit_rewritten(self, requests: list[Request]) -> list[Request]:
-        """Returns the others."""
-        if not (rewritten := self._rewritten):
-            return requests
-        self._resubmissions += [self._resubmit(r) for r in requests if r.request_id in rewritten]
-        return [request for request in requests if request.request_id not in rewritten]
+    def _note_resumed(self, request: Request) -> None:
+        # A resubmission leaves the runner without the images that it has encoded.
+        if request.mm_features and request.use_structured_output and hosted_by(request).jumps:
+            self._rewritten.add(request.request_id)
+        # V1 must forget where a recurrent state was, and misses a preemption in an empty step.
+        self.reset_preempted_req_ids.add(request.request_id)
 
     def _resubmit(self, request: Request) -> NewRequestData:
         hosted_by(request).was_resubmitted = True
@@ -361,6 +380,13 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             if not hosted_by(request).jumps:  # it will resume from the runner's copy
                 data.mm_features = request.mm_features
         return data
+
+
+def _leave_out(names: set[str], cached: CachedRequestData) -> None:
+    stays = [name not in names for name in cached.req_ids]
+    counts = cached.num_computed_tokens, cached.num_output_tokens
+    for column in (cached.req_ids, cached.new_block_ids, *counts):
+        column[:] = compress(column, stays)
 
 
 def _mask_by(hosted: Future[HostedAnswer] | Scoring, request: Request) -> None:
@@ -379,12 +405,11 @@ def _grammar_of(request: Request) -> Any:
 
 
 def _dispatcher(config: Any, vocabulary: Vocabulary) -> Dispatcher:
-    has_drafts = bool(config.speculative_config)
     with suppress(KeyError):
-        return Dispatcher(Addresses.inherited(), vocabulary, has_drafts)
+        return Dispatcher(Addresses.inherited(), vocabulary)
     # Ray has started this engine, perhaps on another host.
     options, stack = config.additional_config[KEY], ExitStack()
     atexit.register(stack.close)
     loader, limits = vocabulary_loader(config.model_config), Limits(**options["limits"])
     workers = running_workers(loader, limits, options["constraint_cache_bytes"], usable_cores())
-    return Dispatcher(stack.enter_context(workers), vocabulary, has_drafts)
+    return Dispatcher(stack.enter_context(workers), vocabulary)

@@ -103,10 +103,12 @@ class SimulatedGpu(WorkerBase):
     def sample_tokens(self, grammar: Any) -> Pending:
         masks = self._masks(grammar) if grammar else {}
         choices = {name: self._sample(name, masks.get(name)) for name in self.due}
-        if self.draft_length:
-            for name in self.due:
-                sequence = self.sequences[name]
-                self.drafts[name] = self.model.draft(sequence, self.draft_length, self.acceptance)
+        for name in self.due if self.draft_length else ():
+            draft = self.model.draft(self.sequences[name], self.draft_length, self.acceptance)
+            if sequels := getattr(grammar, "sequels", {}).get(name):
+                forced = sequels[len(choices[name]) - 1][: self.draft_length]
+                draft[: len(forced)] = forced
+            self.drafts[name] = draft
         sampled = [[token for token, _ in choices.get(name, ())] for name in self.names]
         output = step_output(self.names, sampled)
         if isinstance(grammar, Masks):

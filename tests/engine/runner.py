@@ -146,8 +146,8 @@ class Runner:
         running = {name: self._sequences[name] for name in counts}
         for name, sequence in running.items():
             draft = scheduled.scheduled_spec_decode_tokens.get(name, [])
-            if self._scheduler.num_spec_tokens:  # it reads its own, or zeros where it has none
-                draft = (sequence.draft or [0] * len(draft))[: len(draft)]
+            if self._scheduler.num_spec_tokens:  # it reads its own, unless it was sent anew
+                draft = (sequence.draft or draft)[: len(draft)]
             sequence.draft = draft
             self._check(name, sequence, is_recurrent=True)
             self._write(sequence, counts[name])
@@ -206,6 +206,9 @@ class Runner:
             first += masks.stride if releases.HAS_FIXED_MASK_ROWS else width
             sampled[name] = self._verify(sequence, rows)
             sequence.draft = self.propose(name, sequence.history)
+            if sequels := masks.sequels.get(name):
+                forced = sequels[len(sampled[name]) - 1][: len(sequence.draft)]
+                sequence.draft[: len(forced)] = forced
         return runner_output(sampled)
 
     def _verify(self, sequence, rows):

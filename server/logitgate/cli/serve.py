@@ -63,7 +63,8 @@ def _add_flag(group: Any, name: str) -> None:
         return
     field = _FLAGS[name]
     shown = not field.is_required() and field.default not in (None, (), {})
-    action = argparse.BooleanOptionalAction if field.annotation is bool else "store"
+    is_switch = field.annotation in (bool, bool | None)
+    action = argparse.BooleanOptionalAction if is_switch else "store"
     options: dict[str, Any] = _SEVERAL.get(name, {"action": action})
     group.add_argument(
         f"--{name.replace('_', '-')}",

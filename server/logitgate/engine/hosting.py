@@ -9,6 +9,7 @@ from operator import eq
 import msgspec
 
 from logitgate.errors import EngineError
+from logitgate.workers.drafts import lone_token
 from logitgate.workers.messages import (
     Drafted,
     Gain,
@@ -23,6 +24,7 @@ from logitgate_grammar import Outcome, Vocabulary
 from logitgate_grammar.masks.rows import allows, as_row, mask_bytes, only
 
 _UNSTREAMED_STEPS = 32
+_NO_DRAFT = Drafted("", -1, [], [])
 
 
 class HostedAnswer:
@@ -45,7 +47,7 @@ class HostedAnswer:
         self._run: list[int] = []
         """Tokens of a free run, which the worker hears of with the next sample."""
         self._outcome: Outcome | None = None
-        self._draft: tuple[int, list[int], list[bytes]] = -1, [], []
+        self._draft, self._draft_masks = _NO_DRAFT, [b""]
         self._sampled: list[int] = []
         self._unsent: list[int] = []
         self._notes: list[Notes] = []
@@ -182,27 +184,34 @@ class HostedAnswer:
 
     def receive_draft(self, draft: Drafted, masks: list[bytes]) -> None:
         if draft.count == len(self.order.samples):
-            self._draft = draft.count, draft.tokens, [masks[place] for place in draft.masks]
+            self._draft, self._draft_masks = draft, [masks[place] for place in draft.masks]
             self._jump_chance = max(self._jump_chance, draft.jump_chance * self.jumps)
 
     def draft(self) -> list[int]:
         """Tokens that the processor would take as they are, for the next step to verify."""
-        return [] if self._owed else self._drafted()[0].copy()
+        return [] if self._owed else self._drafted().tokens.copy()
 
-    def _drafted(self) -> tuple[list[int], list[bytes]]:
-        count, tokens, masks = self._draft
-        is_current = count == len(self.order.samples) and not (self._run or self.is_late)
-        return (tokens, masks) if is_current else ([], [])
+    def _drafted(self) -> Drafted:
+        is_current = self._draft.count == len(self.order.samples) and not (
+            self._run or self.is_late
+        )
+        return self._draft if is_current else _NO_DRAFT
 
     def masks(self, proposed: list[int]) -> list[bytes]:
         """For the next token, and for the one after each token of a draft, as far as is known."""
         if self.is_late or self.has_failed:
             return [self.mask]
-        drafted, masks = self._drafted()
-        agreed = shared_length(proposed, self._owed + drafted)
+        agreed = shared_length(proposed, self._owed + self._drafted().tokens)
         forced = [only([token], self._vocabulary) for token in self._owed[1 : agreed + 1]]
         after = [self._next_mask] if self._owed and not self._outcome else []
-        return [self.mask, *forced, *after, *masks][: agreed + 1]
+        drafted = self._draft_masks[: len(self._drafted().tokens)]
+        return [self.mask, *forced, *after, *drafted][: agreed + 1]
+
+    def sequels(self, masks: int) -> list[list[int]]:
+        """For each of so many masks, the tokens that are sure to follow what it lets through."""
+        owed = self._owed and self._owed + ([] if self._outcome else lone_token(self._next_mask))
+        runs = [*(owed[place:] for place in range(len(self._owed))), [], *self._drafted().forced]
+        return [run[1:] for run in runs[:masks]]
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:

@@ -54,3 +54,6 @@ class Scoring:
 
     def masks(self, proposed: list[int]) -> list[bytes]:
         return [self.mask]
+
+    def sequels(self, masks: int) -> list[list[int]]:
+        return []

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from time import thread_time
 
-from logitgate.workers.drafts import Drafter
+from logitgate.workers.drafts import Drafter, lone_token
 from logitgate.workers.messages import (
     RELEASE,
     Drafted,
@@ -173,7 +173,9 @@ class Decoder:
                 if gain[:1] != [token] or fork.finished:
                     break
                 forced, reach = gain[1:], reach * _USUAL_ACCEPTANCE
-                mask = only(forced[:1], self._vocabulary) if forced else fork.mask()
+                after = fork.mask()
+                mask = only(forced[:1], self._vocabulary) if forced else after
+                draft.forced.append([*forced, *lone_token(after)] if forced else [])
                 chance = len(forced) > 1 if forced else fork.jump_chance()
                 draft.jump_chance = max(draft.jump_chance, reach * chance)
                 draft.masks.append(self._place_of(mask))

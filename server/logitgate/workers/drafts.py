@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from string import ascii_lowercase, ascii_uppercase
 
 from logitgate_grammar import Processor, Vocabulary
-from logitgate_grammar.masks.rows import Row, allows, few_allowed_tokens
+from logitgate_grammar.masks.rows import Row, allows, as_row, few_allowed_tokens
 
 MAX_DRAFT = 8
 _MAX_RIVALS = 256
@@ -23,6 +23,11 @@ _MEMORY = 0.8
 """How much of a sequence's record of right and wrong copies is kept at each further one."""
 _FOLD = bytes.maketrans(b'"\n' + ascii_uppercase.encode(), b"  " + ascii_lowercase.encode())
 """A copied value opens with a quote where the prose has a space, and often with a capital."""
+
+
+def lone_token(mask: bytes) -> list[int]:
+    """The token, if a mask allows no other. Its step is only to see the unmasked choice."""
+    return list(few_allowed_tokens(as_row(mask), 1) or ())
 
 
 class Drafter:
@@ -68,7 +73,7 @@ class Drafter:
 
     def _nearly_forced(self, processor: Processor, mask: Row) -> tuple[int, float] | None:
         """Forced text that a jump has left, since a rare token such as ` "$` could merge it."""
-        if alone := few_allowed_tokens(mask, 1):  # the step was only to see the unmasked choice
+        if alone := few_allowed_tokens(mask, 1):
             return alone[0], 1
         forced = processor.forced_bytes
         allowed = few_allowed_tokens(mask, _MAX_RIVALS) if forced else None

@@ -135,7 +135,9 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
     def _note_step(self, scheduled: SchedulerOutput, sampled: Any, seconds: float) -> None:
         tokens, width = scheduled.total_num_scheduled_tokens, 1 + self.num_spec_tokens
         kind = (tokens // width).bit_length(), tokens != width * len(scheduled.num_scheduled_tokens)
-        self._seconds_by_kind[kind] = _average(self._seconds_by_kind.get(kind, seconds), seconds)
+        usual = self._seconds_by_kind.get(kind, self._least_step_seconds)
+        # A kind's first step may compile kernels, which must not make jumps look costly for long.
+        self._seconds_by_kind[kind] = _average(usual, min(seconds, 2 * usual))
         if self.num_spec_tokens and (drafts := scheduled.scheduled_spec_decode_tokens):
             samples = zip(sampled.req_ids, sampled.sampled_token_ids, strict=True)
             taken = sum(len(tokens) for name, tokens in samples if name in drafts)

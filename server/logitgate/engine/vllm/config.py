@@ -62,11 +62,12 @@ def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:
         else ConstrainedScheduler
     )
     config.scheduler_config.scheduler_cls = f"{scheduler.__module__}.{scheduler.__name__}"
+    has_drafts = _verifies_our_drafts(config) if settings.drafts is None else settings.drafts
     config.additional_config[KEY] = {
         "adapters": folders,
         "constraint_cache_bytes": settings.constraint_cache_mib << 20,
         "limits": settings.model_dump(include=set(Limits.model_fields)),
-        "drafts": _verifies_our_drafts(config) if settings.drafts is None else settings.drafts,
+        "drafts": has_drafts and not config.speculative_config,
     }
     return config
 

@@ -14,6 +14,13 @@ from vllm.v1.request import Request, RequestStatus
 from logitgate.engine.vllm import releases
 
 
+def has_recurrent_states(scheduler: Any) -> bool:
+    """A ring of the last few keys, as in DeepSeek V4.1, cannot be rewound either."""
+    managers = scheduler.kv_cache_manager.coordinator.single_type_managers
+    kinds = {kind.__name__ for manager in managers for kind in type(manager).__mro__}
+    return bool(scheduler.has_mamba_layers or "CircularBufferManager" in kinds)
+
+
 class RecurrentStates:
     """Those of one scheduler's requests."""
 

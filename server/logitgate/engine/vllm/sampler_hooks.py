@@ -29,10 +29,12 @@ _LOGITS_AT_ONCE = 1 << 22
 class Masks(GrammarOutput):  # type: ignore[misc]
     scored: frozenset[str] = field(default_factory=frozenset)
     """The requests that want probabilities."""
-    limits: dict[str, int] = field(default_factory=dict)
-    """How many tokens a request may take, where its true masks end before its draft does."""
     stride: int = 1
     """The most rows that a request can have."""
+    limits: dict[str, int] = field(default_factory=dict)
+    """How many tokens a request may take, where its true masks end before its draft does."""
+    sequels: dict[str, list[list[int]]] = field(default_factory=dict)
+    """For each of a request's rows, the tokens that are forced if the step ends there."""
 
 
 class UnmaskedLogits:

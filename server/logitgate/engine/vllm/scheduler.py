@@ -38,12 +38,12 @@ from logitgate.engine.lifetime import end_with_parent
 from logitgate.engine.scoring import Scoring
 from logitgate.engine.unmasked import UnmaskedChoices
 from logitgate.engine.vllm import releases
-from logitgate.engine.vllm.recurrent import RecurrentStates
+from logitgate.engine.vllm.recurrent import RecurrentStates, has_recurrent_states
 from logitgate.engine.vllm.sampler_hooks import ATTRIBUTE, Masks
 from logitgate.engine.vllm.verifying import MOST_DRAFTING
 from logitgate.settings import Limits
 from logitgate.workers.addresses import Addresses
-from logitgate.workers.drafts import MAX_DRAFT, SEARCHED_TOKENS
+from logitgate.workers.drafts import MAX_DRAFT, SEARCHED_TOKENS, lone_token
 from logitgate.workers.messages import TopProbs
 from logitgate.workers.pool import running_workers
 from logitgate_grammar import Vocabulary
@@ -76,9 +76,9 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         options = self.vllm_config.additional_config[KEY]
         self.vocabulary = vocabulary_loader(self.vllm_config.model_config)()
         self._workers, self._masks = _dispatcher(self.vllm_config, self.vocabulary), BatchMasks()
-        self._recurrent = RecurrentStates(self) if self.has_mamba_layers else None
+        self._recurrent = RecurrentStates(self) if has_recurrent_states(self) else None
         # A recurrent state could not forget the part of a draft that is turned down.
-        self._has_own_drafts = options["drafts"] and not (self._recurrent or self.num_spec_tokens)
+        self._has_own_drafts = options["drafts"] and not self._recurrent
         end_with_parent()
         gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION, 5)
         # vLLM would ask each grammar again, about each sample and each draft.
@@ -148,13 +148,29 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
 
     def _set_drafts(self) -> None:
         if self.num_spec_tokens:  # the runner's drafts go on from the history that it has
-            for name in chain(self._rewritten, self._late):
-                self.requests[name].spec_token_ids = []
+            for name in self._rewritten:
+                request = self.requests[name]
+                is_due = request.status == RequestStatus.RUNNING and self._takes_drafts(request)
+                request.spec_token_ids = lone_token(hosted_by(request).mask) if is_due else []
+            for late in self._late.values():
+                late.request.spec_token_ids = []
         elif self._least_chance() < 1:
-            for request in self.running:
-                is_due = not (request.is_prefill_chunk or request.num_output_placeholders)
-                if is_due and request.request_id not in self._unhosted:
+            for request in filter(self._takes_drafts, self.running):
+                if request.request_id not in self._unhosted:
                     request.spec_token_ids = hosted_by(request).draft()
+
+    def _takes_drafts(self, request: Request) -> bool:
+        """From the host. V2 has no M-RoPE positions for a draft that follows resubmitted tokens."""
+        is_resubmitted = self.use_v2_model_runner and request.request_id in self._rewritten
+        is_due = not (request.is_prefill_chunk or request.num_output_placeholders)
+        return is_due and not (is_resubmitted and self.model_uses_mrope)
+
+    def update_draft_token_ids_in_output(self, drafts: Any, output: SchedulerOutput) -> None:
+        """The runner's draft for a request that it has since been sent anew is of no account."""
+        scheduled, new = output.scheduled_spec_decode_tokens, output.scheduled_new_reqs
+        sent = {data.req_id: scheduled[data.req_id] for data in new if data.req_id in scheduled}
+        super().update_draft_token_ids_in_output(drafts, output)
+        scheduled.update(sent)
 
     def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         self._workers.close(request.request_id)
@@ -204,16 +220,18 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
                     self._workers.send(order)
             self._exchange()
         stride = 1 + (self.num_spec_tokens or MAX_DRAFT)
-        rows, limits, lengths = [], {}, []
+        rows, limits, sequels, lengths = [], {}, {}, []
         for name, hosted in answers.items():
             masks = hosted.masks(draft := drafts.get(name, []))
             if len(masks) <= len(draft):
                 limits[name] = len(masks)
+            if self.num_spec_tokens and any(forced := hosted.sequels(len(masks))):
+                sequels[name] = forced
             lengths.append(len(draft))
             width = stride if releases.HAS_FIXED_MASK_ROWS else 1 + len(draft)
             rows += masks + masks[-1:] * (width - len(masks))
         bitmask, bounds = self._masks.gather(rows), releases.draft_bounds(lengths)
-        return Masks(list(answers), bitmask, *bounds, scored=scored, limits=limits, stride=stride)
+        return Masks(list(answers), bitmask, *bounds, scored, stride, limits, sequels)
 
     def update_from_output(self, scheduler_output: SchedulerOutput, sampled: Any) -> Any:
         known = set(self._late)

@@ -8,56 +8,69 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from vllm.utils.torch_utils import async_tensor_h2d
 
 from logitgate.workers.drafts import MAX_DRAFT
 
+_NONE = -1
 MOST_DRAFTING = 8
 """Requests in a batch that gets our drafts. One draft costs all of them their full CUDA graph."""
 
 
 def verify_drafts(runner: Any) -> None:
-    from vllm.v1.worker.gpu.spec_decode import rejection_sampler  # slow, and only for workers
-
-    if not runner.speculative_config:
-        _take_our_drafts(runner)
-        runner.sample = partial(_sample_our_drafts, runner.sample)
-        return
-    runner.sample = partial(_sample_within_limits, runner.sample)
-    is_greedy = runner.speculative_config.draft_sample_method == "greedy"
-    if is_greedy and not runner.vllm_config.watermark_config:
-        rejection_sampler.rejection_sample = _sample_and_match
+    """Imports are late, since they are slow and only a worker needs them."""
+    runner.prepare_inputs = partial(_prepare_inputs, runner, runner.prepare_inputs)
+    if runner.speculative_config:
+        _beside_a_drafter(runner)
+    else:
+        _with_no_drafter(runner)
 
 
-def _take_our_drafts(runner: Any) -> None:
-    """They come with the step, and cost the runner what a jump does. Other steps stay as they are.
+def _with_no_drafter(runner: Any) -> None:
+    """A step with our drafts costs the runner what a jump does, and other steps stay as they are.
 
     With a speculative config, CUDA graphs would be captured for steps with drafts instead.
     """
     from vllm.v1.worker.gpu import model_runner
 
-    states, prepare, sort = (
-        runner.req_states,
-        runner.prepare_inputs,
-        model_runner.sort_batch_req_ids,
-    )
+    states, sort = runner.req_states, model_runner.sort_batch_req_ids
     states.draft_tokens = states.draft_tokens.new_zeros(states.max_num_reqs, MAX_DRAFT)
     # Attention backends count on rows of one token to come first.
     model_runner.sort_batch_req_ids = lambda counts, _, width: sort(counts, {}, width)
+    runner.sample = partial(_sample_our_drafts, runner.sample)
 
-    def prepare_inputs(scheduled: Any, *rest: Any, **named: Any) -> Any:
-        if not (drafts := scheduled.scheduled_spec_decode_tokens):
-            return prepare(scheduled, *rest, **named)
-        rows = [[states.req_id_to_index[name], *draft] for name, draft in drafts.items()]
-        table = _to_device([row + [0] * (1 + MAX_DRAFT - len(row)) for row in rows], runner.device)
-        states.draft_tokens[table[:, 0]] = table[:, 1:]
-        width, runner.decode_query_len = runner.decode_query_len, 1 + MAX_DRAFT
-        batch = prepare(scheduled, *rest, **named)
-        runner.decode_query_len = width
-        return batch
 
-    runner.prepare_inputs = prepare_inputs
+def _beside_a_drafter(runner: Any) -> None:
+    from vllm.v1.worker.gpu.spec_decode import rejection_sampler
+
+    drafter = _Drafter(runner.sample, runner.speculator.propose)
+    runner.sample, runner.speculator.propose = drafter.sample, drafter.propose
+    is_greedy = runner.speculative_config.draft_sample_method == "greedy"
+    if is_greedy and not runner.vllm_config.watermark_config:
+        gather = rejection_sampler.gather_draft_sampled
+        rejection_sampler.rejection_sample = _sample_and_match
+        # Given the prompts' lengths, it would turn down any draft that follows a jump.
+        rejection_sampler.gather_draft_sampled = lambda *args: gather(*args[:-1], args[-1] * 0)
+
+
+def _prepare_inputs(runner: Any, prepare: Callable[..., Any], scheduled: Any, *rest: Any) -> Any:
+    """Puts the drafts that come from the host where the runner keeps its drafter's."""
+    drafts, states = scheduled.scheduled_spec_decode_tokens, runner.req_states
+    if drafts and runner.speculative_config:
+        new = (data.req_id for data in scheduled.scheduled_new_reqs)
+        drafts = {name: drafts[name] for name in new if drafts.get(name, [_NONE])[0] != _NONE}
+    if not drafts:
+        return prepare(scheduled, *rest)
+    width = 1 + states.draft_tokens.shape[1]
+    rows = [_padded([states.req_id_to_index[name], *drafts[name]], width) for name in drafts]
+    table = _to_device(rows, runner.device)
+    states.draft_tokens[table[:, 0]] = table[:, 1:]
+    usual_width, runner.decode_query_len = runner.decode_query_len, width
+    batch = prepare(scheduled, *rest)
+    runner.decode_query_len = usual_width
+    return batch
 
 
 def _sample_our_drafts(sample: Callable[..., Any], hidden: Any, batch: Any, masks: Any) -> Any:
@@ -71,18 +84,37 @@ def _sample_our_drafts(sample: Callable[..., Any], hidden: Any, batch: Any, mask
     return result
 
 
-def _sample_within_limits(sample: Callable[..., Any], hidden: Any, batch: Any, masks: Any) -> Any:
-    """Drops what was sampled under masks that were only filler.
+class _Drafter:
+    """Holds vLLM's drafter to the masks. vLLM also warms up through it, with masks of its own."""
 
-    To cut the draft instead would skew the samples of a drafter that samples too.
-    """
-    _, taken, rejected = result = sample(hidden, batch, masks)
-    if limits := getattr(masks, "limits", None):  # vLLM warms up with masks of its own
-        most = _to_device([limits.get(name, masks.stride) for name in batch.req_ids], taken.device)
-        excess = (taken - most).clamp(min=0).to(taken.dtype)
-        taken -= excess
-        rejected += excess
-    return result
+    def __init__(self, sample: Callable[..., Any], propose: Callable[..., torch.Tensor]) -> None:
+        self._sample, self._propose = sample, propose
+        self._forced: torch.Tensor | None = None
+
+    def sample(self, hidden: Any, batch: Any, masks: Any) -> Any:
+        """Drops what was sampled under masks that were only filler.
+
+        To cut the draft instead would skew the samples of a drafter that samples too.
+        """
+        _, taken, rejected = result = self._sample(hidden, batch, masks)
+        if limits := getattr(masks, "limits", None):
+            most = [limits.get(name, masks.stride) for name in batch.req_ids]
+            excess = (taken - _to_device(most, taken.device)).clamp(min=0).to(taken.dtype)
+            taken -= excess
+            rejected += excess
+        if sequels := getattr(masks, "sequels", None):
+            table = np.full((len(taken), masks.stride, masks.stride - 1), _NONE)
+            for place, name in enumerate(batch.req_ids):
+                for row, tokens in enumerate(sequels.get(name, ())):
+                    table[place, row] = _padded(tokens, masks.stride - 1)
+            places = torch.arange(len(taken), device=taken.device)
+            self._forced = _to_device(table, taken.device)[places, taken.long() - 1]
+        return result
+
+    def propose(self, *args: Any, **named: Any) -> torch.Tensor:
+        """Forced tokens take the place of guesses, with no wait for the host and no jump."""
+        drafts, forced, self._forced = self._propose(*args, **named), self._forced, None
+        return drafts if forced is None else torch.where(forced == _NONE, drafts, forced)
 
 
 def _sample_and_match(logits: torch.Tensor, *args: Any, **named: Any) -> tuple[torch.Tensor, ...]:
@@ -113,6 +145,10 @@ def _match(
     return drawn[rows], agrees.cumprod(1).sum(1, dtype=torch.int32)
 
 
-def _to_device(numbers: list[Any], device: torch.device) -> torch.Tensor:
+def _padded(tokens: list[int], width: int) -> list[int]:
+    return (tokens + [_NONE] * width)[:width]
+
+
+def _to_device(numbers: Any, device: torch.device) -> torch.Tensor:
     tensor: torch.Tensor = async_tensor_h2d(numbers, dtype=torch.int64, device=device)
     return tensor

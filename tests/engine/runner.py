@@ -146,8 +146,8 @@ class Runner:
         running = {name: self._sequences[name] for name in counts}
         for name, sequence in running.items():
             draft = scheduled.scheduled_spec_decode_tokens.get(name, [])
-            if self._scheduler.num_spec_tokens:  # it reads its own, unless it was sent anew
-                draft = (sequence.draft or draft)[: len(draft)]
+            if self._scheduler.num_spec_tokens:  # it reads its own, or zeros where it has none
+                draft = (sequence.draft or [0] * len(draft))[: len(draft)]
             sequence.draft = draft
             self._check(name, sequence, is_recurrent=True)
             self._write(sequence, counts[name])

@@ -23,8 +23,8 @@ PATTERNS = [
     r"\d{5}",
     CLOSING,
 ]
-COPYING = r"[12]{30}"
-"""Our own drafts are often right under it."""
+FOR_DRAFTS = [r"[12]{30}", r"[a-w]+( and so on, [a-w]+)*[.]"]
+"""Our own drafts are often right under the first, and the second has free runs."""
 CACHES = {
     "attention": ([attention_layer(2)], 38),
     "window": ([attention_layer(4), attention_layer(2, window=5)], 50),
@@ -53,7 +53,8 @@ class Traffic:
     def __init__(self, rig, model, rng):
         self._rig, self._model, self._rng = rig, model, rng
         self._texts = [[100 + i] * 30 for i in range(2)]
-        self._patterns = PATTERNS + [COPYING] * rig.scheduler._has_own_drafts
+        has_drafts = rig.scheduler._has_own_drafts or rig.scheduler.num_spec_tokens > 0
+        self._patterns = PATTERNS + FOR_DRAFTS * has_drafts
         self.expected = {}
 
     def add(self):

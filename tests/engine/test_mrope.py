@@ -76,6 +76,13 @@ def test_jumps_keep_the_positions(client, model):
     assert client.metric("logitgate_jumped_tokens_total") >= before + 48
 
 
+def test_a_copy_right_after_a_jump_keeps_the_positions(client, model):
+    bias = dict.fromkeys(model.vocabulary.encode("1"), 100)
+    pattern = r"([a-w] and then there comes:\d{5}[a-w]{6}){2}"
+    questions = [[noise(seed), "and then there comes:11111111"] for seed in (11, 12)]
+    compare(client, model, questions, pattern, max_tokens=60, logit_bias=bias)
+
+
 @pytest.mark.parametrize("jump", [True, False], ids=["jumps", "no-jumps"])
 def test_vetoes_keep_the_positions(client, model, jump):
     before = client.metric("logitgate_vetoes_total")

@@ -167,7 +167,7 @@ def test_a_jump_that_would_save_nothing_is_forced_by_masks(ahead, vocabulary):
 
 
 @pytest.mark.parametrize(("graph_seconds", "jumps"), [(0, True), (0.02, False)])
-def test_a_jump_is_scored_against_the_measured_loss_of_the_graph(
+def test_a_jump_is_weighed_against_the_measured_loss_of_the_graph(
     ahead, monkeypatch, graph_seconds, jumps
 ):
     clock = SimpleNamespace(now=0.0)

@@ -54,18 +54,20 @@ class HostedAnswer:
         self._unsent_steps, self._batch = 0, 1  # the first token is timed
         self._steps = self._forced = 0
 
-    def runs_on(self, token: int, wanted: int) -> bool:
-        """Takes a sampled token with no word to the worker, if that has said that it may."""
-        mask = self._run_mask
-        if not self._run_left or self._owed or self.is_late:
+    def runs_on(self, sampled: list[int], wanted: list[int]) -> bool:
+        """Takes sampled tokens with no word to the worker, if that has said that it may."""
+        if not self._is_free(sampled) or (wanted != sampled and not self._is_free(wanted)):
             return False
-        if not mask[token >> 3] >> (token & 7) & 1 or (
-            wanted != token and not allows(as_row(mask), wanted)
-        ):
-            return False
-        self._steps, self._run_left, self._owed = self._steps + 1, self._run_left - 1, [token]
-        self._run.append(token)
+        self._steps, self._owed = self._steps + 1, sampled.copy()
+        self._run_left -= len(sampled)
+        self._run += sampled
         return True
+
+    def _is_free(self, tokens: list[int]) -> bool:
+        if len(tokens) > self._run_left or self._owed or self.is_late:
+            return False
+        mask = self._run_mask  # by its bytes, as numpy is slow to index
+        return all(mask[token >> 3] >> (token & 7) & 1 for token in tokens)
 
     def submit(
         self,
@@ -110,6 +112,10 @@ class HostedAnswer:
         self.has_failed, self.is_awaited, self._run_left = True, False, 0
         if not self.started.done():
             self.started.set_exception(EngineError("the processor could not be built"))
+
+    @property
+    def owed(self) -> int:
+        return len(self._owed)
 
     def jump_chance(self) -> float:
         """How likely the next step is to leave the history that the model runner expects."""
@@ -175,43 +181,49 @@ class HostedAnswer:
 
     def verify(self, proposed: list[int]) -> Verify | None:
         """What its worker must hear of a draft of vLLM's, for `masks` to reach to its end."""
-        rest = list(takewhile((0).__le__, proposed[len(self._owed) :]))  # without the padding
+        rest = _unpadded(proposed[len(self._owed) :])
         is_astray = self.is_awaited or self.is_late or self.has_failed or self._outcome
         if is_astray or not rest or proposed[: len(self._owed)] != self._owed:
             return None
-        is_allowed = allows(as_row(self._next_mask), rest[0])
-        return Verify(self.order.name, len(self.order.samples), rest) if is_allowed else None
+        if self._is_free(rest) or not allows(as_row(self._next_mask), rest[0]):
+            return None
+        return Verify(self.order.name, len(self.order.samples), self._run + rest)
 
     def receive_draft(self, draft: Drafted, masks: list[bytes]) -> None:
         if draft.count == len(self.order.samples):
             self._draft, self._draft_masks = draft, [masks[place] for place in draft.masks]
-            self._jump_chance = max(self._jump_chance, draft.jump_chance * self.jumps)
 
     def draft(self) -> list[int]:
         """Tokens that the processor would take as they are, for the next step to verify."""
-        return [] if self._owed else self._drafted().tokens.copy()
+        return [] if self._owed else self._drafted().tokens[len(self._run) :]
 
     def _drafted(self) -> Drafted:
-        is_current = self._draft.count == len(self.order.samples) and not (
-            self._run or self.is_late
-        )
-        return self._draft if is_current else _NO_DRAFT
+        is_current = self._draft.count == len(self.order.samples) and not self.is_late
+        goes_on = is_current and self._draft.tokens[: len(self._run)] == self._run
+        return self._draft if goes_on else _NO_DRAFT
 
     def masks(self, proposed: list[int]) -> list[bytes]:
         """For the next token, and for the one after each token of a draft, as far as is known."""
         if self.is_late or self.has_failed:
             return [self.mask]
-        agreed = shared_length(proposed, self._owed + self._drafted().tokens)
+        if self._is_free(unpadded := _unpadded(proposed)):
+            return [self.mask] * (len(unpadded) + 1)
+        tokens, taken = self._drafted().tokens, len(self._run)
+        agreed = shared_length(proposed, self._owed + tokens[taken:])
         forced = [only([token], self._vocabulary) for token in self._owed[1 : agreed + 1]]
         after = [self._next_mask] if self._owed and not self._outcome else []
-        drafted = self._draft_masks[: len(self._drafted().tokens)]
-        return [self.mask, *forced, *after, *drafted][: agreed + 1]
+        return [self.mask, *forced, *after, *self._draft_masks[taken : len(tokens)]][: agreed + 1]
 
     def sequels(self, masks: int) -> list[list[int]]:
         """For each of so many masks, the tokens that are sure to follow what it lets through."""
         owed = self._owed and self._owed + ([] if self._outcome else lone_token(self._next_mask))
-        runs = [*(owed[place:] for place in range(len(self._owed))), [], *self._drafted().forced]
+        drafted = self._drafted().forced[len(self._run) :]
+        runs = [*(owed[place:] for place in range(len(self._owed))), [], *drafted, *[[]] * masks]
         return [run[1:] for run in runs[:masks]]
+
+
+def _unpadded(draft: list[int]) -> list[int]:
+    return list(takewhile((0).__le__, draft))
 
 
 def shared_length(first: Sequence[int], second: Sequence[int]) -> int:

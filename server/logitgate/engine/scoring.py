@@ -25,7 +25,7 @@ class Scoring:
         self._chances: list[tuple[int, float]] = []
         self.mask = only(tokens[:1], vocabulary)
 
-    def runs_on(self, token: int, wanted: int) -> bool:
+    def runs_on(self, sampled: list[int], wanted: list[int]) -> bool:
         return False
 
     def submit(

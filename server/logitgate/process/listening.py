@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from itertools import product
 
 import uvicorn
 
@@ -65,9 +66,11 @@ def _keep_the_loop_lively() -> None:
 
 
 async def _prove_engine(pipeline: Pipeline) -> None:
-    """One answer that takes masks and jumps, so that no caller finds a broken seam first."""
-    options = tuple(f"{a} comes before {b}" for a in "12" for b in "34")
-    check = Generation(pipeline.prompter.text("Say:"), source=Choice(options), max_tokens=32)
+    """One answer with masks, a jump and a draft, so that no caller finds a broken seam first."""
+    words = product("12", ("comes before",), ("red", "blue"), ("hats", "cars"))
+    options = tuple(map(" ".join, words))
+    prompt = pipeline.prompter.text(f"{options[0]}. {options[-1]}. Say:")
+    check = Generation(prompt, source=Choice(options), max_tokens=32)
     run = await pipeline.start([check])
     text = "".join([event.text async for event in run.events if isinstance(event, Delta)])
     if text not in options:

@@ -22,7 +22,6 @@ from logitgate_grammar.masks.rows import allows, as_row, only
 _ORDINARY_SECONDS, _ORDINARY_SECONDS_PER_STEP = 0.1, 0.002
 _LONGEST_RUN = 64
 """Catching up with one holds up the lookups of other answers."""
-_USUAL_ACCEPTANCE = 0.75
 
 
 class Decoder:
@@ -162,22 +161,18 @@ class Decoder:
 
     def verify(self, order: Verify) -> Drafted:
         """The same for a draft of vLLM's, whose positions are paid for, even within a jump."""
-        draft, processor = Drafted(self._name, order.count, [], []), self._processor
-        mask, reach, draft.jump_chance = processor.mask(), 1.0, processor.jump_chance()
+        draft, mask = Drafted(self._name, order.count, [], []), self._processor.mask()
         forced: list[int] = []
-        with processor.lookahead() as fork:
+        with self._processor.lookahead() as fork:
             for token in order.tokens:
                 if not allows(as_row(mask), token):
                     break
                 gain = forced or fork.advance(token)
                 if gain[:1] != [token] or fork.finished:
                     break
-                forced, reach = gain[1:], reach * _USUAL_ACCEPTANCE
-                after = fork.mask()
+                forced, after = gain[1:], fork.mask()
                 mask = only(forced[:1], self._vocabulary) if forced else after
                 draft.forced.append([*forced, *lone_token(after)] if forced else [])
-                chance = len(forced) > 1 if forced else fork.jump_chance()
-                draft.jump_chance = max(draft.jump_chance, reach * chance)
                 draft.masks.append(self._place_of(mask))
                 draft.tokens.append(token)
         return draft

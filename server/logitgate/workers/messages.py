@@ -134,8 +134,6 @@ class Drafted(_Message):
     masks: list[int]
     forced: list[list[int]] = []
     """For each mask, the tokens that are certain from there on."""
-    jump_chance: float = 0
-    """That the step which verifies them ends before a jump."""
 
 
 class Dropped(_Message):

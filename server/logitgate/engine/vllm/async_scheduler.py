@@ -27,7 +27,7 @@ _RESUBMISSION_SECONDS = 5e-5
 _SECONDS_PER_KEPT_TOKEN, _SECONDS_PER_SENT_TOKEN = 1e-8, 1.4e-7
 """A resubmission lists a history's KV blocks. Some workers are also sent all of its tokens."""
 _MEMORY, _DRIFT = 0.9, 1.0005
-_LONGEST_STEP = 1.0
+_LONGEST_STEP, _MOST_TELLING_STEPS = 1.0, 5
 
 
 class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: ignore[misc]
@@ -58,8 +58,8 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         """Of a step, by its size in powers of two, and by whether it had a jump or a prefill."""
         self._jumps, self._jumps_per_step = 0, 1.0
         """Those that were on offer, whether or not they were taken."""
-        self._tokens_per_sample = 1.0
-        """What a request gets from a step, with vLLM's drafts."""
+        self._jump_worth = 0.0 if self.num_spec_tokens else 1.0
+        """The share of a step that it saves to foresee a jump. Drafts take short ones as well."""
         if not self.num_spec_tokens:
             # vLLM looks for a newly full block after each token, and again when it is scheduled.
             cache, size = self.kv_cache_manager.cache_blocks, self.block_size
@@ -75,7 +75,7 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         that the host needs.
         """
         flying = [r for r in self._jumpy.values() if r.num_output_placeholders]
-        chances = [hosted_by(request).jump_chance() for request in flying]
+        chances = [self._jump_worth * hosted_by(request).jump_chance() for request in flying]
         if sum(chances) * self._least_step_seconds > len(self.running) * self._idle_seconds():
             return True
         # Sitting a step out costs a request its share of reading the weights. A jump after a step
@@ -127,21 +127,17 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
             self._step_seconds = _average(self._step_seconds, step)
             self._least_step_seconds = min(self._least_step_seconds * _DRIFT, self._step_seconds)
             self._host_seconds = _average(self._host_seconds, self._worked + now - started)
-            self._note_step(scheduler_output, sampled, step)
+            self._note_step(scheduler_output, step)
             self._jumps, self._jumps_per_step = 0, _average(self._jumps_per_step, self._jumps)
         self._worked, self._updated_at = 0, now
         return batches
 
-    def _note_step(self, scheduled: SchedulerOutput, sampled: Any, seconds: float) -> None:
+    def _note_step(self, scheduled: SchedulerOutput, seconds: float) -> None:
         tokens, width = scheduled.total_num_scheduled_tokens, 1 + self.num_spec_tokens
         kind = (tokens // width).bit_length(), tokens != width * len(scheduled.num_scheduled_tokens)
-        usual = self._seconds_by_kind.get(kind, self._least_step_seconds)
-        # A kind's first step may compile kernels, which must not make jumps look costly for long.
-        self._seconds_by_kind[kind] = _average(usual, min(seconds, 2 * usual))
-        if self.num_spec_tokens and (drafts := scheduled.scheduled_spec_decode_tokens):
-            samples = zip(sampled.req_ids, sampled.sampled_token_ids, strict=True)
-            taken = sum(len(tokens) for name, tokens in samples if name in drafts)
-            self._tokens_per_sample = _average(self._tokens_per_sample, taken / len(drafts))
+        # A long prefill, or a step that compiles kernels, says nothing of what a jump costs.
+        seconds = min(seconds, _MOST_TELLING_STEPS * self._least_step_seconds)
+        self._seconds_by_kind[kind] = _average(self._seconds_by_kind.get(kind, seconds), seconds)
 
     def add_request(self, request: Request) -> None:
         if not self.requests:
@@ -161,18 +157,21 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
             self._slow[request.request_id] = request
         elif self._slow:
             self._slow.pop(request.request_id, None)
-        if self.num_spec_tokens or hosted.jump_chance() > _RARE_JUMP:  # a draft may raise it
+        if hosted.jump_chance() > _RARE_JUMP:
             self._jumpy[request.request_id] = request
         else:
             self._jumpy.pop(request.request_id, None)
 
     def _least_jump(self, request: Request) -> int:
         """The steps that a jump saves must outweigh its resubmission, and a step that it drops."""
-        self._jumps += 1
+        self._jumps, width = self._jumps + 1, 1 + self.num_spec_tokens
+        if self.num_spec_tokens:
+            saved = min(max(hosted_by(request).owed / width - 1, 0), 1)
+            self._jump_worth = _average(self._jump_worth, saved)
         cost = _RESUBMISSION_SECONDS + self._token_seconds * request.num_computed_tokens
         cost += self._graph_seconds() / max(self._jumps_per_step, 1)
         steps = cost / self._jump_seconds + (2 if request.num_in_flight_tokens else 1)
-        return int(steps * self._tokens_per_sample)
+        return int(steps * width)
 
     def _graph_seconds(self) -> float:
         """What one row with several new tokens costs a batch, which loses its full CUDA graph."""

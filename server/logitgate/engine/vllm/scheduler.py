@@ -43,7 +43,7 @@ from logitgate.engine.vllm.sampler_hooks import ATTRIBUTE, Masks
 from logitgate.engine.vllm.verifying import MOST_DRAFTING
 from logitgate.settings import Limits
 from logitgate.workers.addresses import Addresses
-from logitgate.workers.drafts import MAX_DRAFT, SEARCHED_TOKENS, lone_token
+from logitgate.workers.drafts import MAX_DRAFT, SEARCHED_TOKENS
 from logitgate.workers.messages import TopProbs
 from logitgate.workers.pool import running_workers
 from logitgate_grammar import Vocabulary
@@ -148,29 +148,19 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
 
     def _set_drafts(self) -> None:
         if self.num_spec_tokens:  # the runner's drafts go on from the history that it has
-            for name in self._rewritten:
-                request = self.requests[name]
-                is_due = request.status == RequestStatus.RUNNING and self._takes_drafts(request)
-                request.spec_token_ids = lone_token(hosted_by(request).mask) if is_due else []
-            for late in self._late.values():
-                late.request.spec_token_ids = []
+            for name in chain(self._rewritten, self._late):
+                self.requests[name].spec_token_ids = []
         elif self._least_chance() < 1:
-            for request in filter(self._takes_drafts, self.running):
-                if request.request_id not in self._unhosted:
-                    request.spec_token_ids = hosted_by(request).draft()
+            for request in filter(self._takes_our_draft, self.running):
+                request.spec_token_ids = hosted_by(request).draft()
 
-    def _takes_drafts(self, request: Request) -> bool:
-        """From the host. V2 has no M-RoPE positions for a draft that follows resubmitted tokens."""
-        is_resubmitted = self.use_v2_model_runner and request.request_id in self._rewritten
-        is_due = not (request.is_prefill_chunk or request.num_output_placeholders)
-        return is_due and not (is_resubmitted and self.model_uses_mrope)
-
-    def update_draft_token_ids_in_output(self, drafts: Any, output: SchedulerOutput) -> None:
-        """The runner's draft for a request that it has since been sent anew is of no account."""
-        scheduled, new = output.scheduled_spec_decode_tokens, output.scheduled_new_reqs
-        sent = {data.req_id: scheduled[data.req_id] for data in new if data.req_id in scheduled}
-        super().update_draft_token_ids_in_output(drafts, output)
-        scheduled.update(sent)
+    def _takes_our_draft(self, request: Request) -> bool:
+        """V2 has no M-RoPE positions for a draft that follows resubmitted tokens."""
+        name, is_due = request.request_id, not request.is_prefill_chunk
+        is_blind = self.use_v2_model_runner and self.model_uses_mrope and name in self._rewritten
+        return is_due and not (
+            request.num_output_placeholders or is_blind or name in self._unhosted
+        )
 
     def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         self._workers.close(request.request_id)
@@ -253,7 +243,6 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         seen: UnmaskedChoices | None = getattr(output, ATTRIBUTE, None)
         choices = seen.wanted.tolist() if seen else []
         places, chance = releases.places(output), self._least_chance()
-        may_run = chance >= 1 and not self.num_spec_tokens  # drafts need a worker to be up to date
         for name, sampled in zip(output.req_ids, output.sampled_token_ids or (), strict=False):
             request = self.requests.get(name)
             if not (sampled and request and (constraint := request.structured_output_request)):
@@ -262,7 +251,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
                 continue
             hosted, row = constraint._grammar, seen.first_rows[places[name]] if seen else 0
             wanted = choices[row : row + len(sampled)]
-            if may_run and len(sampled) == 1 and hosted.runs_on(*sampled, *wanted or sampled):
+            if chance >= 1 and hosted.runs_on(sampled, wanted or sampled):  # or it drafts for us
                 continue
             top_probs: Sequence[TopProbs] = (
                 seen.top_probs(row, len(sampled)) if seen and hosted.is_scored else ()
@@ -295,7 +284,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
 
     def _least_jump(self, request: Request) -> int:
         """Each forced token would take a step of its own, which outweighs a resubmission."""
-        return 1
+        return 1 + int(self.num_spec_tokens)
 
     def _depart(
         self, request: Request, sampled: list[int], gain: list[int], is_stale: bool

@@ -29,7 +29,6 @@ SEAM: dict[Part, dict[str, str]] = {
             update_from_output(scheduler_output,model_runner_output) make_spec_decoding_stats()
             make_stats(spec_decoding_stats) _update_after_schedule(scheduler_output)
             _free_request(request) _preempt_request(request,timestamp) num_spec_tokens
-            update_draft_token_ids_in_output(draft_token_ids,scheduler_output)
             _update_request_with_output(request,new_token_ids,is_stale)
             {"use_v2_model_runner reset_preempted_req_ids" * releases.HAS_V1_RUNNER}""",
         "v1.core.kv_cache_manager:KVCacheManager": "cache_blocks(request,num_computed_tokens)",
@@ -72,8 +71,7 @@ SEAM: dict[Part, dict[str, str]] = {
         "v1.worker.gpu.spec_decode.speculator:BaseSpeculator": "propose(input_batch)",
         "v1.worker.gpu.sample.output:SamplerOutput": "sampled_token_ids",
         "v1.worker.gpu.spec_decode.rejection_sampler": """
-            rejection_sample(*,draft_sampled,cu_num_logits,pos,*,expanded_idx_mapping,*,temperature,seed)
-            gather_draft_sampled(*,*,*,*,prefill_len)""",
+            rejection_sample(*,draft_sampled,cu_num_logits,pos,*,expanded_idx_mapping,*,temperature,seed)""",
         "v1.worker.gpu.structured_outputs:StructuredOutputsWorker": """
             apply_grammar_bitmask(logits,input_batch) mask_stride""",
         "v1.worker.gpu.async_utils:AsyncOutput": "model_runner_output",

@@ -21,7 +21,6 @@ MOST_DRAFTING = 8
 
 def verify_drafts(runner: Any) -> None:
     """Imports are late, since they are slow and only a worker needs them."""
-    runner.prepare_inputs = partial(_prepare_inputs, runner, runner.prepare_inputs)
     if runner.speculative_config:
         _beside_a_drafter(runner)
     else:
@@ -39,6 +38,7 @@ def _with_no_drafter(runner: Any) -> None:
     states.draft_tokens = states.draft_tokens.new_zeros(states.max_num_reqs, MAX_DRAFT)
     # Attention backends count on rows of one token to come first.
     model_runner.sort_batch_req_ids = lambda counts, _, width: sort(counts, {}, width)
+    runner.prepare_inputs = partial(_prepare_inputs, runner, runner.prepare_inputs)
     runner.sample = partial(_sample_our_drafts, runner.sample)
 
 
@@ -49,21 +49,15 @@ def _beside_a_drafter(runner: Any) -> None:
     runner.sample, runner.speculator.propose = drafter.sample, drafter.propose
     is_greedy = runner.speculative_config.draft_sample_method == "greedy"
     if is_greedy and not runner.vllm_config.watermark_config:
-        gather = rejection_sampler.gather_draft_sampled
         rejection_sampler.rejection_sample = _sample_and_match
-        # Given the prompts' lengths, it would turn down any draft that follows a jump.
-        rejection_sampler.gather_draft_sampled = lambda *args: gather(*args[:-1], args[-1] * 0)
 
 
 def _prepare_inputs(runner: Any, prepare: Callable[..., Any], scheduled: Any, *rest: Any) -> Any:
-    """Puts the drafts that come from the host where the runner keeps its drafter's."""
+    """Puts our drafts where the runner would keep a drafter's."""
     drafts, states = scheduled.scheduled_spec_decode_tokens, runner.req_states
-    if drafts and runner.speculative_config:
-        new = (data.req_id for data in scheduled.scheduled_new_reqs)
-        drafts = {name: drafts[name] for name in new if drafts.get(name, [_NONE])[0] != _NONE}
     if not drafts:
         return prepare(scheduled, *rest)
-    width = 1 + states.draft_tokens.shape[1]
+    width = 1 + MAX_DRAFT
     rows = [_padded([states.req_id_to_index[name], *drafts[name]], width) for name in drafts]
     table = _to_device(rows, runner.device)
     states.draft_tokens[table[:, 0]] = table[:, 1:]

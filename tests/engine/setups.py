@@ -64,7 +64,7 @@ class Setup:
     """By how much its dtype may move two logits apart. They have a deviation of about 1.7."""
     drafter: Callable | None = None
     has_drafts: bool = False
-    """Whether it is sure to verify drafts that are mostly right for a run of one token."""
+    """Of logitgate's own, on V2."""
     gpus: int = 1
     """How many it takes under the CUDA build."""
     uses_ray: bool = False
@@ -88,11 +88,11 @@ def _drafting(drafter, architecture=llama, *flags, shims=("async_on_cpu",), **fi
 
 
 DRAFTERS = {
-    "eagle": _drafting(drafters.eagle, has_drafts=True),
+    "eagle": _drafting(drafters.eagle),
     "eagle-sync": _drafting(drafters.eagle, shims=()),
     "eagle-late": _drafting(drafters.eagle, shims=("async_on_cpu", "late_steps")),
     "eagle3": _drafting(drafters.eagle3),
-    "mtp": _drafting(drafters.mimo_mtp, qwen2, has_drafts=True),
+    "mtp": _drafting(drafters.mimo_mtp, qwen2),
     "gated-delta-mtp": _drafting(
         drafters.qwen_mtp,
         gated_delta,

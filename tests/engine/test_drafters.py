@@ -26,7 +26,8 @@ def test_answers_hold_through_jumps_vetoes_closing_and_preemption(served):
     """The "x" is vetoed wherever it may stand, and the budget ends the last run."""
     name, client, model = served
     (one,), (x,) = map(model.vocabulary.encode, "1x")
-    pattern = r"([^x\n]{14}(x{200}|[a-w]) and 11 then comes ){2}[^x\n]+[.]"
+    free = r"[^x\n]{14}(x{200}|[a-w])"
+    pattern = rf"{free} and 11 so {free} and then there comes a run that is worth a jump:[^x\n]+[.]"
     bias = {x: 100, one: 0 if name == "draft-model" else 7}
     counters = [
         *("logitgate_jumped_tokens_total", "logitgate_vetoes_total", "vllm:num_preemptions_total"),
@@ -34,7 +35,7 @@ def test_answers_hold_through_jumps_vetoes_closing_and_preemption(served):
     ]
     before = list(map(client.metric, counters))
     prompts = [prompt(seed, 20 + seed % 8) for seed in range(60, 66)]
-    compare(client, model, prompts, pattern, max_tokens=56, logit_bias=bias, on_conflict="force")
+    compare(client, model, prompts, pattern, max_tokens=64, logit_bias=bias, on_conflict="force")
     jumped, vetoes, preemptions, drafts, accepted = (
         client.metric(counter) - count for counter, count in zip(counters, before, strict=True)
     )

@@ -25,8 +25,13 @@ NAMES = [
 
 
 @pytest.fixture(scope="module", params=NAMES)
-def served(request, tmp_path_factory):
-    with serving(SETUPS[request.param], tmp_path_factory.mktemp("model")) as served:
+def setup(request):
+    return SETUPS[request.param]
+
+
+@pytest.fixture(scope="module")
+def served(setup, tmp_path_factory):
+    with serving(setup, tmp_path_factory.mktemp("model")) as served:
         yield served
 
 
@@ -46,7 +51,9 @@ def client(server):
         yield client
 
 
-def test_the_model_reads_what_was_jumped_over(client, model):
+def test_the_model_reads_what_was_jumped_over(client, model, setup):
+    if setup.drafter:
+        pytest.skip("its drafts take the place of short jumps; test_drafters.py has long ones")
     before = client.metric("logitgate_jumped_tokens_total")
     compare(client, model, [prompt(1), prompt(2)], JUMPY, max_tokens=60)
     assert client.metric("logitgate_jumped_tokens_total") >= before + 24
@@ -139,10 +146,10 @@ def test_drafts_are_verified_under_the_masks_and_the_bias(client, model):
     )
 
 
-def test_a_copy_takes_fewer_steps_than_tokens_and_keeps_its_seed(client, model, request):
+def test_a_copy_takes_fewer_steps_than_tokens_and_keeps_its_seed(client, model, setup):
     """Penalties rule our drafts out, and this one is too small to change a sample."""
-    if not SETUPS[request.node.callspec.params["served"]].has_drafts:
-        pytest.skip("it has no drafts")
+    if not setup.has_drafts:
+        pytest.skip("test_drafts.py has those of V1")
     (one,) = model.vocabulary.encode("1")
     tokens, steps = [*prompt(22), *[one] * 12], []
     fields = {"regex": r"\d{20}", "logit_bias": {one: 8}, "seed": 5, "on_conflict": "force"}

@@ -377,7 +377,7 @@ def test_a_fault_in_scoring_a_known_step_ends_only_its_request(rig, monkeypatch)
     bad = seam.hosted_by(rig.add("bad", r"\d+", is_scored=True))
     monkeypatch.setattr(decoder, "chance_of", mock.Mock(side_effect=ZeroDivisionError))
     (token,) = rig.vocabulary.encode("1")
-    rig.workers.send(bad.submit([token], [token], [{token: 1.0}], 1))
+    rig.workers.send(bad.submit([token], [token], [{token: 1.0}], None))
     outputs = rig.step("1")
     assert outputs["bad"].finish_reason == FinishReason.ERROR
     assert outputs["first"].finish_reason is None

@@ -55,4 +55,6 @@ def test_every_write_to_vllm_and_every_private_name_is_in_the_table():
     listed = set(
         re.findall(r"(?<![(,\w])\w+", " ".join(" ".join(p.values()) for p in seam.SEAM.values()))
     )
-    assert leaned_on - listed - OURS - OF_ONE_RELEASE - {"_rewind", "_least_chance"} == set()
+    assert (
+        leaned_on - listed - OURS - OF_ONE_RELEASE - {"_rewind", "_draft_cost", "_replace"} == set()
+    )

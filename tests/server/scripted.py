@@ -140,7 +140,7 @@ class ScriptedEngine:
                 wanted = self._wishes(answer)[:1] if self.shows_wishes else []
                 top_probs = [dict.fromkeys(sampled, 0.5)] if job.spec.is_scored else []
                 is_free = hosted.runs_on(sampled, wanted or sampled)
-                if not is_free and (order := hosted.submit(sampled, wanted, top_probs, 1)):
+                if not is_free and (order := hosted.submit(sampled, wanted, top_probs, None)):
                     workers.send(order)
                 _await(hosted, workers)
                 answer += (gain := sampled if hosted.accept(sampled) else hosted.release(sampled))

@@ -11,6 +11,7 @@ import msgspec
 from logitgate.errors import EngineError
 from logitgate.workers.drafts import lone_token
 from logitgate.workers.messages import (
+    DraftCost,
     Drafted,
     Gain,
     Notes,
@@ -74,7 +75,7 @@ class HostedAnswer:
         sampled: list[int],
         wanted: Sequence[int],
         top_probs: Sequence[TopProbs],
-        least_chance: float,
+        draft_cost: DraftCost | None,
     ) -> Sample | None:
         """What its worker must hear of a step, if anything."""
         self._steps += 1
@@ -85,7 +86,7 @@ class HostedAnswer:
         if known == len(sampled):
             return None
         new = sampled[known:], wanted[known:], top_probs[known:]
-        sample = Sample(self.order.name, *new, least_chance, self._run)
+        sample = Sample(self.order.name, *new, draft_cost, self._run)
         self.order.samples.append(sample)
         self.order.history += self._run
         self.is_awaited, self._run, self._run_left = True, [], 0

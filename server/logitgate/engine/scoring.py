@@ -29,7 +29,7 @@ class Scoring:
         return False
 
     def submit(
-        self, sampled: list[int], _: Sequence[int], top_probs: Sequence[TopProbs], __: float
+        self, sampled: list[int], _: Sequence[int], top_probs: Sequence[TopProbs], __: object
     ) -> None:
         place = len(self._chances)
         self.has_failed = sampled != self._tokens[place : place + 1] or not top_probs

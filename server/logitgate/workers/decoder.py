@@ -63,7 +63,7 @@ class Decoder:
 
     def look_up(self, sample: Sample) -> Gain | None:
         """None if the step takes work. Then `work_out` has to follow."""
-        if self._gets_drafts(sample) or len(sample.tokens) > 1:
+        if (self._drafter and sample.draft_cost) or len(sample.tokens) > 1:
             return None
         if sample.run:
             self._catch_up(sample)
@@ -138,18 +138,16 @@ class Decoder:
         if any(notes):
             self._notes.append(notes)
 
-    def _gets_drafts(self, sample: Sample) -> bool:
-        return self._drafter is not None and sample.least_chance < 1
-
     def draft(self, sample: Sample) -> Drafted | None:
         """Each position gets the very mask that it would have had without a draft.
 
         So speculation changes the number of steps, and never the answer.
         """
-        if not (self._drafter and self._gets_drafts(sample)) or self._processor.finished:
+        if not (self._drafter and sample.draft_cost) or self._processor.finished:
             return None
-        self._drafter.prepare(self.history, sample.least_chance)
+        self._drafter.prepare(self.history, sample.draft_cost.each_token)
         draft, mask = Drafted(self._name, self._count - 1, [], []), self._processor.mask()
+        saved = 0.0
         with self._processor.lookahead() as fork:
             while (token := self._drafter.guess(fork, as_row(mask), draft.tokens)) is not None:
                 # A jump or an end would make the next position's sample useless.
@@ -157,7 +155,8 @@ class Decoder:
                     break
                 draft.masks.append(self._place_of(mask := fork.mask()))
                 draft.tokens.append(token)
-        return draft
+                saved += self._drafter.chance
+        return draft if saved > sample.draft_cost.fixed else None
 
     def verify(self, order: Verify) -> Drafted:
         """The same for a draft of vLLM's, whose positions are paid for, even within a jump."""

@@ -39,7 +39,9 @@ class Drafter:
         self._text = bytearray()
         self._folded = bytearray()
         self._tokens_read = 0
-        self._least_chance = self._chance = 1.0
+        self._least_chance = 1.0
+        self.chance = 1.0
+        """That all the guesses of the draft at hand are right."""
         self._first_copy: tuple[int, int, float] | None = None  # its position, token and chance
         self._hits = self._expected_hits = 0.0
 
@@ -51,7 +53,7 @@ class Drafter:
         self._text += text
         self._folded += text.translate(_FOLD)
         self._tokens_read = len(history)
-        self._least_chance, self._chance = least_chance, 1.0
+        self._least_chance, self.chance = least_chance, 1.0
         self._learn(history)
 
     def guess(self, processor: Processor, mask: Row, draft: Sequence[int]) -> int | None:
@@ -60,8 +62,8 @@ class Drafter:
             return None
         known = self._nearly_forced(processor, mask) or self._quoted(processor, mask)
         token, chance = known or self._copied(mask, draft)
-        self._chance *= chance
-        return token if self._chance >= self._least_chance else None
+        self.chance *= chance
+        return token if self.chance >= self._least_chance else None
 
     def _learn(self, history: Sequence[int]) -> None:
         """Prose repeats few of its phrases, and extraction most. Unsent guesses count too."""

@@ -64,6 +64,13 @@ class Notes(NamedTuple):
 NO_NOTES = Notes()
 
 
+class DraftCost(NamedTuple):
+    """In steps of the sequence that gets the draft. Each token that is right saves it one."""
+
+    each_token: float
+    fixed: float = 0
+
+
 class _Message(Struct, array_like=True, tag=True, gc=False):
     name: str
     """The sequence's."""
@@ -76,8 +83,8 @@ class Sample(_Message):
     wanted: Sequence[int] = ()
     """The unmasked choice at each position, if the engine knows it."""
     top_probs: Sequence[TopProbs] = ()
-    least_chance: float = 1
-    """A draft of ours is worth a place in the next step if it is so likely to be right."""
+    draft_cost: DraftCost | None = None
+    """With none, the next step takes no draft of ours."""
     run: Sequence[int] = ()
     """The tokens that came before these, within the last gain's free run."""
 

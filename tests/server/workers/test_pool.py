@@ -250,7 +250,7 @@ def test_an_answer_is_the_same_however_often_its_workers_are_killed(vocabulary, 
             if tokens[-1:] == [vocabulary.eos_token]:
                 return tokens
             allowed = allowed_tokens(as_row(hosted.mask))
-            if order := hosted.submit(sampled := [int(allowed[step % len(allowed)])], (), (), 1):
+            if order := hosted.submit(sampled := [int(allowed[step % len(allowed)])], (), (), None):
                 workers.send(order)
         raise AssertionError("the answer does not end")
 

@@ -17,12 +17,11 @@ from vllm.v1.request import Request
 from logitgate.engine.hosting import HostedAnswer
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler, hosted_by
+from logitgate.workers.messages import DraftCost
 
 _SURE_JUMP = 0.7
 """A request that is so likely to jump is always left out of a step that is started ahead."""
 _RARE_JUMP = 0.03
-_MOST_DRAFT_COST = 0.5
-"""In steps. A draft that is likelier than this mostly goes on, and so saves several."""
 _RESUBMISSION_SECONDS = 5e-5
 _SECONDS_PER_KEPT_TOKEN, _SECONDS_PER_SENT_TOKEN = 1e-8, 1.4e-7
 """A resubmission lists a history's KV blocks. Some workers are also sent all of its tokens."""
@@ -92,10 +91,12 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
     def _idle_seconds(self) -> float:
         return self._host_seconds + min(self._launch_seconds, self._step_seconds)
 
-    def _least_chance(self) -> float:
-        """Our draft costs the batch a wait and its full graph, for a step that it may save."""
-        cost = (self._idle_seconds() + self._graph_seconds()) / self._step_seconds
-        return max(super()._least_chance(), min(cost, _MOST_DRAFT_COST))
+    def _draft_cost(self) -> DraftCost | None:
+        """A draft of ours also costs a wait, and the batch's full graph."""
+        if cost := super()._draft_cost():
+            share = (self._idle_seconds() + self._graph_seconds()) / self._step_seconds
+            return cost._replace(fixed=min(share, 1))
+        return None
 
     def schedule(self, *args: Any, **kwargs: Any) -> SchedulerOutput:
         started = perf_counter()

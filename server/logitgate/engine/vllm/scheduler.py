@@ -44,7 +44,7 @@ from logitgate.engine.vllm.verifying import MOST_DRAFTING
 from logitgate.settings import Limits
 from logitgate.workers.addresses import Addresses
 from logitgate.workers.drafts import MAX_DRAFT, SEARCHED_TOKENS
-from logitgate.workers.messages import TopProbs
+from logitgate.workers.messages import DraftCost, TopProbs
 from logitgate.workers.pool import running_workers
 from logitgate_grammar import Vocabulary
 
@@ -124,12 +124,12 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         """A penalty would miss the draft's tokens. The others, and logprobs, rule out jumps."""
         return bool(self._has_own_drafts and request.sampling_params.repetition_penalty == 1)
 
-    def _least_chance(self) -> float:
-        """At which a guess of ours pays. The more requests share a step, the less it saves each."""
+    def _draft_cost(self) -> DraftCost | None:
+        """Of ours. The more requests share a step, the less one that is saved is worth."""
         running = len(self.running)
         most = MOST_DRAFTING if self.use_v2_model_runner else _MOST_DRAFTING_ON_V1
         is_drafting = self._has_own_drafts and running <= most
-        return running / (running + _POSITIONS_PER_STEP) if is_drafting else 1
+        return DraftCost(running / (running + _POSITIONS_PER_STEP)) if is_drafting else None
 
     def _exchange(self) -> None:
         self._workers.exchange(has_free_requests=bool(self._unhosted))
@@ -150,7 +150,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         if self.num_spec_tokens:  # the runner's drafts go on from the history that it has
             for name in chain(self._rewritten, self._late):
                 self.requests[name].spec_token_ids = []
-        elif self._least_chance() < 1:
+        elif self._draft_cost():
             for request in filter(self._takes_our_draft, self.running):
                 request.spec_token_ids = hosted_by(request).draft()
 
@@ -242,7 +242,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         """Each sample that vLLM is about to pass to `_update_request_with_output`."""
         seen: UnmaskedChoices | None = getattr(output, ATTRIBUTE, None)
         choices = seen.wanted.tolist() if seen else []
-        places, chance = releases.places(output), self._least_chance()
+        places, cost = releases.places(output), self._draft_cost()
         for name, sampled in zip(output.req_ids, output.sampled_token_ids or (), strict=False):
             request = self.requests.get(name)
             if not (sampled and request and (constraint := request.structured_output_request)):
@@ -251,12 +251,12 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
                 continue
             hosted, row = constraint._grammar, seen.first_rows[places[name]] if seen else 0
             wanted = choices[row : row + len(sampled)]
-            if chance >= 1 and hosted.runs_on(sampled, wanted or sampled):  # or it drafts for us
+            if not cost and hosted.runs_on(sampled, wanted or sampled):  # or it drafts for us
                 continue
             top_probs: Sequence[TopProbs] = (
                 seen.top_probs(row, len(sampled)) if seen and hosted.is_scored else ()
             )
-            if order := hosted.submit(sampled, wanted, top_probs, chance):
+            if order := hosted.submit(sampled, wanted, top_probs, cost):
                 self._workers.send(order)
 
     def _update_request_with_output(

@@ -15,7 +15,7 @@ from vllm.utils.torch_utils import async_tensor_h2d
 from logitgate.workers.drafts import MAX_DRAFT
 
 _NONE = -1
-MOST_DRAFTING = 8
+MOST_DRAFTING = 4
 """Requests in a batch that gets our drafts. One draft costs all of them their full CUDA graph."""
 
 

@@ -95,6 +95,8 @@ class LarkGrammar:
     """A sentence of a grammar in Lark's notation, from its rule `start`."""
 
     text: str
+    extra_keys: bool = True
+    """As in `JsonSchema`, for the schemas after `%json`."""
 
 
 @dataclass(frozen=True)

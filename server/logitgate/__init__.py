@@ -12,6 +12,7 @@ from logitgate.errors import (
     StartupError,
     UnreachableError,
 )
+from logitgate.generation import Value
 
 __version__ = version("logitgate")
 __all__ = [
@@ -24,5 +25,6 @@ __all__ = [
     "SomeFailedError",
     "StartupError",
     "UnreachableError",
+    "Value",
     "load",
 ]

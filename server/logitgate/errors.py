@@ -54,7 +54,7 @@ class UnknownModelError(RequestError):
 
 class ApiKeyError(RequestError):
     def __init__(self) -> None:
-        message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
+        message = "The API key is missing or wrong. Send `Authorization: Bearer KEY` or x-api-key."
         super().__init__(message, param=None, code="invalid_api_key")
 
 

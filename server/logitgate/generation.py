@@ -106,6 +106,7 @@ class Generation:
     """Whether each value comes with its probability."""
     stream: bool = True
     """Whether anyone waits for the text before it is whole."""
+    streams_values: bool = False
     echo: str | None = None
     """The prompt's text, if each choice begins with it."""
     prewarms: bool = False
@@ -183,24 +184,6 @@ Channel = Literal["content", "reasoning"] | Call
 
 
 @dataclass(frozen=True)
-class Delta:
-    """More of a choice's text. It holds whole characters and is never taken back."""
-
-    index: int
-    text: str
-    logprobs: tuple[Logprob, ...] = ()
-    channel: Channel = "content"
-    trace: tuple[TracedToken, ...] = ()
-
-
-@dataclass(frozen=True)
-class Echo(Delta):
-    """The prompt, with the logprobs of all its tokens but the first, which follows nothing."""
-
-    first_token: int = 0
-
-
-@dataclass(frozen=True)
 class Overruled:
     """A value in which the constraint denied the model its first choice."""
 
@@ -213,6 +196,38 @@ class Overruled:
 
     def fields(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Value:
+    """A value of the answer that is final: a leaf, a container, or the whole."""
+
+    pointer: str
+    value: Any
+    slot: str | None = None
+    tool_call: int | None = None
+    confidence: float | None = None
+    quote: Quote | None = None
+    overruled: Overruled | None = None
+
+
+@dataclass(frozen=True)
+class Delta:
+    """More of a choice's text. It holds whole characters and is never taken back."""
+
+    index: int
+    text: str
+    logprobs: tuple[Logprob, ...] = ()
+    channel: Channel = "content"
+    trace: tuple[TracedToken, ...] = ()
+    values: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True)
+class Echo(Delta):
+    """The prompt, with the logprobs of all its tokens but the first, which follows nothing."""
+
+    first_token: int = 0
 
 
 @dataclass(frozen=True)
@@ -234,6 +249,8 @@ class Finish:
     overruled: tuple[Overruled, ...] = ()
     confidence: Mapping[str, float] | None = None
     quotes: Mapping[str, Quote] | None = None
+    stop_string: str | None = None
+    """The one that ended the answer."""
     cached_tokens: int = 0
     """Of the prompt, from the prefix cache. Only a prompt's first choice counts them."""
 

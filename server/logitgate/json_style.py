@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from logitgate_grammar import JsonLayout, JsonSchema, KeyOrder
+from logitgate_grammar import JsonLayout, JsonSchema, KeyOrder, LarkGrammar
 
 
 class JsonStyle(NamedTuple):
@@ -12,3 +12,6 @@ class JsonStyle(NamedTuple):
 
     def source(self, schema: Any) -> JsonSchema:
         return JsonSchema(schema, *self)
+
+    def grammar(self, lark: str) -> LarkGrammar:
+        return LarkGrammar(lark, self.extra_keys)

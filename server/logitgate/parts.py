@@ -1,10 +1,10 @@
 """What each named part of a composed answer is for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from logitgate_grammar import Arguments, JsonSchema, Named, Source
+from logitgate_grammar import Arguments, JsonSchema, LarkGrammar, Named, Source
 
 Role = Literal["content", "reasoning", "call", "arguments", "syntax"]
 """`call` is the text that names a tool, and `syntax` is all else that surrounds the arguments."""
@@ -19,6 +19,8 @@ class Part:
     """What the safety net holds it to."""
     syntax: Arguments | None = None
     """If the model writes that JSON in another one."""
+    grammar: LarkGrammar | None = None
+    """If its text has JSON within it."""
     is_free: bool = False
     """Whether it is an unconstrained answer, which the budget ends and does not close."""
     is_custom: bool = False
@@ -73,7 +75,7 @@ class PartsBuilder:
     def add(self, source: Source, part: Part, key: object = "") -> Named:
         """`key` tells apart those that have the same role and label."""
         name = f"{part.role}:{part.label or ''}{key}"
-        self.by_name[name] = part
+        self.by_name[name] = replace(part, grammar=with_inline_json(source))
         return Named(source, name)
 
 
@@ -83,3 +85,7 @@ def kind_of(source: Source | None) -> str:
 
 def as_json(source: Source | None) -> JsonSchema | None:
     return source if isinstance(source, JsonSchema) else None
+
+
+def with_inline_json(source: Source | None) -> LarkGrammar | None:
+    return source if isinstance(source, LarkGrammar) and "%json" in source.text else None

@@ -34,12 +34,22 @@ from logitgate.flow.merging import merge
 from logitgate.flow.offloading import by_size
 from logitgate.flow.peers import Peers
 from logitgate.flow.pulse import Pulse
-from logitgate.generation import Echo, Event, Finish, FinishReason, Generation, Logprob, Sampling
+from logitgate.generation import (
+    Delta,
+    Echo,
+    Event,
+    Finish,
+    FinishReason,
+    Generation,
+    Logprob,
+    Sampling,
+)
 from logitgate.images.loader import ImageLoader
 from logitgate.parts import Parts
 from logitgate.planning import Plan, plan_choices
 from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings, configs_folder
+from logitgate.telemetry import logs, traces
 from logitgate.telemetry.accounting import Accounts, sightings
 from logitgate.telemetry.metrics import Metrics
 from logitgate.workers.messages import Notes
@@ -103,8 +113,10 @@ class Pipeline:
     async def compile(self, source_text: str, param: str | None) -> Summary:
         """Raises a RequestError whose cause is the ConstraintError."""
         try:
-            known = self._grammars.known(source_text)
-            return known or await self.interruption.race(self._grammars.compile(source_text))
+            if known := self._grammars.known(source_text):
+                return known
+            with traces.span("compile"):
+                return await self.interruption.race(self._grammars.compile(source_text))
         except ConstraintError as error:
             raise _invalid(param, error) from error
 
@@ -211,20 +223,14 @@ class Pipeline:
 
     async def _choice(self, index: int, plan: Plan, began: float) -> AsyncGenerator[Event, None]:
         asked, answer = plan.generation, Answer(index, plan, self.engine.model.vocabulary)
-        is_strict = (asked.on_conflict or self.settings.on_conflict) == "error"
         if asked.echo is not None:
             yield Echo(index, asked.echo, await self._score(plan), first_token=asked.prompt[0])
-        async with aclosing(self._steps(plan, began)) as steps:
-            async for step in steps:
-                deltas = answer.add(step)
-                # Before the value's text, so that no call is ever whole.
-                if faults := answer.overruled if is_strict else answer.declined:
-                    self._accounts.add_refusal(sightings(asked, [], answer.tools, answer.overruled))
-                    raise as_error(faults[0], is_declined=not is_strict)
-                for delta in deltas:
+        try:
+            async with aclosing(self._deltas(answer, plan, began)) as deltas:
+                async for delta in deltas:
                     yield delta
-                if answer.finish:
-                    break
+        finally:  # a caller that leaves has used them too
+            logs.tally(completion_tokens=answer.tokens)
         if answer.finish is None:
             raise EngineError("The engine ended the answer early.")
         if plan.has_quotes:
@@ -232,6 +238,8 @@ class Pipeline:
         else:
             for schema, text in answer.documents:
                 await self._safety_net.check(schema, text, asked.source_text)
+        for grammar, text in answer.grammars:
+            await self._safety_net.check_grammar(grammar, self.engine.model.vocabulary, text)
         if answer.outcome is not None:
             size = len(asked.source_text) + 4 * answer.finish.tokens
             written = (asked, answer.documents, answer.tools, answer.overruled)
@@ -240,16 +248,37 @@ class Pipeline:
         self._accounts.add_answer(asked.kind, answer.finish, time.perf_counter() - began)
         yield answer.finish
 
+    async def _deltas(
+        self, answer: Answer, plan: Plan, began: float
+    ) -> AsyncGenerator[Delta, None]:
+        asked = plan.generation
+        is_strict = (asked.on_conflict or self.settings.on_conflict) == "error"
+        places_quotes = plan.has_quotes and asked.streams_values
+        searched = sum(map(len, asked.passages or ())) if places_quotes else 0
+        async with aclosing(self._steps(plan, began)) as steps:
+            async for step in steps:
+                deltas = await by_size(searched, answer.add, step)
+                # Before the value's text, so that no call is ever whole.
+                if faults := answer.overruled if is_strict else answer.declined:
+                    self._accounts.add_refusal(sightings(asked, [], answer.tools, answer.overruled))
+                    raise as_error(faults[0], is_declined=not is_strict)
+                for delta in deltas:
+                    yield delta
+                if answer.finish:
+                    break
+
     async def _checked_quotes(self, answer: Answer, asked: Generation) -> dict[str, Quote]:
         """Only validation tells which values the schema wants quoted."""
         size, searched = sum(map(len, asked.passages or ())), 0
         passages = await by_size(size, asked.index_passages)
         places, asked_for = dict[str, list[Quote]](), set[str]()
+        streamed = iter(answer.quote_finder.chosen if answer.quote_finder else ())
         for pointer, (schema, text) in zip(answer.pointers, answer.documents, strict=True):
             searched += size * (1 + text.count(",")) + len(text)  # each value is looked up
             found = await by_size(searched, Quotes, text, passages)
             await self._safety_net.check(schema, text, asked.source_text, found)
             places |= {pointer + inner: quotes for inner, quotes in found.places.items()}
+            places |= {pointer + inner: [quote] for inner, quote in next(streamed, {}).items()}
             asked_for |= {pointer + inner for inner in found.asked_for}
         # Values that are no quotes still tell where their neighbours stand.
         chosen = await by_size(searched, meant, places, passages)

@@ -71,12 +71,7 @@ class _Planner:
     def plan(self, summary: Summary | None, needed: int) -> Plan:
         if self._room < 1:
             raise self._context_error(1)
-        if self._generation.confidence and self._generation.kind == "none":
-            message = "confidence needs a constraint or tools. For free text, use logprobs."
-            raise RequestError(message, param="confidence")
-        if self._generation.confidence and self._generation.kind == "structural_tag":
-            message = "confidence does not go with a structural tag. Use tools or a template."
-            raise RequestError(message, param="confidence")
+        _check_values(self._generation)
         if summary is None:
             return self._free()
         plan = self._constrained(summary, needed)
@@ -206,6 +201,18 @@ def _begins_with(prefix: ForcedPrefix, options: Options) -> bool:
     """Where a tight budget or a part's limit could change it, the engine works it out."""
     is_unlimited = all(limit > len(prefix.tokens) for limit in options.part_limits.values())
     return options.jump and options.max_tokens >= prefix.least_budget and is_unlimited
+
+
+def _check_values(asked: Generation) -> None:
+    """These fields go by a value's pointer."""
+    fields = {"confidence": asked.confidence, "stream_options.include_values": asked.streams_values}
+    for param in (name for name, is_asked in fields.items() if is_asked):
+        if asked.kind == "none":
+            advice = " For free text, use logprobs." * (param == "confidence")
+            raise RequestError(f"{param} needs a constraint or tools.{advice}", param=param)
+        if asked.kind == "structural_tag":
+            message = f"{param} does not go with a structural tag. Use tools or a template."
+            raise RequestError(message, param=param)
 
 
 def _check_tokens(generation: Generation, model: ModelInfo) -> None:

@@ -152,7 +152,24 @@ class AnswerSettings(BaseModel):
         return JsonStyle(self.json_layout, self.key_order, self.extra_keys)
 
 
-class Settings(Limits, AnswerSettings, BaseSettings):
+class Listening(BaseModel):
+    """These go to uvicorn, under its own names."""
+
+    root_path: Annotated[str, AfterValidator(lambda path: path.rstrip("/"))] = Field(
+        "",
+        pattern="^(/[!-~]*)?$",
+        description="path that a proxy strips from each URL, such as /llm",
+    )
+    ssl_certfile: Path | None = Field(None, description="certificate chain, to serve HTTPS")
+    ssl_keyfile: Path | None = Field(None, description="its private key, if that is another file")
+    ssl_keyfile_password: SecretStr | None = Field(None, description="that key's password")
+    ssl_ca_certs: str | None = Field(None, description="file of the authorities that sign clients")
+    ssl_cert_reqs: int = Field(
+        0, ge=0, le=2, description="a client's certificate is 0: unused, 1: optional, 2: required"
+    )
+
+
+class Settings(Limits, AnswerSettings, Listening, BaseSettings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, frozen=True, extra="forbid")
 
     model: str = Field(description="Hugging Face name or folder of the model")
@@ -168,7 +185,9 @@ class Settings(Limits, AnswerSettings, BaseSettings):
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split)] = Field(
         (), description="keys, separated by commas, of which a request needs one"
     )
-    api_key_file: Path | None = Field(None, description="file with more keys, one on each line")
+    api_key_file: Path | None = Field(
+        None, description="file with more keys, as lines of KEY or NAME: KEY"
+    )
     share_prefix_cache: bool = Field(
         False, description="let API keys share the prefix cache, and so guess each other's prompts"
     )
@@ -218,12 +237,13 @@ class Settings(Limits, AnswerSettings, BaseSettings):
         """`engine` as vLLM's command line."""
         return as_flags(self.engine)
 
-    def read_api_keys(self) -> list[str]:
-        """Empty if the server is open to all."""
-        keys = [key.get_secret_value() for key in self.api_keys]
-        if not all(keys):
+    def read_api_keys(self) -> dict[str, str]:
+        """Each with the name that its usage is counted under. Empty if the server is open."""
+        named = [("", key.get_secret_value()) for key in self.api_keys]
+        named += _read_key_file(self.api_key_file) if self.api_key_file else []
+        if not all(key for _, key in named):
             raise StartupError("an API key is empty")
-        return keys + (_read_key_file(self.api_key_file) if self.api_key_file else [])
+        return {key: name or f"key-{place}" for place, (name, key) in enumerate(named, 1)}
 
 
 def load_settings(*profiles: str, flags: Mapping[str, Any]) -> Settings:
@@ -270,13 +290,13 @@ def _read_profile(name: str) -> dict[str, Any]:
     return profile
 
 
-def _read_key_file(path: Path) -> list[str]:
+def _read_key_file(path: Path) -> list[tuple[str, str]]:
     try:
         lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
     except (OSError, ValueError) as error:
         raise StartupError(f"cannot read the API key file {path}: {error}") from error
-    if keys := [line for line in lines if line and not line.startswith("#")]:
-        return keys
+    if entries := [line for line in lines if line and not line.startswith("#")]:
+        return [re.findall(r"^(?:([\w.-]+):(?:\s+|$))?(.*)", entry)[0] for entry in entries]
     raise StartupError(f"the API key file {path} holds no key")
 
 

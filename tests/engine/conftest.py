@@ -1,6 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import grpc
 import pytest
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as trace_service
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from loadtests.servers import running
 from logitgate.engine import hardware
@@ -24,10 +28,32 @@ if hardware.device() == "cpu":
     ENV["CXX"] = "no-such-compiler"  # a fresh machine has none
 
 
+class Collector(trace_service.TraceServiceServicer):
+    def __init__(self):
+        self.spans = []
+
+    def Export(self, request, context):
+        scopes = (scope for each in request.resource_spans for scope in each.scope_spans)
+        self.spans += [span for scope in scopes for span in scope.spans]
+        return ExportTraceServiceResponse()
+
+
 @pytest.fixture(scope="session")
-def server():
+def collector():
+    """OpenTelemetry's, on loopback."""
+    collector, listener = Collector(), grpc.server(ThreadPoolExecutor(1))
+    trace_service.add_TraceServiceServicer_to_server(collector, listener)
+    collector.url = f"http://127.0.0.1:{listener.add_insecure_port('127.0.0.1:0')}"
+    listener.start()
+    yield collector
+    listener.stop(None)
+
+
+@pytest.fixture(scope="session")
+def server(collector):
     """One `logitgate serve` on real vLLM, shared by all tests."""
-    with running(FLAGS, env=ENV) as server:
+    env = ENV | {"OTEL_BSP_SCHEDULE_DELAY": "500", "no_grpc_proxy": "127.0.0.1"}
+    with running([*FLAGS, f"--otlp-traces-endpoint={collector.url}"], env=env) as server:
         yield server
         server.process.terminate()
         assert server.process.wait(120) == 0

@@ -5,13 +5,17 @@ from typing import Annotated, Literal
 
 import instructor
 import pytest
+from anthropic import AsyncAnthropic
+from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI, OpenAI, pydantic_function_tool
 from pydantic import BaseModel, Field
 from pydantic_ai import Agent
+from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
 pytestmark = pytest.mark.engine
@@ -110,3 +114,35 @@ def test_thinking_is_cut_by_its_budget_and_the_answer_is_valid(client):
     (choice,) = reply.choices
     assert choice.message.reasoning_content and choice.limited == ["reasoning"]
     assert Forecast(**json.loads(choice.message.content)) and choice.finish_reason == "stop"
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_anthropics_sdk_runs_a_tool_loop_on_the_prefix_cache(client, stream):
+    tools = [{"name": "weather", "input_schema": Weather.model_json_schema()}]
+    asked = {"tools": tools, "tool_choice": {"type": "tool", "name": "weather"}}
+    messages, lengths = [{"role": "user", "content": f"{QUESTION} ({stream})"}], []
+    for _ in range(3):
+        count = client.anthropic.messages.count_tokens(model=MODEL, messages=messages, **asked)
+        message = client.message(messages, stream, max_tokens=60, **asked)
+        (call,), usage = message.content, message.usage
+        assert Weather(**call.input) and message.stop_reason == "tool_use"
+        assert count.input_tokens == usage.input_tokens + usage.cache_read_input_tokens
+        result = {"type": "tool_result", "tool_use_id": call.id, "content": "sunny"}
+        messages += [message.to_param(), {"role": "user", "content": [result]}]
+        lengths.append(count.input_tokens + usage.output_tokens)
+    assert usage.cache_read_input_tokens > lengths[1] - 32  # the cache holds whole blocks
+
+
+def test_anthropics_clients_parse_a_class(client, address):
+    messages, anthropic = (
+        [{"role": "user", "content": QUESTION}],
+        address | {"base_url": client.url},
+    )
+    parse = client.anthropic.messages.parse
+    reply = parse(model=MODEL, max_tokens=60, messages=messages, output_format=Weather)
+    assert isinstance(reply.parsed_output, Weather)
+    chat = ChatAnthropic(model=MODEL, **anthropic).with_structured_output(Forecast)
+    assert isinstance(chat.invoke(QUESTION), Forecast)
+    provider = AnthropicProvider(anthropic_client=AsyncAnthropic(**anthropic))
+    agent = Agent(AnthropicModel(MODEL, provider=provider), output_type=Forecast, retries=0)
+    assert isinstance(agent.run_sync(QUESTION).output, Forecast)

@@ -61,3 +61,18 @@ def test_test_data(server, tmp_path):
     assert len({each["name"] + each["city"] for each in customers}) > 2
     years = [date.fromisoformat(each["born"]).year for each in customers]
     assert 1900 < statistics.median(years) < 2030  # so small a model has an odd one now and then
+
+
+def test_a_growing_list(server, capsys):
+    run_code(code_of(RECIPES, "Show a list as it grows", server.url))
+    assert len(capsys.readouterr().out.splitlines()) == 3
+
+
+def test_the_report_after_the_sdks_stream_helper(server):
+    ran = run_code(code_of("docs/api.md", "Streams", server.url))
+    assert ran["report"]["confidence"].keys() == {""} and ran["completion"].choices
+
+
+def test_the_messages_example(server):
+    ran = run_code(code_of("docs/messages.md", "Anthropic's Messages API", server.url))
+    assert ran["message"].parsed_output.name

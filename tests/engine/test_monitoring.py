@@ -89,3 +89,26 @@ def test_prometheus_answers_each_query_of_the_dashboard(server, client, tmp_path
         assert [query for query in QUERIES if not has_a_number(api, query)] == []
         groups = api.get("/rules").json()["data"]["groups"]
         assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
+
+
+def test_a_trace_goes_on_from_the_callers_and_holds_no_text(client, collector):
+    trace, parent = bytes(range(16)), bytes(range(8))
+    headers = {"traceparent": f"00-{trace.hex()}-{parent.hex()}-01"}
+    for pattern in ("zebra[a-z]{9}", "zebra("):
+        body = {"prompt": "A secret zebra:", "regex": pattern}
+        client.http.post("/v1/completions", json=body, headers=headers)
+
+    def spans():
+        return [span for span in collector.spans if span.trace_id == trace]
+
+    wait_until(lambda: sum(span.name.startswith("POST") for span in spans()) == 2)
+    root = next(span for span in spans() if span.name == "POST /v1/completions")
+    inner = {span.name: span for span in spans() if span.parent_span_id == root.span_id}
+    assert root.parent_span_id == parent
+    assert inner.keys() == {"compile", "queue", "prefill", "decode", "llm_request"}
+    stages = [inner[name] for name in ("compile", "queue", "prefill", "decode")]
+    times = [
+        time for span in stages for time in (span.start_time_unix_nano, span.end_time_unix_nano)
+    ]
+    assert times == sorted(times) and times[4] < times[5]
+    assert "zebra" not in str(spans())

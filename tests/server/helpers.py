@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -50,6 +51,10 @@ def calls_of(choice: Any) -> list[tuple[str, str]]:
     return [(c.function.name, c.function.arguments) for c in choice.message.tool_calls or ()]
 
 
+def values_of(chunks: Any) -> list[dict[str, Any]]:
+    return [value for chunk in chunks for value in chunk.model_extra.get("values", ())]
+
+
 def wait_until(condition: Callable[[], object], seconds: float = 120) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
@@ -68,6 +73,30 @@ class Client:
             http_client=DefaultHttpxClient(trust_env=False),
             _strict_response_validation=True,
         )
+
+    @cached_property
+    def anthropic(self) -> Any:
+        import anthropic  # which only some tests need, and `make check-vllm` lacks
+
+        return anthropic.Anthropic(
+            base_url=self.url,
+            api_key="unused",
+            max_retries=0,
+            timeout=300,
+            http_client=anthropic.DefaultHttpxClient(trust_env=False),
+            _strict_response_validation=True,
+        )
+
+    def message(self, messages: Any = HELLO, stream: bool = False, **fields: Any) -> Any:
+        """From Anthropic's SDK, which puts a stream together itself."""
+        asked = {"model": "claude", "messages": messages, "max_tokens": 200, "extra_body": fields}
+        if not stream:
+            return self.anthropic.messages.create(**asked)
+        with self.anthropic.messages.stream(**asked) as events:
+            return events.get_final_message()
+
+    def values(self, messages: Any = HELLO, **fields: Any) -> list[dict[str, Any]]:
+        return values_of(self.chunks(messages, stream_options={"include_values": True}, **fields))
 
     def close(self) -> None:
         self.http.close()

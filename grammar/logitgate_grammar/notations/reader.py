@@ -20,7 +20,7 @@ def read_notation(
     if isinstance(source, Gbnf):
         return link(parse_gbnf(source.text, vocabulary, warnings), "root")
     if isinstance(source, LarkGrammar):
-        return parse_lark(source.text, vocabulary, warnings, embed)
+        return parse_lark(source, vocabulary, warnings, embed)
     if isinstance(source, FreeText):
         unwanted_start = concat(words(source.not_starting_with), ANY_TEXT)
         return intersect(without(source.without), negate(unwanted_start))

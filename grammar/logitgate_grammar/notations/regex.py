@@ -16,7 +16,16 @@ from ..terms.algebra import (
     repeat,
     union,
 )
-from ..terms.assertions import END, START, Ahead, Behind, anchor_end, resolve
+from ..terms.assertions import (
+    END,
+    START,
+    Ahead,
+    Behind,
+    Reluctant,
+    anchor_end,
+    first_match,
+    resolve,
+)
 from ..terms.chars import UNICODE, CharSet
 from ..terms.search import shortest
 from .brackets import read_class
@@ -59,6 +68,12 @@ def parse_pattern(
     return resolve(_Parser(pattern, surely, alphabet).parse(), anywhere)
 
 
+@memoized
+def parse_terminal(pattern: str, surely: bool, alphabet: CharSet) -> Term:
+    """Like `parse_pattern`, for a lexer: there, a lazy count decides where a match ends."""
+    return resolve(first_match(_Parser(pattern, surely, alphabet, True).parse()), anywhere=False)
+
+
 def parse_regex(pattern: str, alphabet: CharSet, warnings: list[str]) -> Term:
     """A pattern that is the whole constraint."""
     term = parse_pattern(pattern, alphabet=alphabet)
@@ -74,8 +89,11 @@ def pattern_matches(pattern: str, text: str) -> bool:
 
 
 class _Parser:
-    def __init__(self, pattern: str, surely: bool, alphabet: CharSet) -> None:
+    def __init__(
+        self, pattern: str, surely: bool, alphabet: CharSet, heeds_laziness: bool = False
+    ) -> None:
         self._text = PatternText(pattern)
+        self._heeds_laziness = heeds_laziness
         self._depth = 0
         self._surely = surely
         self._alphabet = alphabet
@@ -113,7 +131,8 @@ class _Parser:
         low, high = _SIMPLE_COUNTS[found[1]] if found[1] else _counts(found)
         if low > high:
             self._text.fail(f"the counts in {found[0]} are out of order")
-        self._text.take("?")  # laziness does not change what matches
+        if self._text.take("?") and self._heeds_laziness:
+            return concat(repeat(term, low, low), Reluctant(term, high - low))
         return repeat(term, low, high)
 
     def _atom(self) -> Term:

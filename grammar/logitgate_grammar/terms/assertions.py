@@ -3,6 +3,7 @@
 A term that holds them means nothing by itself. `resolve` turns a whole pattern into a real one.
 """
 
+import math
 from collections.abc import Hashable, Iterable
 
 from .algebra import (
@@ -10,6 +11,7 @@ from .algebra import (
     EMPTY_TEXT,
     NOTHING,
     Chars,
+    Concat,
     Repeat,
     Term,
     Union,
@@ -20,6 +22,7 @@ from .algebra import (
     literal,
     negate,
     options,
+    repeat,
     split,
     substitute,
     union,
@@ -61,6 +64,22 @@ class Ahead(Assertion):
     @property
     def children(self) -> tuple[Term, ...]:
         return (self.rest,)
+
+
+class Reluctant(Assertion):
+    """`body` up to `high` times, and no more once the rest of the pattern can match."""
+
+    __slots__ = ("body", "high")
+
+    def __init__(self, body: Term, high: float) -> None:
+        super().__init__((11, body.digest, high))
+        self.body = body
+        self.high = high
+        self.most = math.inf
+
+    @property
+    def children(self) -> tuple[Term, ...]:
+        return (self.body,)
 
 
 START = Behind(CharSet(), at_start=True)
@@ -125,6 +144,36 @@ def unfold(term: Term) -> list[Term]:
     if isinstance(term, Words):
         return [concat(literal(text[:1]), words([text[1:]])) for text in term.rests()]
     return list(options(term))
+
+
+def first_match(term: Term, rest: Term = EMPTY_TEXT) -> Term:
+    """Makes `x*?y` into `((?!y)x)*y`, which ends where a lexer would. `rest` follows `term`."""
+    if not any(isinstance(each, Reluctant) for each in walk(term)):
+        return term
+    if isinstance(term, Reluctant):
+        goes_on = Ahead(anchor_end(rest, ANY_TEXT), negated=True)
+        return repeat(
+            concat(goes_on, first_match(term.body, _greedy(concat(term, rest)))), 0, term.high
+        )
+    if isinstance(term, Concat):
+        head = first_match(term.head, concat(_greedy(term.tail), rest))
+        return concat(head, first_match(term.tail, rest))
+    if isinstance(term, Ahead):
+        return _greedy(term)
+    if isinstance(term, Repeat):
+        rest = concat(_greedy(repeat(term.body, 0, term.high - 1)), rest)
+    return term.rebuild([first_match(child, rest) for child in term.children])
+
+
+def _greedy(term: Term) -> Term:
+    """Laziness does not change whether there is a match."""
+
+    def replace(each: Term) -> Term | None:
+        if isinstance(each, Ahead):
+            return each if each is END else Ahead(_greedy(each.rest), each.negated)
+        return repeat(_greedy(each.body), 0, each.high) if isinstance(each, Reluctant) else None
+
+    return substitute(term, replace)
 
 
 def resolve(pattern: Term, anywhere: bool) -> Term:

@@ -3,20 +3,22 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from logitgate.answers.confidence import Confidence, Stretch
 from logitgate.answers.overruling import Overrulings
 from logitgate.answers.revising import Reviser
-from logitgate.answers.splitting import Sorted, Splitter
+from logitgate.answers.splitting import Sorted, Splitter, Written
 from logitgate.answers.text import AnswerText
 from logitgate.answers.tracing import Tracer
+from logitgate.answers.validation.quotes import QuoteFinder
+from logitgate.answers.values import ValueStream
 from logitgate.engine.base import Step
 from logitgate.generation import Call, Delta, Finish, FinishReason, Logprob, Overruled
-from logitgate.parts import as_json
+from logitgate.parts import Part, as_json
 from logitgate.planning import Plan
-from logitgate_grammar import Origin, Outcome, Vocabulary
+from logitgate_grammar import LarkGrammar, Origin, Outcome, Vocabulary
 
 
 class Answer:
@@ -32,6 +34,9 @@ class Answer:
         self._overrulings = Overrulings(generation.parts)
         self._reviser = Reviser(vocabulary, len(plan.forced_prefix), generation.sampling.logprobs)
         self._confidence = Confidence() if generation.confidence else None
+        self.quote_finder = QuoteFinder(generation.index_passages) if plan.has_quotes else None
+        self._values = ValueStream(self._confidence, self._overrulings.found, self.quote_finder)
+        self._whole = Written(Part("content", json=as_json(generation.source)))
         self._origins: deque[Origin] = deque()
         self._markers: deque[tuple[int, bytes]] = deque()  # special tokens, after their offsets
         self._added_bytes = self._read_bytes = 0
@@ -56,6 +61,14 @@ class Answer:
         source = as_json(self._generation.source)
         is_cut_off = self.outcome and self.outcome.truncated
         return [(source.schema, self.text)] if source and not is_cut_off else []
+
+    @property
+    def grammars(self) -> list[tuple[LarkGrammar, str]]:
+        return self._splitter.grammars if self._splitter else []
+
+    @property
+    def tokens(self) -> int:
+        return self.finish.tokens if self.finish else self._tokens
 
     @property
     def pointers(self) -> list[str]:
@@ -90,6 +103,8 @@ class Answer:
         if step.cached_tokens and self.finish and self._plan.is_first and not self._plan.scoring:
             cached = min(step.cached_tokens, len(asked.prompt))
             self.finish = replace(self.finish, cached_tokens=cached)
+        if self.finish and self._stream.stop_string:
+            self.finish = replace(self.finish, stop_string=self._stream.stop_string)
         return deltas
 
     def _within_limit(self, step: Step) -> Step:
@@ -132,11 +147,14 @@ class Answer:
         self._stream.add(self._note(step.tokens))
         self.outcome = outcome = step.outcome
         if outcome is None:
-            return self._deltas(self._sort(self._stream.release()), logprobs)
+            return self._deltas(self._with_values(self._sort(self._stream.release())), logprobs)
         pieces = self._sort(self._stream.finish(outcome.stop_offset))
         if self._splitter:
             pieces += self._splitter.finish(outcome.truncated, _met_budget(outcome))
-        deltas = self._deltas(pieces, logprobs)
+        pieces = self._with_values(pieces)
+        deltas = self._deltas(
+            pieces if outcome.truncated else pieces + self._values.end(), logprobs
+        )
         self.finish = replace(
             self._finish(outcome), overruled=self.overruled, confidence=self._weigh(outcome)
         )
@@ -172,8 +190,13 @@ class Answer:
 
     def _sort(self, text: str) -> list[Sorted]:
         if self._splitter is None:
-            return [Sorted("content", text)]
+            return [Sorted("content", text, self._whole)]
         return self._splitter.read(self._with_markers(text.encode()))
+
+    def _with_values(self, pieces: list[Sorted]) -> list[Sorted]:
+        if not self._generation.streams_values:
+            return pieces
+        return [each for piece in pieces for each in self._values.read(piece)]
 
     def _with_markers(self, data: bytes) -> bytes:
         """Special tokens have no text, but they tell where a part begins."""
@@ -188,16 +211,19 @@ class Answer:
     def _deltas(self, pieces: list[Sorted], logprobs: tuple[Logprob, ...]) -> list[Delta]:
         deltas = []
         for channel, group in groupby(pieces, lambda piece: piece.channel):
-            text = "".join(piece.text for piece in group)
+            _, texts, _, found = zip(*group, strict=True)
+            text, values = "".join(texts), tuple(chain(*found))
             # Nothing follows a call but calls, so it does no harm that an input is unquoted.
             trace = self._tracer.take(len(text)) if self._tracer else ()
-            if channel == "content" and text:
+            if channel == "content" and (text or values):
                 self._pieces.append(text)
-                deltas.append(Delta(self._index, text, trace=trace * self._generation.trace))
+                deltas.append(
+                    Delta(self._index, text, trace=trace * self._generation.trace, values=values)
+                )
             elif channel and (text or isinstance(channel, Call)):
                 self._reasoning_tokens += len(trace) if channel == "reasoning" else 0
                 if channel != "reasoning" or self._generation.shows_reasoning:
-                    deltas.append(Delta(self._index, text, channel=channel))
+                    deltas.append(Delta(self._index, text, channel=channel, values=values))
         if logprobs:
             deltas[:1] = [replace((deltas or [Delta(self._index, "")])[0], logprobs=logprobs)]
         return deltas

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from logitgate.answers.leaves import leaves
+from logitgate.answers.leaves import JsonValue, leaves
 from logitgate_grammar import Origin
 
 
@@ -40,11 +40,13 @@ class Confidence:
 
     def of(self, stretches: Iterable[Stretch]) -> dict[str, float]:
         places = (place for stretch in stretches for place in _places(stretch))
-        return {pointer: self._between(start, end) for pointer, start, end in places}
+        return {pointer: self.between(start, end) for pointer, start, end in places}
 
-    def _between(self, start: int, end: int) -> float:
+    def between(self, start: int, end: int) -> float:
         """Past the last byte comes the end token. What the budget chose, the model did not mean."""
-        tokens = range(bisect_right(self._ends, start), bisect_left(self._ends, end) + 1)
+        # A special token has no bytes, and ends a number as well as the next byte does.
+        last = min(bisect_left(self._ends, end), bisect_left(self._ends, end - 1) + 1)
+        tokens = range(bisect_right(self._ends, start), last + 1)
         if "budget" in self._origins[tokens.start : tokens.stop]:
             return 0.0
         return float(f"{math.prod(self._chances.get(token, 1) for token in tokens):.4g}")
@@ -56,7 +58,11 @@ def _places(stretch: Stretch) -> Iterator[tuple[str, int, int]]:
     if not stretch.is_json:
         yield pointer, start, start + len(text) + 1
         return
-    offsets = stretch.offsets or range(len(text))
     for leaf in leaves(text):
-        end = offsets[leaf.end - 1] + 1 + leaf.text[-1:].isdigit()
-        yield pointer + leaf.pointer, start + offsets[leaf.start], start + end
+        yield pointer + leaf.pointer, *bounds(leaf, start, stretch.offsets)
+
+
+def bounds(leaf: JsonValue, start: int, offsets: Sequence[int] | None) -> tuple[int, int]:
+    """Of the bytes in the answer that say what a leaf of a `Stretch` is."""
+    offsets = offsets or range(leaf.end)
+    return start + offsets[leaf.start], start + offsets[leaf.end - 1] + 1 + leaf.text[-1:].isdigit()

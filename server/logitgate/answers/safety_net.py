@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from logitgate.answers.validation.deadline import Deadline
@@ -13,7 +15,9 @@ from logitgate.answers.validation.validator import Validation
 from logitgate.answers.validation.values import parse
 from logitgate.errors import InvalidAnswerError
 from logitgate.telemetry.metrics import Metrics
+from logitgate_grammar import LarkGrammar, Vocabulary
 from logitgate_grammar.json_schema.reading.repairs import repair
+from logitgate_grammar.notations.lark.inline_json import has_valid_reading
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +36,16 @@ class SafetyNet:
         self, schema: Any, text: str, source_text: str, quotes: Quotes | None = None
     ) -> None:
         """Raises `InvalidAnswerError` if `text` is shown not to be an instance of `schema`."""
+        await self._judge(self._find_fault(schema, text, source_text, quotes))
+
+    async def check_grammar(self, grammar: LarkGrammar, vocabulary: Vocabulary, text: str) -> None:
+        """The same for the JSON within a grammar's text."""
+        work = partial(_find_inline_fault, grammar, vocabulary, text, Deadline(self._timeout))
+        await self._judge(asyncio.get_running_loop().run_in_executor(self._threads, work))
+
+    async def _judge(self, finding: Awaitable[str | None]) -> None:
         try:
-            fault = await self._find_fault(schema, text, source_text, quotes)
+            fault = await finding
         except Exception as failure:  # the checker's trouble is no evidence against the answer
             self._metrics.safety_net_skips.inc()
             logger.warning("An answer's final validation was skipped: %s", type(failure).__name__)
@@ -54,6 +66,15 @@ class SafetyNet:
         deadline = Deadline(self._timeout)  # the wait for a thread counts, so no queue builds up
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, find_fault, schema, text, deadline, quotes)
+
+
+def _find_inline_fault(
+    grammar: LarkGrammar, vocabulary: Vocabulary, text: str, deadline: Deadline
+) -> str | None:
+    def is_valid(schema: Any, inline: str) -> bool:
+        return find_fault(schema, inline, deadline) is None
+
+    return None if has_valid_reading(grammar, vocabulary, text, is_valid) else "%json fails"
 
 
 def find_fault(

@@ -8,40 +8,49 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from logitgate.answers.confidence import Stretch
-from logitgate.generation import Call, Channel
+from logitgate.generation import Call, Channel, Value
 from logitgate.parts import Part, Parts
-from logitgate_grammar import PartCutter, Piece, Span, Transcriber, Vocabulary
+from logitgate_grammar import LarkGrammar, PartCutter, Piece, Span, Transcriber, Vocabulary
 from logitgate_grammar.pointers import json_pointer
 
 _WHOLE_ESCAPES = re.compile(r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4})*')
 _MARKERS = re.compile("[\ud800-\udfff]")
 
 
-class Sorted(NamedTuple):
-    channel: Channel | None
-    """None for text that the reply leaves out."""
-    text: str
+@dataclass(eq=False)
+class Written:
+    """One part of an answer, as far as it has got."""
 
-
-@dataclass
-class _Written:
     part: Part | None
+    start: int = 0
+    """In bytes."""
+    is_value: bool = True
+    """Whether it is under a constraint of the caller's."""
     transcriber: Transcriber | None = None
     pieces: list[str] = field(default_factory=list)
+    """With their special tokens."""
     transcript: list[str] = field(default_factory=list)
 
     @property
     def text(self) -> str:
-        return "".join(self.pieces)
+        return _MARKERS.sub("", "".join(self.pieces))
 
     @property
     def value(self) -> str:
         """The text as the caller gets it."""
         return "".join(self.transcript) if self.transcriber else self.text
 
-    def stretch(self, pointer: str, start: int) -> Stretch:
+    def stretch(self, pointer: str) -> Stretch:
         offsets = self.transcriber.offsets if self.transcriber else None
-        return Stretch(pointer, start, self.value, bool(self.part and self.part.json), offsets)
+        return Stretch(pointer, self.start, self.value, bool(self.part and self.part.json), offsets)
+
+
+class Sorted(NamedTuple):
+    channel: Channel | None
+    """None for text that the reply leaves out."""
+    text: str
+    of: Written | None = None
+    values: tuple[Value, ...] = ()
 
 
 class Splitter:
@@ -50,7 +59,7 @@ class Splitter:
         self._vocabulary = vocabulary
         self._cutter = PartCutter(keeps_markers=True)
         self._spans: list[Span] = []
-        self._written: list[_Written] = []
+        self._written: list[Written] = []
         self._calls: list[Call] = []
         self._unannounced: Part | None = None
         self._escaped = ""
@@ -68,7 +77,7 @@ class Splitter:
         rest = [each for piece in self._cutter.finish() for each in self._sort(piece)]
         if met_budget and self.part and self.part.is_free:
             # It was held back as what may begin a call, and the model had no room to show that.
-            return [Sorted(None, text) for _, text in rest]
+            return [Sorted(None, each.text) for each in rest]
         return rest if is_cut_off else rest + self._close(None)
 
     @property
@@ -107,14 +116,16 @@ class Splitter:
 
     @property
     def stretches(self) -> list[Stretch]:
-        stretches, start = [], 0
-        for pointer, written in self._with_pointers():
-            if written.part and self._is_value(written.part):
-                stretches.append(written.stretch(pointer, start))
-            start += len(written.text.encode())
-        return stretches
+        return [each.stretch(pointer) for pointer, each in self._with_pointers() if each.is_value]
 
-    def _with_pointers(self) -> Iterator[tuple[str, _Written]]:
+    @property
+    def grammars(self) -> list[tuple[LarkGrammar, str]]:
+        """The grammar and text of each finished part that has JSON within it."""
+        return [
+            (w.part.grammar, "".join(w.pieces)) for w in self._ended if w.part and w.part.grammar
+        ]
+
+    def _with_pointers(self) -> Iterator[tuple[str, Written]]:
         """Pointers go into `slots`, or with several calls into the list of their arguments."""
         calls = 0
         for written in self._ended:
@@ -139,7 +150,7 @@ class Splitter:
         return content
 
     @property
-    def _ended(self) -> list[_Written]:
+    def _ended(self) -> list[Written]:
         return self._written[:-1] if self._is_cut_off else self._written
 
     def _sort(self, piece: Piece) -> list[Sorted]:
@@ -148,19 +159,20 @@ class Splitter:
         if piece.opens:
             self._open(part)
         text = piece.text if piece.text.isascii() else _MARKERS.sub("", piece.text)
-        self._written[-1].pieces.append(text)
+        (written := self._written[-1]).pieces.append(piece.text)
         if part is None or part.role == "syntax":
             return [*earlier, Sorted(None, text)]
         if part.role == "call":
             self._unannounced = part
             return [*earlier, Sorted(None, text)]
         if part.role == "arguments":
-            return [*earlier, Sorted(self._calls[-1], self._arguments(part, piece, text))]
-        return [*earlier, Sorted(part.role, text)]
+            return [*earlier, Sorted(self._calls[-1], self._arguments(part, piece, text), written)]
+        return [*earlier, Sorted(part.role, text, written)]
 
     def _open(self, part: Part | None) -> None:
         transcriber = Transcriber(part.syntax, self._vocabulary) if part and part.syntax else None
-        self._written.append(_Written(part, transcriber))
+        start = sum(last.start + len(last.text.encode()) for last in self._written[-1:])
+        self._written.append(Written(part, start, bool(part and self._is_value(part)), transcriber))
 
     def _close(self, following: Part | None) -> list[Sorted]:
         """What is left to say of the part that has ended."""
@@ -172,7 +184,7 @@ class Splitter:
         if (written := self._written[-1]).transcriber is None:
             return announced
         written.transcript.append(written.transcriber.finish())
-        return [*announced, Sorted(self._calls[-1], written.transcript[-1])]
+        return [*announced, Sorted(self._calls[-1], written.transcript[-1], written)]
 
     def _arguments(self, part: Part, piece: Piece, text: str) -> str:
         if (written := self._written[-1]).transcriber:

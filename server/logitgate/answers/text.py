@@ -15,6 +15,8 @@ class AnswerText:
         self._released = 0
         self.stop_offset: int | None = None
         """Where in bytes the text ends by a stop string that the last piece completed, if any."""
+        self.stop_string: str | None = None
+        """The one at which `finish` has ended the text."""
 
     def add(self, piece: bytes) -> None:
         known = len(self._held)
@@ -37,6 +39,9 @@ class AnswerText:
     def finish(self, stop_offset: int | None) -> str:
         """The rest of the text, up to a byte offset. Half a character at the end is dropped."""
         end = len(self._held) if stop_offset is None else stop_offset - self._released
+        touches = self._held[:end].endswith if self._keep_stop else self._held[end:].startswith
+        if stop_offset is not None:
+            self.stop_string = next((stop.decode() for stop in self._stops if touches(stop)), None)
         return self._take(max(end, 0))
 
     def _unfinished(self, stop: bytes) -> int:

@@ -6,6 +6,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
 from logitgate import __version__
+from logitgate.api.anthropic import routes as anthropic
 from logitgate.api.errors import ErrorBoundary, ErrorReply, install_error_handlers
 from logitgate.api.middleware.access_log import REQUEST_ID, AccessLog
 from logitgate.api.middleware.api_keys import ApiKeys
@@ -41,14 +42,23 @@ def create_app(pipeline: Pipeline, is_private: bool = False) -> FastAPI:
     )
     app.state.pipeline = pipeline
     install_error_handlers(app, pipeline.metrics)
-    for routes in (generating, decisions, constraints, tokens, status, playground, documentation):
+    for routes in (
+        generating,
+        anthropic,
+        decisions,
+        constraints,
+        tokens,
+        status,
+        playground,
+        documentation,
+    ):
         app.include_router(routes.router)
     if is_private:
         app.include_router(composed.router)
     return app
 
 
-def _middleware(pipeline: Pipeline, keys: list[str]) -> list[Middleware]:
+def _middleware(pipeline: Pipeline, keys: dict[str, str]) -> list[Middleware]:
     """Outermost first, so that even a refusal has its id and its CORS headers."""
     settings, metrics = pipeline.settings, pipeline.metrics
     layers = [Middleware(AccessLog, metrics, settings.access_log)]

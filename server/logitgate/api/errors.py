@@ -1,8 +1,8 @@
-"""The one place where errors become OpenAI's error envelope."""
+"""The one place where errors become OpenAI's or Anthropic's error envelope."""
 
 import logging
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, Self
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -46,6 +46,12 @@ _STATUS = {
     ShuttingDownError: 503,
 }
 _TYPES = {401: "authentication_error", 429: "rate_limit_error"}
+_ANTHROPIC_TYPES = {
+    404: "not_found_error",
+    413: "request_too_large",
+    500: "api_error",
+    503: "overloaded_error",
+}
 
 
 # These lie below the replies, and so cannot inherit from their `ReplyModel`.
@@ -68,9 +74,28 @@ class ErrorReply(BaseModel, use_attribute_docstrings=True):
     """Why the request failed. A stream that fails late sends this as an event."""
 
 
+class AnthropicError(ErrorReply, use_attribute_docstrings=True):
+    type: Literal["error"] = "error"
+    """Tells an error from a message, and from a stream's other events."""
+    request_id: str | None
+    """The same as the `X-Request-ID` header."""
+
+    @classmethod
+    def of(cls, status: int, reply: ErrorReply) -> Self:
+        error = reply.error.model_copy()
+        error.type = _ANTHROPIC_TYPES.get(status, error.type)
+        if error.code == "context_length_exceeded":  # at these words, Claude Code compacts
+            error.message = f"Prompt is too long. {error.message}"
+        return cls(error=error, request_id=logs.request_fields.get({}).get("request_id"))
+
+
+def route_path(scope: Scope) -> str:
+    return str(scope["path"]).removeprefix(scope.get("root_path", ""))
+
+
 def install_error_handlers(app: FastAPI, metrics: Metrics) -> None:
     async def handle(request: Request, error: Exception) -> JSONResponse:
-        return _response(error, metrics)
+        return _response(error, request.scope, metrics)
 
     for kind in (RequestValidationError, HTTPException):
         app.add_exception_handler(kind, handle)
@@ -96,13 +121,15 @@ class ErrorBoundary:
         except Exception as error:
             if scope["type"] != "http":
                 raise
-            response = _response(error, self._metrics)
+            response = _response(error, scope, self._metrics)
             if not started:
                 await response(scope, receive, send)
 
 
-def _response(error: Exception, metrics: Metrics) -> JSONResponse:
+def _response(error: Exception, scope: Scope, metrics: Metrics) -> JSONResponse:
     status, reply = report(error, metrics)
+    if route_path(scope).startswith("/v1/messages"):
+        reply = AnthropicError.of(status, reply)
     return JSONResponse(reply.model_dump(), status, _headers(error))
 
 

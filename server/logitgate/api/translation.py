@@ -1,6 +1,7 @@
 """Makes generations of parsed requests, for the model and the settings at hand."""
 
 import json
+import sys
 from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -60,6 +61,12 @@ async def translator(
         return _converse(request, pictures, pipeline, param, without)
 
     return lambda without: pipeline.images.offload(partial(converse, without))
+
+
+async def prompt_of(request: ConversationRequest, pipeline: Pipeline) -> tuple[int, ...]:
+    unhealed = request.model_copy(update={"token_healing": False})
+    translate = await translator(unhealed, pipeline, "messages", sys.maxsize)
+    return (await translate(Concessions())).prompt
 
 
 def _converse(
@@ -127,6 +134,7 @@ def _conversation(
     style = request.style(settings.json_style)._replace(layout="spaced")  # as models write calls
     continues = request.continues(turns, content)
     tools, warnings = tool_use(request.offer(), style, without.unreadable_tools)
+    warnings += request.unused()
     thinking, variables = request.thinking_budget(), request.variables()
     if without.no_thinking:
         warnings.append(f"{thinking.param} is not used: {without.no_thinking}")
@@ -263,6 +271,7 @@ def _free(
         params=Params(prompt=param, max_tokens=budget_param),
         trace=request.trace,
         stream=request.stream,
+        streams_values=request.stream and request.stream_options.include_values,
         prewarms=request.prompt_cache_options.prewarm,
         scheduling=scheduling,
         passages=passages,

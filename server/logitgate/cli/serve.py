@@ -10,7 +10,7 @@ from typing import Any
 
 from logitgate.cli.model_files import check_files
 from logitgate.engine import hardware
-from logitgate.settings import AnswerSettings, Limits, Settings, load_settings
+from logitgate.settings import AnswerSettings, Limits, Listening, Settings, load_settings
 
 _FLAGS = {name: field for name, field in Settings.model_fields.items() if name != "engine"}
 _ALIASES = {"api_keys": ["--api-key"]}  # as vLLM and llama.cpp spell it
@@ -26,7 +26,7 @@ _GROUPS: dict[str, Iterable[str]] = {
     "defaults of requests": AnswerSettings.model_fields,
     "access": (
         "api_key_file", "share_prefix_cache", "public_metrics", "cors_origins",
-        "allowed_media_domains",
+        "allowed_media_domains", *Listening.model_fields,
     ),
     "limits": Limits.model_fields,
     "operations": _FLAGS,
@@ -62,7 +62,7 @@ def _add_flag(group: Any, name: str) -> None:
         group.add_argument("--config", default=os.environ.get("LOGITGATE_CONFIG"), help=about)
         return
     field = _FLAGS[name]
-    shown = not field.is_required() and field.default not in (None, (), {})
+    shown = not field.is_required() and field.default not in (None, (), {}, "")
     is_switch = field.annotation in (bool, bool | None)
     action = argparse.BooleanOptionalAction if is_switch else "store"
     options: dict[str, Any] = _SEVERAL.get(name, {"action": action})

@@ -25,8 +25,10 @@ def constraint_fields(source: Source) -> dict[str, Any]:
         case Choice(options):
             return {"choice": options}
         # A server takes a blank grammar for none at all.
-        case Gbnf(text) | LarkGrammar(text) if text.strip():
-            return {"grammar" if isinstance(source, Gbnf) else "lark": text}
+        case Gbnf(text) if text.strip():
+            return {"grammar": text}
+        case LarkGrammar(text, extra_keys) if text.strip():
+            return {"lark": text} | ({"extra_keys": extra_keys} if "%json" in text else {})
     return {"source": dump_source(source)}
 
 

@@ -3,7 +3,7 @@
 import os
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self, TypeVar, overload
@@ -11,10 +11,11 @@ from typing import Any, Literal, Self, TypeVar, overload
 from logitgate.client import bodies
 from logitgate.client.calling import ask_each, ask_one, wait_for
 from logitgate.client.child import ChildServer
-from logitgate.client.forms import form_of, options_of
-from logitgate.client.results import Decision, Result, read_decision, read_result
+from logitgate.client.forms import Form, form_of, options_of
+from logitgate.client.results import Decision, Result, read_decision, read_result, read_value
 from logitgate.client.servers import Servers
 from logitgate.errors import AnswerWarning, LogitgateError
+from logitgate.generation import Value
 
 T = TypeVar("T")
 Messages = Sequence[Mapping[str, Any]]
@@ -88,19 +89,10 @@ class LoadedModel:
         chat: use the model's chat template. Without it, the answer continues the text.
         options: fields of a request, such as `max_tokens`. `temperature` is 0 unless it is given.
         """
-        _check_options(options, system, chat)
         form = form_of(output)
-        if clash := (form.fields.keys() & options.keys()) - set(bodies.STYLE_FIELDS):
-            raise TypeError(f"{clash.pop()} and output both say what the answer is. Give only one.")
-        defaults = {"temperature": 0, "confidence": full and bool(form.fields)}
-        shared = defaults | form.fields | options
-        path = bodies.CHAT if chat else bodies.COMPLETIONS
-        path = f"/composed{path}" if "source" in shared else path
-
-        def body(prompt: OnePrompt) -> dict[str, Any]:
-            text = {"messages": bodies.messages(prompt, system)} if chat else {"prompt": prompt}
-            return shared | text
-
+        path, body = _request(
+            form, system, chat, {"confidence": full and bool(form.fields)} | options
+        )
         results: list[Result[Any]] = []
 
         def read(reply: Any) -> Any:
@@ -111,6 +103,25 @@ class LoadedModel:
         for message in () if full else _warnings(results):
             warnings.warn(message, AnswerWarning, stacklevel=2)
         return answers
+
+    def stream(
+        self,
+        prompt: OnePrompt,
+        output: Any,
+        *,
+        system: str | None = None,
+        chat: bool = True,
+        **options: Any,
+    ) -> Iterator[Value]:
+        """Each value of one answer, as soon as it is final. The arguments are those of `generate`.
+
+        The last has the pointer `""`, and the value that `generate` would have given.
+        """
+        self._check_open()
+        form = form_of(output)
+        path, body = _request(form, system, chat, {"confidence": True} | options)
+        streaming = {"stream": True, "stream_options": {"include_values": True}}
+        return _values(self._connect().stream(path, body(_checked(prompt, 0)) | streaming), form)
 
     @overload
     def decide(
@@ -154,8 +165,7 @@ class LoadedModel:
         read: Callable[[Any], Any],
         progress: bool,
     ) -> Any:
-        if not self._close.alive:
-            raise LogitgateError("The model is closed.")
+        self._check_open()
         if isinstance(prompts, Mapping):
             raise TypeError(
                 "A prompt is a text or a list of messages, so put the message in a list."
@@ -165,6 +175,46 @@ class LoadedModel:
             return wait_for(ask_one(self._connect(), path, body(prompts), read))
         each = [body(_checked(prompt, place)) for place, prompt in enumerate(prompts)]
         return wait_for(ask_each(self._connect(), path, each, read, progress))
+
+    def _check_open(self) -> None:
+        if not self._close.alive:
+            raise LogitgateError("The model is closed.")
+
+
+def _request(
+    form: Form, system: str | None, chat: bool, options: dict[str, Any]
+) -> tuple[str, Callable[[OnePrompt], dict[str, Any]]]:
+    """Its path, and what makes its body of a prompt."""
+    _check_options(options, system, chat)
+    if clash := (form.fields.keys() & options.keys()) - set(bodies.STYLE_FIELDS):
+        raise TypeError(f"{clash.pop()} and output both say what the answer is. Give only one.")
+    shared = {"temperature": 0} | form.fields | options
+    path = bodies.CHAT if chat else bodies.COMPLETIONS
+
+    def body(prompt: OnePrompt) -> dict[str, Any]:
+        text = {"messages": bodies.messages(prompt, system)} if chat else {"prompt": prompt}
+        return shared | text
+
+    return f"/composed{path}" if "source" in shared else path, body
+
+
+def _values(chunks: Iterable[Any], form: Form) -> Iterator[Value]:
+    """The root waits for the stream's end, by which the answer has passed its validation."""
+    texts, notes, roots = [], list[str](), list[Value]()
+    for chunk in chunks:
+        choice = chunk["choices"][0]
+        texts.append(choice.get("text") or choice.get("delta", {}).get("content", ""))
+        notes += chunk["warnings"] or ()
+        for value in map(read_value, chunk.get("values", ())):
+            if value.pointer:
+                yield value
+            else:
+                roots.append(value)
+    whole = {"choices": [choice | {"text": "".join(texts)}], "warnings": notes}
+    result = read_result(whole, form.parse if roots else str)  # one that is cut off has no root
+    for message in _warnings([result]):
+        warnings.warn(message, AnswerWarning, stacklevel=2)
+    yield from (replace(root, value=result.value) for root in roots)
 
 
 def _is_one_prompt(value: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from logitgate.generation import Overruled
+from logitgate.generation import Overruled, Value
 from logitgate_grammar import Quote
 
 T = TypeVar("T", covariant=True)
@@ -63,10 +63,23 @@ def read_result(reply: dict[str, Any], parse: Callable[[str], T]) -> Result[T]:
         closed_at=choice.get("closed_at"),
         overruled=[Overruled(**each) for each in choice.get("overruled") or ()],
         confidence=choice.get("confidence") or {},
-        quotes={at: Quote(span["message"], span["start"], span["end"]) for at, span in quotes},
+        quotes={at: _quote(span) for at, span in quotes},
         reasoning=message.get("reasoning_content"),
         warnings=reply.get("warnings") or [],
     )
+
+
+def read_value(fields: dict[str, Any]) -> Value:
+    quote, overruled = fields.get("quote"), fields.get("overruled")
+    read: dict[str, Any] = {
+        "quote": quote and _quote(quote),
+        "overruled": overruled and Overruled(**overruled),
+    }
+    return Value(**fields | read)
+
+
+def _quote(span: dict[str, int]) -> Quote:
+    return Quote(span["message"], span["start"], span["end"])
 
 
 def read_decision(reply: dict[str, Any]) -> Decision:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -102,6 +102,16 @@ class Servers:
                 if not reply.is_server_error or attempts == _ATTEMPTS:
                     return reply
 
+    def stream(self, path: str, body: Any) -> Iterator[Any]:
+        """The first server's chunks. Blocks, and raises ReplyError or UnreachableError."""
+        transport = httpx.HTTPTransport(uds=self._socket_path, verify=self._verify)
+        with httpx.Client(headers=self._headers, timeout=_TIMEOUT, transport=transport) as client:
+            try:
+                with client.stream("POST", self.urls[0] + path, content=json.dumps(body)) as reply:
+                    yield from _chunks(reply)
+            except httpx.RequestError as error:
+                raise UnreachableError(f"The stream broke off: {_describe(error)}") from error
+
     async def _send_once(self, lane: _Lane, path: str, content: bytes) -> httpx.Response:
         rest = 0.0
         try:
@@ -150,6 +160,20 @@ def body_of(reply: httpx.Response) -> Any:
     except (ValueError, KeyError, TypeError):  # a proxy's own page
         message = f"The server answered with status {reply.status_code} and {reply.text[:80]!r}."
         raise ReplyError(message, reply.status_code) from None
+
+
+def _chunks(reply: httpx.Response) -> Iterator[Any]:
+    if not reply.is_success:
+        reply.read()
+        body_of(reply)
+    rest = b""
+    for data in reply.iter_bytes():  # httpx's own lines would end at a U+2028 within a string
+        *events, rest = (rest + data).split(b"\n\n")
+        for chunk in (json.loads(each[6:]) for each in events if each != b"data: [DONE]"):
+            if error := chunk.get("error"):
+                status = 422 if error["code"] == "overruled" else 500
+                raise ReplyError(error["message"], status, error["code"], error["param"])
+            yield chunk
 
 
 def _by_id(listing: Any) -> dict[str, Any]:

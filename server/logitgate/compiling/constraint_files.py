@@ -10,7 +10,7 @@ from ruamel.yaml.error import YAMLError
 from logitgate.compiling.yaml_schemas import parse_yaml_schema
 from logitgate.errors import LogitgateError
 from logitgate.json_style import JsonStyle
-from logitgate_grammar import Choice, Gbnf, LarkGrammar, Regex, Source
+from logitgate_grammar import Choice, Gbnf, Regex, Source
 
 KINDS = {
     ".json": "schema",
@@ -43,7 +43,7 @@ def read_constraint(
     except (ValueError, TypeError, YAMLError) as error:
         raise LogitgateError(f"{path}: {error}") from error
     if kind in ("grammar", "lark"):
-        return Gbnf(text) if kind == "grammar" else LarkGrammar(text)
+        return Gbnf(text) if kind == "grammar" else style.grammar(text)
     if kind == "regex":
         return Regex(_trimmed(text))
     return Choice(tuple(line.strip() for line in text.split("\n") if line.strip()))

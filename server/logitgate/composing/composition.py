@@ -13,7 +13,7 @@ from logitgate.generation import Generation
 from logitgate.models import generic
 from logitgate.models.formats import CallFormat
 from logitgate.models.spelling import spell
-from logitgate.parts import Part, Parts, PartsBuilder, as_json, kind_of
+from logitgate.parts import Part, Parts, PartsBuilder, as_json, kind_of, with_inline_json
 from logitgate_grammar import Alternatives, Concatenation, FreeText, Repetition, Source, Text
 
 
@@ -53,7 +53,7 @@ class Composition:
         params = replace(generation.params, constraint=param)
         generation = replace(generation, params=params, schema_name=self.content.name)
         around = self.healing or self.thinking or self.tools or self.content_opening
-        if not (around or self.content.structure):
+        if not (around or self.content.structure or with_inline_json(self.content.source)):
             return replace(generation, source=self.content.source)
         builder, healing = PartsBuilder(), self.healing or Healing("", 0)
         thinking = [self.thinking.source(builder, self._unthinkable)] if self.thinking else []

@@ -22,13 +22,15 @@ class ThinkingBudget:
     effort: Effort | None = None
     tokens: int | None = None
     param: str = "reasoning_effort"
+    is_optional: bool = False
+    """Whether it only limits a model that thinks anyway."""
 
     @property
     def is_wanted(self) -> bool | None:
         """None leaves it to the model and its template."""
-        if self.effort is None and self.tokens is None:
-            return None
-        return self.effort != "none" and self.tokens != 0
+        if self.effort == "none" or self.tokens == 0:
+            return False
+        return True if (self.effort or self.tokens) and not self.is_optional else None
 
     @property
     def share(self) -> float:

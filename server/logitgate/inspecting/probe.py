@@ -69,7 +69,10 @@ def probe_template(prompter: Prompter, template: str) -> Probe:
     takes_results = probe.keeps(QUESTION, call, RESULT)
     # Mistral Nemo's shows the system message only if the user's turn is the last.
     takes_system = probe.keeps(RULES, QUESTION, *[call, RESULT] * takes_results)
-    takes_later = probe.keeps(RULES, QUESTION, ANSWER, samples.LATER_RULES, FOLLOW_UP)
+    later = (RULES, QUESTION, ANSWER, samples.LATER_RULES, FOLLOW_UP)
+    # DeepSeek's moves it to the top, so that all which follows misses the prefix cache.
+    after_answer = probe.text(later).partition(ANSWER.content)[2]
+    takes_later = probe.keeps(*later) and samples.LATER_RULES.content in after_answer
     return probe.assuming(
         takes_system=takes_system,
         takes_later_system=takes_system and takes_later,

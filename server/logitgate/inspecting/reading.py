@@ -34,7 +34,7 @@ def _read(text: str, composition: Composition) -> dict[Channel | None, str] | No
     splitter = Splitter(generation.parts, vocabulary)
     splitter.expect(constraint.spans(text.encode()))
     channels: dict[Channel | None, str] = defaultdict(str)
-    for channel, piece in [*splitter.read(text.encode()), *splitter.finish(is_cut_off=False)]:
+    for channel, piece, *_ in [*splitter.read(text.encode()), *splitter.finish(is_cut_off=False)]:
         channels[channel] += piece
     return channels
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from itertools import product
+from typing import Any
 
 import uvicorn
 
@@ -23,6 +24,7 @@ from logitgate.pipeline import Pipeline
 from logitgate.process.chat_template import Findings, examine
 from logitgate.process.http_protocol import http_protocol
 from logitgate.process.supervision import LAST_WORDS_SECONDS, await_peers, supervise
+from logitgate.settings import Listening, Settings
 from logitgate_grammar import Choice
 
 logger = logging.getLogger(__name__)
@@ -45,12 +47,35 @@ async def listen(pipeline: Pipeline, listener: socket.socket, is_first: bool = T
         log_config=None,
         access_log=False,  # it quotes the path
         timeout_graceful_shutdown=math.ceil(pipeline.settings.drain_seconds + LAST_WORDS_SECONDS),
+        **({} if is_private else _uvicorn_flags(pipeline.settings)),
     )
     listener.listen(config.backlog)
     if is_first and not is_private:
         _report(findings, pipeline)
         print(_welcome(pipeline, listener), flush=True)
     await supervise(uvicorn.Server(config), listener, pipeline)
+
+
+def _uvicorn_flags(settings: Settings) -> dict[str, Any]:
+    password = settings.ssl_keyfile_password
+    return settings.model_dump(include=set(Listening.model_fields)) | {
+        # With none at all, OpenSSL would ask on the terminal.
+        "ssl_keyfile_password": password.get_secret_value() if password else "none",
+    }
+
+
+def check_tls(settings: Settings) -> None:
+    """So that a wrong file shows before the model has loaded. Raises StartupError."""
+    if not settings.ssl_certfile and (
+        settings.ssl_keyfile or settings.ssl_ca_certs or settings.ssl_cert_reqs
+    ):
+        raise StartupError("TLS needs --ssl-certfile")
+    try:
+        uvicorn.Config(
+            lambda: None, log_config=None, factory=True, **_uvicorn_flags(settings)
+        ).load()
+    except OSError as error:
+        raise StartupError(f"cannot use the certificate and key for TLS: {error}") from error
 
 
 def _keep_the_loop_lively() -> None:
@@ -92,7 +117,8 @@ def _report(findings: Findings, pipeline: Pipeline) -> None:
 def _welcome(pipeline: Pipeline, listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    scheme = "https" if pipeline.settings.ssl_certfile else "http"
+    url = f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
     question = "Is the sky blue?"
     path, prompt = (
         ("chat/completions", {"messages": [{"role": "user", "content": question}]})

@@ -22,7 +22,7 @@ from logitgate.flow.peers import Peers
 from logitgate.pipeline import Pipeline
 from logitgate.process.chat_template import load_prompter
 from logitgate.process.front_ends import running_beside
-from logitgate.process.listening import listen, progress
+from logitgate.process.listening import check_tls, listen, progress
 from logitgate.process.quiet import quieten_children, quieten_libraries
 from logitgate.process.supervision import LAST_WORDS_SECONDS, descendants, end_strays
 from logitgate.settings import Settings, unknown_variables
@@ -38,10 +38,12 @@ def serve(
 ) -> None:
     """`private` is a bound socket file, to serve in place of the host and the port."""
     _exit_on_sigterm()
+    os.environ.setdefault("OTEL_SERVICE_NAME", "logitgate")
     with ExitStack() as stack:
         _configure_logs(settings, stack)
         if private is None:
             _check_access(settings)
+            check_tls(settings)
         # Early, so that a taken port fails fast.
         listener = private or stack.enter_context(_bind(settings))
         with progress(f"Loading {settings.model}"):

@@ -26,7 +26,7 @@ class Accounts:
         self._metrics.answer_seconds.observe(seconds)
         self._metrics.completion_tokens.inc(finish.tokens)
         logs.note(constraint=kind, finish_reason=finish.reason)
-        logs.tally(completion_tokens=finish.tokens)
+        logs.tally(cached_tokens=finish.cached_tokens)
 
     def add_outcome(self, outcome: Outcome, finish: Finish, sightings: Iterable[Sighting]) -> None:
         is_closed = finish.closed_at is not None and not outcome.truncated

@@ -35,6 +35,8 @@ class Metrics:
         self.request_seconds = self._histogram(
             "request_seconds", "Time from a request's arrival to its reply's end", "route"
         )
+        self.key_requests = self.counter("key_requests", "Requests, by API key's name", "key")
+        self.key_tokens = self.counter("key_tokens", "Tokens, by API key's name", "key", "kind")
         self.errors = self.counter("errors", "Error replies, also within streams", "code")
         self.open_answers = self._gauge("open_answers", "Answers that are running or queued")
         self.max_open_answers = self._gauge("max_open_answers", "Open answers before a 429", "max")

@@ -210,7 +210,6 @@ def test_a_lazy_rule_holds_the_model_to_its_call(vocabulary):
         ("a[temperature=0.7]: /.*/", 3, "temperature= is not supported"),
         ("a[eager]: /.*/", 3, "'eager' is unknown"),
         ('b[lazy]: /.*;/\na: (b "x" | /.+/)*', 13, "yields to a lazy rule"),
-        ("a: /x*?y/", 4, "lazy counts"),
         (r'a: "x" /(y)\1/', 8, "backreferences"),
         ("a: /^x/m", 4, "the flag 'm'"),
         ("a: /x/l", 4, "the flag 'l'"),
@@ -308,3 +307,31 @@ def test_any_text_is_compiled_or_refused(vocabulary, text):
         assert error.line or "unsatisfiable" in str(error)
     else:
         assert constraint.accepts(constraint.shortest)
+
+
+@pytest.mark.parametrize(
+    ("terminal", "good", "bad"),
+    [
+        (r"/\/\*(.|\n)*?\*\//", ["/**/", "/* a\n* / **/"], ["/* a */ b */", "/*/"]),
+        (r'"/*" /.*?/s "*/" | /--[^\n]*/', ["/*a*/", "--a--b"], ["/*a*/*/"]),
+        (r'/"""(.*?)(?<!\\)(\\\\)*?"""/s', ['"""a"b"""', r'"""a\""""'], ['"""a""""', r'"""a\"""']),
+        (r"/<.+?>[a-z]*/", ["<a>bc", "<>>"], ["<a>b>"]),
+    ],
+)
+def test_a_lazy_count_ends_a_terminal_where_a_lexer_would(vocabulary, terminal, good, bad):
+    constraint = compiled(f"start: A\nA: {terminal}", vocabulary)
+    assert all(produces(constraint, text) for text in good)
+    assert not any(map(constraint.accepts, bad))
+
+
+@given(
+    st.lists(st.sampled_from(["a", "b", "ab", "(a|ba)", "[ab]"]), min_size=3, max_size=3),
+    st.sampled_from(["*?", "+?", "??", "{1,3}?"]),
+)
+def test_lazy_counts_agree_with_pythons_lexer(vocabulary, atoms, count):
+    first, body, last = atoms
+    pattern = f"{first}(?:{body}){count}{last}"
+    constraint = compiled(f"start: /{pattern}/", vocabulary)
+    for text in ("".join(t) for size in range(7) for t in itertools.product("ab", repeat=size)):
+        found = re.match(pattern, text)
+        assert constraint.accepts(text) == bool(found and found[0] == text), (pattern, text)

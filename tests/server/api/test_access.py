@@ -111,7 +111,7 @@ def test_keys_come_from_variables_and_files(tmp_path, monkeypatch):
     (tmp_path / "keys").write_bytes("\ufeff# for the shop\r\nthree\r\n\r\n".encode())
     monkeypatch.setenv("LOGITGATE_API_KEYS", "one,two")
     settings = load_settings("cpu", flags={"api_key_file": tmp_path / "keys"})
-    assert settings.read_api_keys() == ["one", "two", "three"]
+    assert list(settings.read_api_keys()) == ["one", "two", "three"]
     assert "two" not in repr(settings.api_keys)
 
 
@@ -173,3 +173,28 @@ def test_the_log_names_requests_and_quotes_nothing(client_with, engine, log):
         ("other", 401, "invalid_api_key"),
     ]
     assert "confidential" not in json.dumps(log) + http.get("/metrics").text
+
+
+def test_usage_is_counted_under_each_keys_name(client_with, engine, tmp_path, log):
+    (tmp_path / "keys").write_bytes(
+        b"\xef\xbb\xbfteam-a: sec:ret1\r\nteam-a:  secret2\r\nsec:ret3\r\n"
+    )
+    client, engine.script = client_with(api_key_file=tmp_path / "keys", public_metrics=True), "a b"
+    for key in ("sec:ret1", "secret2", "sec:ret3"):
+        body = PROMPT | {"token_healing": False}
+        assert client.http.post("/v1/completions", json=body, headers=bearer(key)).is_success
+    wait_until(lambda: len(log) == 3)
+    metrics = client.http.get("/metrics").text
+    assert 'logitgate_key_requests_total{key="team-a"} 2.0' in metrics
+    assert 'logitgate_key_tokens_total{key="key-3",kind="completion"} 2.0' in metrics
+    assert [line["key"] for line in log] == ["team-a", "team-a", "key-3"]
+    assert "ret1" not in metrics + str(log)
+
+
+def test_a_stream_that_is_left_is_counted_too(client_with, engine, log):
+    client, engine.script, engine.stalls = client_with(api_keys="k"), "a b", True
+    body = PROMPT | {"stream": True, "token_healing": False}
+    with client.http.stream("POST", "/v1/completions", json=body, headers=bearer("k")) as reply:
+        next(reply.iter_lines())
+    wait_until(lambda: log)
+    assert log[0]["completion_tokens"] == 1

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -60,3 +61,23 @@ def test_a_custom_tools_input_keeps_its_quotes_and_line_breaks(client, engine, d
     engine.script = generic_call("edit", f'{{"input": "{text}"}}') * 2
     calls = client.choice(tools=tools, max_tokens=300).message.tool_calls
     assert [call.custom.input for call in calls] == [text, text]
+
+
+def test_inline_json_gets_undeclared_keys_only_on_request(client, engine):
+    engine.script = 'RESULT {"why": "a", "how": 1}.'
+    assert "how" not in client.text(lark=GRAMMAR, max_tokens=40)
+    assert client.text(lark=GRAMMAR, extra_keys=True) == engine.script
+
+
+@pytest.mark.parametrize("field", ["lark", "template"])
+def test_inline_json_has_the_final_check(client, engine, vocabulary, field):
+    grammar = 'start: <file_sep> (%json {"type": "integer", "maximum": 5} ";")+'
+    asked = {"lark": grammar, "template": ["n=", {"name": "n", "lark": grammar}]}[field]
+    body = {"messages": HELLO, field: asked, "logit_bias": {"2": 100}, "jump_forward": False}
+    assert client.http.post("/v1/chat/completions", json=body).is_success
+    digits, (nine,) = set(vocabulary.encode("012345")), vocabulary.encode("9")
+    engine.tamper = lambda step: replace(
+        step, tokens=tuple(nine if token in digits else token for token in step.tokens)
+    )
+    reply = client.http.post("/v1/chat/completions", json=body)
+    assert (reply.status_code, reply.json()["error"]["code"]) == (500, "invalid_answer")

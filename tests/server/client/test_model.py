@@ -241,3 +241,19 @@ model = logitgate.LoadedModel(lambda: Servers([{url!r}], 4), lambda: None)"""
     finally:
         kernel.stop_channels()
         manager.shutdown_kernel(now=True)
+
+
+def test_a_stream_gives_each_value_and_then_the_instance(model, engine):
+    engine.script = '[{"word": "kind"}, {"word": "fair"}]'
+    first, item, *_, whole = model.stream("Be kind and fair.", list[Word])
+    assert (first.pointer, first.value, first.quote) == ("/0/word", "kind", Quote(0, 3, 7))
+    assert 0 < first.confidence <= 1 and item.value == {"word": "kind"}
+    assert whole.pointer == "" and whole.value[0] == Word(word="kind")
+    with pytest.raises(ReplyError, match="shortest valid"):
+        next(model.stream("Be kind.", Word, max_tokens=1))
+
+
+def test_a_stream_that_is_left_frees_the_engine(model, engine):
+    engine.script = '["a\u2028b", "c"]'
+    assert next(model.stream("Hi", list[str])).value == "a\u2028b"
+    wait_until(lambda: not engine.running)

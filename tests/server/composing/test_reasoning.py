@@ -2,7 +2,10 @@ import json
 
 import pytest
 
+from logitgate.pipeline import Pipeline
 from logitgate.prompts.prompter import Prompter
+from logitgate.settings import Settings
+from tests.server.conftest import serving
 from tests.server.helpers import HELLO, STORY, as_format, as_tool, calls_of, generic_call
 from tests.server.scripted import MODEL
 
@@ -138,3 +141,19 @@ def test_a_switch_outside_the_templates_variables_turns_thinking_off(client_with
     assert (client.text(), client.text(**fields)) == ("Yes", engine.script)
     error = client.refusal(chat_template_kwargs={"enable_thinking": True}, **fields)
     assert error["param"] == "enable_thinking"
+
+
+def test_mistrals_and_glms_forms_of_thinking(engine):
+    template = (
+        "{{ clear_thinking }}{% for m in messages %}"
+        "[{{ m.reasoning_content }}|{{ m.content }}]{% endfor %}"
+    )
+    prompter = Prompter.from_pretrained(MODEL, chat_template=template)
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}], "closed": True}
+    earlier = {"role": "assistant", "content": [thought, {"type": "text", "text": "Hi"}]}
+    thinking = {"type": "enabled", "clear_thinking": False, "budget_tokens": 5}
+    engine.script = "<think>" + "so " * 50
+    with serving(Pipeline(Settings(model=MODEL), engine, prompter)) as client:
+        reply = client.chat([*HELLO, earlier, *HELLO], thinking=thinking, choice=["a"])
+    assert engine.prompt.startswith("False[|") and "[Hm|Hi]" in engine.prompt
+    assert 0 < reply.usage.completion_tokens_details.reasoning_tokens <= 6

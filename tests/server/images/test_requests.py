@@ -204,3 +204,21 @@ def test_text_does_not_wait_behind_images(client, engine, monkeypatch):
         finally:
             release.set()
     assert all(reply.result().choices for reply in replies)
+
+
+def test_anthropics_images_may_be_in_a_tools_result(client, engine):
+    data = data_url(plain()).partition(",")[2]
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    messages = [
+        {"role": "user", "content": [image, {"type": "text", "text": "And the next?"}]},
+        {
+            "role": "assistant",
+            "content": [{"type": "tool_use", "id": "a", "name": "f", "input": {}}],
+        },
+        {
+            "role": "user",
+            "content": [{"type": "tool_result", "tool_use_id": "a", "content": [image]}],
+        },
+    ]
+    client.message(messages, max_tokens=5)
+    assert len(engine.jobs[-1].images) == 2

@@ -238,3 +238,13 @@ def test_a_decisions_options_stand_where_an_answer_would(served, model, engine, 
     asked = {"role": "user", "content": "Woof\n\nWhich is it?"}
     client.chat([asked, begun], continue_final_message=True, token_healing=False)
     assert len({model[0].decode(job.prompt) for job in engine.jobs}) == 1
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_calls_values_are_streamed_with_their_confidence(served, engine, name):
+    client, family = served(name), FAMILIES[name]
+    engine.script = family.thought + family.call
+    fields = {"tools": TOOLS, "confidence": True, "enable_thinking": bool(family.thought) or None}
+    *leaves, root = client.values(**fields)
+    assert root["value"] == OSLO == {each["pointer"][1:]: each["value"] for each in leaves}
+    assert {v["pointer"]: v["confidence"] for v in leaves} == client.choice(**fields).confidence

@@ -1,9 +1,10 @@
 """Turns a Lark grammar's rules into one term."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from ...errors import ConstraintError
-from ...sources import JsonSchema
+from ...sources import JsonSchema, LarkGrammar
 from ...terms.algebra import EMPTY_TEXT, Term, concat, non_empty, optional, repeat, union
 from ...terms.rules import Definitions, Reference, link
 from ...tokens.vocabulary import Vocabulary
@@ -24,11 +25,18 @@ _Argument = Term | str
 _MAX_INSTANCES = 10_000
 
 
-def parse_lark(text: str, vocabulary: Vocabulary, warnings: list[str], embed: Embedder) -> Term:
-    grammar = parse_grammar(text, warnings)
+def parse_lark(
+    source: LarkGrammar, vocabulary: Vocabulary, warnings: list[str], embed: Embedder
+) -> Term:
+    def with_keys(schema: JsonSchema) -> tuple[Term, tuple[str, ...]]:
+        return embed(replace(schema, extra_keys=source.extra_keys))
+
+    grammar = parse_grammar(text := source.text, warnings)
     if "start" not in grammar.definitions:
         raise ConstraintError("There is no rule named 'start' to start from.")
-    return _Builder(grammar, vocabulary, warnings, embed).build(Name(Position(text, 0), "start"))
+    return _Builder(grammar, vocabulary, warnings, with_keys).build(
+        Name(Position(text, 0), "start")
+    )
 
 
 class _Builder:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from ...errors import ConstraintError
 from ...terms.algebra import ANY_CHAR, Term, concat, intersect, negate, repeat, union
 from ...terms.chars import CharSet
-from ..regex import parse_pattern
+from ..regex import parse_terminal
 from .literals import outline
 from .nodes import (
     Expression,
@@ -25,11 +25,6 @@ from .substrings import runs_of
 
 _MAX_PATTERN = 1 << 22
 _NEEDS_GROUP = re.compile(r"\||\(\?[a-z-]+\)")
-_LAZY_COUNT = re.compile(r"[*+]\?")
-_LAZY_PATTERNS_OF_COMMON = {
-    r'".*?(?<!\\)(\\\\)*?"': r'"([^"\\\n]|\\.)*"',
-    r"/\*(?:(.|\n)*?)\*/": r"/\*([^*]|\*+[^*/])*\*+/",
-}
 
 
 class Terminals:
@@ -54,7 +49,7 @@ class Terminals:
             case Name():
                 return self.term(self._grammar.look_up(node).body, surely)
             case _ if pattern is not None:
-                return self._parse(_without_lazy_counts(pattern, node), node, surely)
+                return self._parse(pattern, node, surely)
             case Substrings():
                 return runs_of(node.chunks, self._alphabet)
             case Recurring():
@@ -75,7 +70,7 @@ class Terminals:
 
     def _parse(self, pattern: str, node: Expression, surely: bool = True) -> Term:
         try:
-            return parse_pattern(pattern, surely=surely, alphabet=self._alphabet)
+            return parse_terminal(pattern, surely, self._alphabet)
         except ConstraintError as error:
             problem = str(error).partition(": ")[2] or str(error)
             node.place.fail(f"in this pattern, {problem.removesuffix('.')}")
@@ -123,14 +118,3 @@ class Terminals:
         self._open_names.add(name.text)
         yield body
         self._open_names.remove(name.text)
-
-
-def _without_lazy_counts(pattern: str, node: Expression) -> str:
-    for lazy, plain in _LAZY_PATTERNS_OF_COMMON.items():
-        pattern = pattern.replace(lazy, plain)
-    if _LAZY_COUNT.search(outline(pattern)):
-        node.place.fail(
-            "lazy counts such as *? are not supported; say what may not occur, "
-            "or give a rule the attribute [lazy]"
-        )
-    return pattern

@@ -1,15 +1,17 @@
-"""Gives each request an id, and logs and counts it when it ends."""
+"""Gives each request an id, and logs, counts and traces it when it ends."""
 
 import re
 import time
 import uuid
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from opentelemetry.trace import INVALID_SPAN, Span
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from logitgate.telemetry import logs
+from logitgate.telemetry import logs, traces
 from logitgate.telemetry.metrics import Metrics
 
 REQUEST_ID = "x-request-id"
@@ -43,17 +45,34 @@ class AccessLog:
 
         token, started = logs.request_fields.set(fields), time.perf_counter()
         try:
-            return await self._app(scope, receive, tagged_send)
+            with _span(fields, scope) as span:
+                try:
+                    return await self._app(scope, receive, tagged_send)
+                finally:
+                    if span.is_recording():
+                        traces.describe_request(span, fields)
+                        logs.note(trace_id=f"{span.get_span_context().trace_id:032x}")
         finally:
-            self._record(fields["route"], fields["status"], time.perf_counter() - started)
+            self._record(fields, time.perf_counter() - started)
             logs.request_fields.reset(token)
 
-    def _record(self, route: str, status: int, seconds: float) -> None:
+    def _record(self, fields: dict[str, Any], seconds: float) -> None:
+        route, status = fields["route"], fields["status"]
         self._metrics.requests.labels(route, status).inc()
         self._metrics.request_seconds.labels(route).observe(seconds)
+        if (key := fields.get("key")) and route not in _POLLED:
+            self._metrics.key_requests.labels(key).inc()
+            for kind in ("prompt", "cached", "completion"):
+                self._metrics.key_tokens.labels(key, kind).inc(fields.get(f"{kind}_tokens", 0))
         if self._enabled and not (route in _POLLED and status == 200):
             logs.note(seconds=round(seconds, 3))
             logs.access.info("request")
+
+
+def _span(fields: dict[str, Any], scope: Scope) -> AbstractContextManager[Span]:
+    if fields["route"] in _POLLED:
+        return nullcontext(INVALID_SPAN)
+    return traces.request_span(f"{fields['method']} {fields['route']}", Headers(scope=scope))
 
 
 def _request_id(scope: Scope) -> str:

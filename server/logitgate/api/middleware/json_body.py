@@ -12,7 +12,7 @@ from logitgate.settings import Limits
 MAX_NESTING = 400
 """A schema takes two levels for each of its own, and sits a few levels down in a body."""
 
-_PROMPT_FIELDS = {"content", "input", "instructions", "messages", "prompt", "questions"}
+_PROMPT_FIELDS = {"content", "input", "instructions", "messages", "prompt", "questions", "system"}
 _CONVERSATIONS = {"input", "messages"}
 _LISTS_OF_PROMPTS = {"prompt", "questions"}
 _ATTACHMENT_KEYS = {"file", "file_data", "image_url", "input_audio"}
@@ -73,7 +73,7 @@ def _text_length(value: Any) -> int:
             length += len(value)
         elif isinstance(value, dict) and value.get("type") == "input_json":
             length += len(json.dumps(value.get("data"), ensure_ascii=False))
-        elif isinstance(value, dict):
+        elif isinstance(value, dict) and value.get("type") != "base64":
             stack += [inner for key, inner in value.items() if key not in _ATTACHMENT_KEYS]
         elif isinstance(value, list):
             stack += value

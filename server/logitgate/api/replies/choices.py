@@ -4,13 +4,14 @@ import time
 import uuid
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, Self, TypeVar
 
 from pydantic import BaseModel
 
 from logitgate.api.replies.base import ReplyModel, optional
-from logitgate.generation import Delta, Event, Finish, FinishReason, TracedToken
+from logitgate.generation import Delta, Event, Finish, FinishReason, TracedToken, Value
 from logitgate.pipeline import Run
+from logitgate_grammar import Quote
 
 ChoiceT = TypeVar("ChoiceT", bound=BaseModel)
 
@@ -38,6 +39,47 @@ class Usage(ReplyModel):
     """How much of the completion was thinking."""
 
 
+class QuotedSpan(ReplyModel):
+    """A value is the text of that message from `start` to `end`, in code points."""
+
+    message: int
+    """The index of the quoted message, or item of `input`. A raw prompt is 0."""
+    start: int
+    """Where the quote begins in that message's text, in code points from 0."""
+    end: int
+    """The offset just after the quote's last code point."""
+
+    @classmethod
+    def of(cls, quote: Quote) -> Self:
+        return cls(message=quote.passage, start=quote.start, end=quote.end)
+
+
+class StreamedValue(ReplyModel):
+    pointer: str
+    """Where the value stands in the answer, the slot or the call's arguments. The whole is `""`."""
+    value: Any
+    """The value, which will not change. An array or an object comes after all that it holds."""
+    slot: str | None = optional()
+    """The name of the template's slot that it is in, if any."""
+    tool_call: int | None = optional()
+    """The index of the call whose arguments it is in, if any."""
+    confidence: float | None = optional()
+    """If asked for, the model's probability for a value that holds no others."""
+    quote: QuotedSpan | None = optional()
+    """Where an `x-quote` value stands in the messages."""
+    overruled: dict[str, Any] | None = optional()
+    """What the model `wanted` here and the `keyword` that forbade it, if that happened."""
+
+
+def streamed_values(values: Sequence[Value]) -> list[StreamedValue] | None:
+    def streamed(value: Value) -> StreamedValue:
+        quote = value.quote and QuotedSpan.of(value.quote)
+        overruled = value.overruled and value.overruled.fields()
+        return StreamedValue(**vars(value) | {"quote": quote, "overruled": overruled})
+
+    return list(map(streamed, values)) or None
+
+
 class Reply(ReplyModel, Generic[ChoiceT]):
     """A whole reply, or one chunk of a stream."""
 
@@ -55,31 +97,17 @@ class Reply(ReplyModel, Generic[ChoiceT]):
     """The token counts. A stream has them only in a last chunk, with `include_usage`."""
     warnings: list[str] | None = None
     """What the server repaired or left out, if anything. A stream's first chunk has them."""
+    values: list[StreamedValue] | None = optional()
+    """In a stream with `include_values`, those that this chunk's choice has just completed."""
 
 
 _AnyReply = Reply[Any]
 """Made once: pydantic forgets such a class when nothing holds it, and is slow to make it again."""
 
 
-class QuotedSpan(ReplyModel):
-    """A value is the text of that message from `start` to `end`, in code points."""
+class Findings(ReplyModel):
+    """What every endpoint adds at the end of an answer."""
 
-    message: int
-    """The index of the quoted message, or item of `input`. A raw prompt is 0."""
-    start: int
-    """Where the quote begins in that message's text, in code points from 0."""
-    end: int
-    """The offset just after the quote's last code point."""
-
-
-class Ending(ReplyModel):
-    """What each endpoint's choices have in common."""
-
-    index: int
-    """Which of the answers this is, counted from 0."""
-    finish_reason: FinishReason | Literal["function_call"] | None = None
-    """`length` if the token limit closed or cut off the answer (unless `on_length` is `accept`),
-    `tool_calls` or `function_call` after a call, and otherwise `stop`."""
     closed_at: str | int | None = None
     """Where the server began to close the answer at its token limit: a JSON Pointer, or else a
     character offset. It is null if the answer ended by itself or was cut off."""
@@ -94,6 +122,16 @@ class Ending(ReplyModel):
     """If asked for, the model's probability for each value, by its JSON Pointer."""
     quotes: dict[str, QuotedSpan] | None = optional()
     """Where each `x-quote` string stands in the messages, by its JSON Pointer."""
+
+
+class Ending(Findings):
+    """What each endpoint's choices have in common."""
+
+    index: int
+    """Which of the answers this is, counted from 0."""
+    finish_reason: FinishReason | Literal["function_call"] | None = None
+    """`length` if the token limit closed or cut off the answer (unless `on_length` is `accept`),
+    `tool_calls` or `function_call` after a call, and otherwise `stop`."""
     tokens: list[TracedToken] | None = optional()
     """With `trace`, the tokens of the content, and who chose each."""
 
@@ -103,7 +141,6 @@ class Ending(ReplyModel):
 
 
 def findings(finish: Finish) -> dict[str, Any]:
-    """What every endpoint adds to OpenAI's fields at the end of an answer."""
     return {
         "closed_at": finish.closed_at,
         "slots": finish.slots,
@@ -111,10 +148,7 @@ def findings(finish: Finish) -> dict[str, Any]:
         "overruled": [each.fields() for each in finish.overruled] or None,
         "confidence": finish.confidence,
         "quotes": finish.quotes
-        and {
-            pointer: QuotedSpan(message=passage, start=start, end=end)
-            for pointer, (passage, start, end) in finish.quotes.items()
-        },
+        and {pointer: QuotedSpan.of(quote) for pointer, quote in finish.quotes.items()},
     }
 
 
@@ -160,7 +194,7 @@ class ChoicesWriter:
             self._dialect.whole(pieces, self._finishes[index])
             for index, pieces in enumerate(deltas)
         )
-        return self._reply(self._dialect.whole_object, choices, self._usage())
+        return self._reply(self._dialect.whole_object, choices, usage=self._usage())
 
     async def chunks(self, include_usage: bool) -> AsyncGenerator[BaseModel, None]:
         kind = self._dialect.chunk_object
@@ -171,16 +205,15 @@ class ChoicesWriter:
             async for event in events:
                 if isinstance(event, Finish):
                     self._finishes[event.index] = event
-                yield self._reply(kind, [self._dialect.chunk(event)])
+                values = streamed_values(event.values) if isinstance(event, Delta) else None
+                yield self._reply(kind, [self._dialect.chunk(event)], values=values)
         if include_usage:
-            yield self._reply(kind, [], self._usage())
+            yield self._reply(kind, [], usage=self._usage())
 
-    def _reply(
-        self, kind: str, choices: Iterable[BaseModel], usage: Usage | None = None
-    ) -> BaseModel:
+    def _reply(self, kind: str, choices: Iterable[BaseModel], **more: Any) -> BaseModel:
         warnings, self._unsent_warnings = self._unsent_warnings or None, []
         return _AnyReply(
-            **self._head, object=kind, choices=list(choices), usage=usage, warnings=warnings
+            **self._head, object=kind, choices=list(choices), warnings=warnings, **more
         )
 
     def _usage(self) -> Usage:

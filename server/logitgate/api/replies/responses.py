@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from logitgate.api.errors import ErrorReply
 from logitgate.api.replies.base import ReplyModel, optional
-from logitgate.api.replies.choices import QuotedSpan, findings
+from logitgate.api.replies.choices import Findings, StreamedValue, findings, streamed_values
 from logitgate.api.replies.repeated import repeated_fields
 from logitgate.api.replies.usage import ResponseUsage
 from logitgate.api.requests.responses import ResponsesRequest
@@ -25,7 +25,7 @@ Happening = tuple[str, Fields]
 _OUT_OF_TOKENS = {"reason": "max_output_tokens"}
 
 
-class ResponseBody(ReplyModel):
+class ResponseBody(Findings):
     """An answer, which also repeats the request's `tools`, `text` and the like."""
 
     model_config = ConfigDict(extra="allow")
@@ -61,20 +61,6 @@ class ResponseBody(ReplyModel):
     """Always `default`, since the server has no tiers."""
     top_logprobs: Literal[0] = 0
     """Always 0: only chat and completions have logprobs."""
-    closed_at: str | int | None = None
-    """Where the server began to close the answer at its token limit: a JSON Pointer, or else a
-    character offset. It is null if the answer ended by itself or was cut off."""
-    slots: Fields | None = optional()
-    """With a `template`, each slot's value by name: text, or parsed JSON under a schema."""
-    limited: list[str] | None = optional()
-    """The slots, or `reasoning`, that a token limit of their own ended, if any."""
-    overruled: list[Fields] | None = optional()
-    """The values, if any, where the constraint forbade what the model most wanted, so that they may
-    be wrong. Each has a `pointer`, a `keyword` and the text `wanted`."""
-    confidence: dict[str, float] | None = optional()
-    """If asked for, the model's probability for each value, by its JSON Pointer."""
-    quotes: dict[str, QuotedSpan] | None = optional()
-    """Where each `x-quote` string stands in the messages, by its JSON Pointer."""
     warnings: list[str] | None = None
     """What the server repaired or left out, or null if there was nothing."""
 
@@ -85,6 +71,7 @@ class ResponseEvent(ReplyModel):
     type: str
     sequence_number: int
     response: ResponseBody | None = optional()
+    values: list[StreamedValue] | None = optional()
 
 
 class _Item:
@@ -110,10 +97,11 @@ class _Item:
         if not isinstance(self.channel, Call):
             yield "content_part.added", self._place | {"part": self._part}
 
-    def add(self, text: str) -> Iterator[Happening]:
-        self._pieces.append(text)
-        if text:
-            yield f"{self._event}.delta", self._place | self._logprobs | {"delta": text}
+    def add(self, delta: Delta) -> Iterator[Happening]:
+        self._pieces.append(delta.text)
+        if delta.text or delta.values:
+            fields = {"delta": delta.text, "values": streamed_values(delta.values)}
+            yield f"{self._event}.delta", self._place | self._logprobs | fields
 
     def close(self, status: Status) -> Iterator[Happening]:
         name = {"name": self._naming["name"]} if self._naming else {}
@@ -183,7 +171,7 @@ class ResponseWriter:
                 for kind, fields in happenings:
                     yield self._event(kind, fields)
 
-    def failure(self, reply: ErrorReply) -> Iterator[ResponseEvent]:
+    def failure(self, status: int, reply: ErrorReply) -> Iterator[ResponseEvent]:
         """OpenAI's types have an error's fields in the event, and its SDK looks under `error`."""
         error = reply.error
         fields = error.model_dump(include={"code", "message", "param"}) | reply.model_dump()
@@ -203,7 +191,7 @@ class ResponseWriter:
             yield from self._close("completed")
             self._item = _Item(delta.channel, len(self._output), self._naming(delta.channel))
             yield from self._item.open()
-        yield from self._item.add(delta.text)
+        yield from self._item.add(delta)
 
     def _naming(self, channel: Channel) -> Fields:
         if not isinstance(channel, Call):

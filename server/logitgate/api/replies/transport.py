@@ -12,8 +12,8 @@ from starlette.types import Receive, Scope, Send
 from logitgate.api.errors import ErrorReply, report
 from logitgate.telemetry.metrics import Metrics
 
-Failure = Callable[[ErrorReply], Iterable[BaseModel]]
-"""Makes the last events of a stream that has failed."""
+Failure = Callable[[int, ErrorReply], Iterable[BaseModel]]
+"""Makes the last events of a stream that has failed, from the error's status and body."""
 
 
 class EventStream(StreamingResponse):
@@ -21,9 +21,10 @@ class EventStream(StreamingResponse):
         self,
         chunks: AsyncGenerator[BaseModel, None],
         metrics: Metrics,
-        failure: Failure = lambda reply: [reply],
+        failure: Failure = lambda status, reply: [reply],
+        last_line: str = "data: [DONE]\n\n",
     ) -> None:
-        self._lines = _lines(chunks, metrics, failure)
+        self._lines = _lines(chunks, metrics, failure, last_line)
         headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
         super().__init__(self._lines, headers=headers, media_type="text/event-stream")
 
@@ -45,15 +46,15 @@ def whole_reply(reply: BaseModel) -> Response:
 
 
 async def _lines(
-    chunks: AsyncGenerator[BaseModel, None], metrics: Metrics, failure: Failure
+    chunks: AsyncGenerator[BaseModel, None], metrics: Metrics, failure: Failure, last_line: str
 ) -> AsyncGenerator[str, None]:
     try:
         async with aclosing(chunks):
             async for chunk in chunks:
                 yield _line(chunk)
     except Exception as error:  # the status has been sent, so the stream must say it
-        yield "".join(map(_line, failure(report(error, metrics)[1])))
-    yield "data: [DONE]\n\n"
+        yield "".join(map(_line, failure(*report(error, metrics))))
+    yield last_line
 
 
 def _line(chunk: BaseModel) -> str:

@@ -6,7 +6,14 @@ from pydantic import AliasChoices, Field, field_validator, model_validator
 
 from logitgate.api.requests.conversation import ConversationRequest
 from logitgate.api.requests.generation import TokenLimit
-from logitgate.api.requests.parts import ChatPart, holds_images, images_of, text_of
+from logitgate.api.requests.parts import (
+    ChatPart,
+    Parts,
+    ThinkingPart,
+    holds_images,
+    images_of,
+    text_of,
+)
 from logitgate.api.requests.tools import MAX_TOOLS, ChatTool, Function, NamedTool, Offer, placed
 from logitgate.api.requests.wire import WireModel
 from logitgate.composing.composition import Content
@@ -95,9 +102,17 @@ class ChatMessage(WireModel):
     def _empty_means_absent(cls, value: Any) -> Any:
         return value or None
 
+    def divided(self) -> tuple[Parts, str | None]:
+        """What was said, and what was thought."""
+        if self.role != "assistant" or isinstance(self.content, str):
+            return self.content, self.reasoning_content
+        said = [part for part in self.content if not isinstance(part, ThinkingPart)]
+        thought = text_of([part for part in self.content if isinstance(part, ThinkingPart)])
+        return said, self.reasoning_content or thought or None
+
     def turn(self, param: str) -> Turn:
-        text = text_of(self.content or self.refusal)
-        images = images_of(self.content, self.role, f"{param}.content")
+        said, thought = self.divided()
+        text, images = text_of(said or self.refusal), images_of(said, self.role, f"{param}.content")
         # The older form has no ids, so the function's name serves as one.
         if self.role == "function":
             return Turn("tool", text, self.name, call_id=self.name or "", images=images)
@@ -108,7 +123,7 @@ class ChatMessage(WireModel):
             role="system" if self.role == "developer" else self.role,
             content=text,
             name=self.name,
-            reasoning=self.reasoning_content,
+            reasoning=thought,
             calls=tuple(calls),
             call_id=self.tool_call_id if self.role == "tool" else None,
             images=images,
@@ -175,7 +190,9 @@ class ChatRequest(ConversationRequest):
         return tuple(each.turn(f"messages[{index}]") for index, each in enumerate(self.messages))
 
     def texts(self) -> list[tuple[str, str]]:
-        return [(m.role.replace("function", "tool"), text_of(m.content)) for m in self.messages]
+        return [
+            (m.role.replace("function", "tool"), text_of(m.divided()[0])) for m in self.messages
+        ]
 
     @property
     def has_images(self) -> bool:

@@ -260,7 +260,7 @@ def _source(notation: str, value: Any, style: JsonStyle) -> Source:
         case "choice":
             return Choice(value)
     is_gbnf = notation == "gbnf" or (notation == "gbnf or lark" and _GBNF_RULE.search(value))
-    return Gbnf(value) if is_gbnf else LarkGrammar(value)
+    return Gbnf(value) if is_gbnf else style.grammar(value)
 
 
 def _by_name(name: str, param: str, style: JsonStyle, named: Catalogue) -> Content:
@@ -270,6 +270,7 @@ def _by_name(name: str, param: str, style: JsonStyle, named: Catalogue) -> Conte
     source = named[name].source
     if isinstance(source, JsonSchema):  # its outline has its description
         return Content(param, style.source(source.schema), name=name)
+    source = style.grammar(source.text) if isinstance(source, LarkGrammar) else source
     return Content(param, source, name=name, description=named[name].description)
 
 

@@ -7,7 +7,7 @@ from pydantic import AliasChoices, Field, StrictInt
 from logitgate.api.requests.generation import UNLIMITED, GenerationRequest
 from logitgate.api.requests.other_fields import Unsupported
 from logitgate.api.requests.tools import Offer, ToolChoice
-from logitgate.api.requests.wire import Body, ClosedModel
+from logitgate.api.requests.wire import Body
 from logitgate.composing.composition import Content
 from logitgate.composing.reasoning import Effort, ThinkingBudget
 from logitgate.errors import RequestError
@@ -40,11 +40,21 @@ class Reasoning(Body):
     """Whether to leave the thinking out of the reply. The model still thinks."""
 
 
-class ThinkingSwitch(ClosedModel):
-    """The switch for thinking in DeepSeek's and GLM's APIs."""
+class ThinkingSwitch(Body):
+    """The switch for thinking in Anthropic's, DeepSeek's and GLM's APIs."""
 
-    type: Literal["enabled", "disabled"]
-    """Turns thinking on or off, as `enable_thinking` does."""
+    PLACE = "thinking."
+
+    type: Literal["enabled", "disabled", "adaptive"] = "adaptive"
+    """Turns thinking on or off, as `enable_thinking` does, or leaves it to the model."""
+    budget_tokens: int | None = Field(None, ge=0)
+    """The most tokens to think for, as in `thinking_token_budget`."""
+    clear_thinking: bool | None = None
+    """GLM's chat template leaves out the thinking of earlier exchanges, unless this is false."""
+
+    @property
+    def switch(self) -> bool | None:
+        return {"enabled": True, "disabled": False}.get(self.type)
 
 
 class ConversationRequest(GenerationRequest):
@@ -71,7 +81,7 @@ class ConversationRequest(GenerationRequest):
     )
     """Turns a reasoning model's thinking on or off, by the chat template's own switch."""
     thinking: ThinkingSwitch | None = None
-    """Another way to set `enable_thinking`, as in DeepSeek's and GLM's APIs."""
+    """Another way to set `enable_thinking` and `thinking_token_budget`."""
     include_reasoning: bool = True
     """Whether the reply shows the thinking."""
     add_special_tokens: bool = False
@@ -123,6 +133,10 @@ class ConversationRequest(GenerationRequest):
     def offer(self) -> Offer:
         raise NotImplementedError
 
+    def unused(self) -> list[str]:
+        """A warning for each thing in it that the model does not get."""
+        return []
+
     def drops_turns(self) -> bool:
         """Whether the earliest exchanges go if the context is too small."""
         return False
@@ -131,7 +145,9 @@ class ConversationRequest(GenerationRequest):
         """For the chat template."""
         given = self.chat_template_kwargs
         switches = [given.get("enable_thinking"), self.enable_thinking, self.reasoning.enabled]
-        switches.append(self.thinking and self.thinking.type == "enabled")
+        switches.append(self.thinking and self.thinking.switch)
+        if self.thinking and self.thinking.clear_thinking is not None:
+            given = given | {"clear_thinking": self.thinking.clear_thinking}
         switches = [switch for switch in switches if switch is not None]
         if any(switch != switches[0] for switch in switches):
             message = "One field turns thinking on, and another turns it off."
@@ -148,8 +164,13 @@ class ConversationRequest(GenerationRequest):
     def thinking_budget(self) -> ThinkingBudget:
         effort = self.reasoning_effort
         tokens = None if self.thinking_token_budget == UNLIMITED else self.thinking_token_budget
+        param = "reasoning_effort" if effort else "thinking_token_budget"
+        if self.thinking and self.thinking.budget_tokens is not None:
+            if tokens not in (None, self.thinking.budget_tokens):
+                message = "thinking.budget_tokens and thinking_token_budget must not differ."
+                raise RequestError(message, param="thinking.budget_tokens")
+            tokens, param = self.thinking.budget_tokens, "thinking.budget_tokens"
         if self.reasoning.effort is None and self.reasoning.max_tokens is None:
-            param = "reasoning_effort" if effort else "thinking_token_budget"
             return ThinkingBudget(effort, tokens, param)
         if effort not in (None, self.reasoning.effort) or tokens is not None:
             message = "Give reasoning, or reasoning_effort and thinking_token_budget, not both."

@@ -36,6 +36,8 @@ MAX_TOKENS_NAMES = AliasChoices("max_tokens", "n_predict", "num_predict", "max_n
 class StreamOptions(WireModel):
     include_usage: bool = False
     """Whether a chat or completion stream ends with an extra chunk that has `usage`."""
+    include_values: bool = False
+    """Whether chunks have `values`: each value of the answer once, as soon as it is final."""
 
 
 class PromptCacheOptions(WireModel):
@@ -82,7 +84,7 @@ class GenerationRequest(ModelFields, ConstraintFields):
     stream: bool = False
     """Whether the reply comes piece by piece, as server-sent events that end with `[DONE]`."""
     stream_options: StreamOptions = StreamOptions()
-    """What a stream includes. It has no effect without `stream`, or in Responses."""
+    """What a stream includes. It has no effect without `stream`."""
     n: int = Field(1, ge=1, le=MAX_CHOICES, validation_alias=AliasChoices("n", "n_cmpl"))
     """How many answers to generate for each prompt, at most 128 in all."""
 

@@ -40,6 +40,17 @@ class TextPart(WireModel):
         return _no_attachment(value, "text or image_url")
 
 
+class ThinkingPart(WireModel):
+    type: Literal["thinking"]
+    """Marks the part as earlier thinking, as Mistral's and Anthropic's APIs have it."""
+    thinking: str | list[TextPart]
+    """An assistant's is read as `reasoning_content`, and any other role's as text."""
+
+    @property
+    def text(self) -> str:
+        return text_of(self.thinking)
+
+
 class ImageUrl(_Image):
     url: str
     """A data URL, or an HTTP(S) URL on a host that `--allowed-media-domains` lists."""
@@ -110,8 +121,15 @@ def _item_kind(part: Any) -> str:
     )
 
 
+def _chat_kind(part: Any) -> str:
+    return "a thought" if isinstance(part, dict) and part.get("type") == "thinking" else _kind(part)
+
+
 ChatPart = Annotated[
-    Annotated[TextPart, Tag("a text")] | Annotated[ImagePart, Tag("an image")], Discriminator(_kind)
+    Annotated[TextPart, Tag("a text")]
+    | Annotated[ThinkingPart, Tag("a thought")]
+    | Annotated[ImagePart, Tag("an image")],
+    Discriminator(_chat_kind),
 ]
 ItemPart = Annotated[
     Annotated[ItemText, Tag("a text")]
@@ -119,7 +137,7 @@ ItemPart = Annotated[
     | Annotated[ItemImage, Tag("an image")],
     Discriminator(_item_kind),
 ]
-_Text = TextPart | ItemText | ItemJson
+_Text = TextPart | ThinkingPart | ItemText | ItemJson
 Parts = str | Sequence[_Text | ImagePart | ItemImage]
 
 

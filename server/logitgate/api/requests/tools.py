@@ -19,7 +19,8 @@ ToolName = Annotated[str, Field(pattern=r'^[^"\\\x00-\x1f]{1,128}$')]
 
 def _refuse_stray_schema(data: Any, function: Any, model: type[WireModel]) -> None:
     """Or a tool whose schema is misplaced would quietly be called with no arguments."""
-    if isinstance(function, dict) and function.get("parameters") is None:
+    field = "parameters" in model.model_fields and model.model_fields["parameters"].alias
+    if isinstance(function, dict) and function.get(field or "parameters") is None:
         for name, value in data.items():
             if name not in model.model_fields and isinstance(value, dict) and "properties" in value:
                 raise ValueError(f"the schema goes in the function's parameters, not {name!r:.40}")
@@ -84,7 +85,7 @@ class Custom(WireModel):
     def tool(self, param: str, style: JsonStyle) -> Tool:
         source: Regex | LarkGrammar | None = None
         if grammar := self.format.grammar:
-            source = (Regex if grammar.syntax == "regex" else LarkGrammar)(grammar.definition)
+            source = (Regex if grammar.syntax == "regex" else style.grammar)(grammar.definition)
         return Tool.custom(self.name, self.description, source, f"{param}.format")
 
 

@@ -11,6 +11,7 @@ _EXAMPLES = {
     "ChatRequest": {"messages": [{"role": "user", "content": _QUESTION}], **_CHOICE},
     "CompletionRequest": {"prompt": f"{_QUESTION} ", **_CHOICE},
     "ResponsesRequest": {"input": _QUESTION, **_CHOICE},
+    "MessagesRequest": {"messages": [{"role": "user", "content": _QUESTION}], **_CHOICE},
     "DecisionRequest": {
         "input": "It is a clear day.",
         "questions": [{"type": "predicate", "instructions": _QUESTION}],

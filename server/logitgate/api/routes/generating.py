@@ -28,7 +28,7 @@ router = APIRouter(route_class=ParsedRoute)
 @router.post("/v1/chat/completions", response_model=Reply[ChatChoice])
 async def chat_completion(request: ChatRequest, http: Request, pipeline: PipelineDep) -> Response:
     """Answer a conversation, whole or as server-sent events."""
-    _, run = await _start(request, http, pipeline, "messages")
+    _, run = await start_conversation(request, http, pipeline, "messages")
     vocabulary, is_older = pipeline.engine.model.vocabulary, bool(request.functions)
     dialect = ChatDialect(vocabulary, request.logprobs, request.trace, is_older)
     return await _choices(pipeline, request, run, dialect)
@@ -53,14 +53,14 @@ async def create_response(
     request: ResponsesRequest, http: Request, pipeline: PipelineDep
 ) -> Response:
     """Answer a conversation in the Responses form, whole or as server-sent events."""
-    generation, run = await _start(request, http, pipeline, "input")
+    generation, run = await start_conversation(request, http, pipeline, "input")
     writer = ResponseWriter(run, run.model, request, generation.sampling)
     if request.stream:
         return EventStream(writer.events(), pipeline.metrics, writer.failure)
     return whole_reply(await writer.whole())
 
 
-async def _start(
+async def start_conversation(
     request: ConversationRequest, http: Request, pipeline: Pipeline, param: str
 ) -> tuple[Generation, Run]:
     """Only compiling shows what has to go, and the prompt must then be made without it."""

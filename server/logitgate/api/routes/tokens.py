@@ -1,7 +1,6 @@
 """POST /tokenize and /detokenize, which read vLLM's bodies and llama.cpp's."""
 
 import asyncio
-import sys
 from typing import Annotated, Any
 
 from fastapi import APIRouter
@@ -11,7 +10,7 @@ from logitgate.api.replies.base import ReplyModel
 from logitgate.api.requests.chat import ChatRequest
 from logitgate.api.requests.wire import Body
 from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
-from logitgate.api.translation import Concessions, translator
+from logitgate.api.translation import prompt_of
 from logitgate.pipeline import Pipeline
 from logitgate.planning import check_token_ids
 
@@ -72,9 +71,7 @@ async def tokenize(request: TokenizeRequest, pipeline: PipelineDep) -> Tokenized
         text = pipeline.prompter.text
         tokens = await asyncio.to_thread(text, asked.prompt, asked.add_special_tokens)
     else:
-        unhealed = asked.model_copy(update={"token_healing": False})
-        translate = await translator(unhealed, pipeline, "messages", sys.maxsize)
-        tokens = (await translate(Concessions())).prompt
+        tokens = await prompt_of(asked, pipeline)
     return await asyncio.to_thread(_tokenized, tokens, pipeline)
 
 

@@ -21,6 +21,7 @@ from logitgate.engine.vllm.sharing import Connection
 from logitgate.engine.vllm.vision import VllmVision, engine_input
 from logitgate.errors import EngineDownError, EngineError, StartupError
 from logitgate.generation import Logprob, Sampling
+from logitgate.telemetry.traces import SequenceTrace
 from logitgate.workers.addresses import Addresses
 from logitgate.workers.compiler import Compiler
 from logitgate.workers.messages import Notes
@@ -94,11 +95,21 @@ class VllmEngine:
         prompt = engine_input(job)
         params, priority = self._sampling_params(job), job.scheduling.priority
         adapter = self._adapters[job.scheduling.adapter] if job.scheduling.adapter else None
-        outputs = self._llm.generate(prompt, params, name, priority=priority, lora_request=adapter)
+        traced = SequenceTrace()
+        outputs = self._llm.generate(
+            prompt,
+            params,
+            name,
+            priority=priority,
+            lora_request=adapter,
+            trace_headers=traced.headers or None,
+        )
         notes = self._notes[name] = []
         try:
             async with aclosing(outputs):
                 async for output in outputs:
+                    stats = output.metrics
+                    traced.see_output(stats.first_token_ts - stats.scheduled_ts if stats else 0)
                     step = _step(job, output, Notes.joined(notes))
                     notes.clear()
                     yield step
@@ -106,6 +117,7 @@ class VllmEngine:
             raise EngineDownError from error
         finally:
             del self._notes[name]
+            traced.end()
 
     def _collect_notes(self) -> None:
         """vLLM may merge a request's outputs, and would keep only the last one's notes."""

@@ -1,0 +1,90 @@
+"""Gives each value of an answer once, as soon as it is final, with all that is known of it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from logitgate.answers.confidence import Confidence, bounds
+from logitgate.answers.leaves import JsonScanner, JsonValue
+from logitgate.answers.splitting import Sorted
+from logitgate.answers.validation.quotes import QuoteFinder
+from logitgate.generation import Call, Overruled, Value
+
+
+class ValueStream:
+    """Follows one answer's text, which is never taken back."""
+
+    def __init__(
+        self,
+        confidence: Confidence | None,
+        overruled: Sequence[Overruled],
+        quotes: QuoteFinder | None,
+    ) -> None:
+        """`confidence` and `overruled` grow with the answer."""
+        self._confidence = confidence
+        self._overruled = overruled
+        self._quotes = quotes
+        self._open: _OpenValue | None = None
+
+    def read(self, piece: Sorted) -> list[Sorted]:
+        """The piece with the values that it completes, after the end of an earlier part."""
+        ended = self.end() if self._open and self._open.piece.of is not piece.of else []
+        if not (piece.of and piece.of.is_value):
+            return [*ended, piece]
+        self._open = opened = self._open or _OpenValue(piece)
+        values = tuple(self._described(each, opened) for each in opened.read(piece.text))
+        return [*ended, piece._replace(values=values)]
+
+    def end(self) -> list[Sorted]:
+        """A part's root waits for this, since the budget can cut a call off at its last brace."""
+        if (opened := self._open) is None:
+            return []
+        self._open = None
+        return [opened.piece._replace(text="", values=(self._described(opened.root(), opened),))]
+
+    def _described(self, found: JsonValue, opened: "_OpenValue") -> Value:
+        written, channel = opened.written, opened.piece.channel
+        call = channel.number if isinstance(channel, Call) else None
+        slot = None if call is not None else opened.part.label
+        place = found.pointer, slot, call
+        reports = (o for o in self._overruled if (o.pointer, o.slot, o.tool_call) == place)
+        parsed = json.loads(found.text) if opened.schema else found.text.decode()
+        value = Value(found.pointer, parsed, slot, call, overruled=next(reports, None))
+        if self._confidence and found.is_leaf:
+            offsets = written.transcriber.offsets if written.transcriber else None
+            span = bounds(found, written.start, offsets) if opened.schema else opened.plain_bounds
+            value = replace(value, confidence=self._confidence.between(*span))
+        if self._quotes and opened.schema and found.is_leaf:
+            value = replace(value, quote=self._quotes.find(opened.schema.schema, found, written))
+        return value
+
+
+class _OpenValue:
+    """A part that is being written."""
+
+    def __init__(self, piece: Sorted) -> None:
+        assert piece.of and piece.of.part
+        self.piece, self.written, self.part = piece, piece.of, piece.of.part
+        self.schema = None if self.part.is_custom else self.part.json
+        self._scanner = JsonScanner()
+        self._plain = b""
+        self._root: JsonValue | None = None
+
+    def read(self, text: str) -> Iterator[JsonValue]:
+        if self.schema is None:
+            self._plain += text.encode()
+            return
+        for found in self._scanner.read(text.encode()):
+            if found.pointer:
+                yield found
+            else:
+                self._root = found
+
+    def root(self) -> JsonValue:
+        if self.schema is None:
+            return JsonValue("", self._plain, 0, len(self._plain), is_leaf=True)
+        return self._root or next(self._scanner.read(b"", is_last=True))
+
+    @property
+    def plain_bounds(self) -> tuple[int, int]:
+        return self.written.start, self.written.start + len(self._plain) + 1

@@ -3,16 +3,18 @@
 import json
 import lzma
 import math
+import random
+from statistics import fmean
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loadtests.quality import figures
 from loadtests.quality.data import DataError, Draw, tasks_in
-from loadtests.quality.figures import Cut, Judged
 from loadtests.quality.methods import Result, _values
-from loadtests.quality.showing import plot, table
+from loadtests.quality.showing import table
+from logitgate.batch import thresholds
+from logitgate.batch.thresholds import Cut, Judged, plot, safe_cut
 
 ALL = Draw(items=99, labels=99, seed=0)
 ROWS = [{"text": "Caf\u00e9 bill", "label": "billing"}, {"text": "Late", "label": 7}]
@@ -24,22 +26,33 @@ ANSWERS = [Judged(0.95, True), Judged(0.75, True), Judged(0.75, False), Judged(0
 def test_auroc_counts_the_pairs_in_the_right_order(answers):
     right, wrong = ([c for c, is_right in answers if is_right == x] for x in (True, False))
     pairs = [(a > b) + (a == b) / 2 for a in right for b in wrong]
-    assert figures.auroc(answers) == (pytest.approx(sum(pairs) / len(pairs)) if pairs else None)
+    assert thresholds.auroc(answers) == (pytest.approx(sum(pairs) / len(pairs)) if pairs else None)
 
 
 def test_calibration_and_thresholds():
-    assert figures.calibration_error(ANSWERS) == pytest.approx((0.05 + 2 * 0.25 + 0.15) / 4)
-    assert figures.widest_cut(ANSWERS, 0.9) == Cut(0.95, accepted=1, right=1)
-    assert figures.widest_cut(ANSWERS, 0.6) == Cut(0.75, accepted=3, right=2)
-    assert figures.widest_cut(ANSWERS[2:], 0.6) is None
+    assert thresholds.calibration_error(ANSWERS) == pytest.approx((0.05 + 2 * 0.25 + 0.15) / 4)
+    assert safe_cut(ANSWERS, 0.6) is None
+    assert safe_cut(ANSWERS * 200, 0.9) == Cut(0.95, accepted=200, right=200)
+    assert safe_cut(ANSWERS * 200, 0.6) == Cut(0.75, accepted=600, right=400)
+
+
+@pytest.mark.parametrize("precision", [0.7, 0.8, 0.9])
+def test_a_promised_precision_holds_on_unseen_rows(precision):
+    chance, kept = random.Random(0), []
+    answers = [Judged(c := chance.random() ** 0.4, chance.random() < c) for _ in range(2000)]
+    for _ in range(200):
+        chance.shuffle(answers)
+        if cut := safe_cut(answers[:1000], precision):
+            kept.append(fmean(a.is_right for a in answers[1000:] if a.confidence >= cut.threshold))
+    assert len(kept) > 100 and sum(share < precision for share in kept) <= 10
 
 
 def test_the_table_and_the_plot(tmp_path):
     results = [Result("Quotes", ANSWERS, 2, 0.5, verbatim=1), Result("Silent", [], 2, 0.5, 0)]
     assert table(results, 0.9).splitlines()[2] == (
-        "| Quotes | 50% | 100% | 0.67 | 0.80 from 0.75 | 0.88 | 0.18 | 25% from 0.95 | 0.5 |"
+        "| Quotes | 50% | 100% | 0.67 | 0.80 from 0.75 | 0.88 | 0.18 | 0% | 0.5 |"
     )
-    plot({"$a_$.jsonl": results}).savefig(tmp_path / "plot.png")
+    plot({"$a_$.jsonl": {"$a_$": ANSWERS, "Silent": []}}).savefig(tmp_path / "plot.png")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -62,7 +62,7 @@ class Constraint:
         self.warnings = language.warnings
         self.size_bytes = 200_000 + 200 * len(lark) + 10 * len(witness.data)
         """An estimate of its memory, less the caches that `limit_caches` bounds."""
-        self._grammar = MaskGrammar(lark, language.start, vocabulary)
+        self._grammar = MaskGrammar(lark, language.start, vocabulary, language.has_sql)
         self._bind = language.bind
         self._bound: WeakValueDictionary[tuple[str, ...], Constraint] = WeakValueDictionary()
         self._begin(language.start, witness)

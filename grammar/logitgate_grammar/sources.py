@@ -100,6 +100,18 @@ class LarkGrammar:
 
 
 @dataclass(frozen=True)
+class SqlQuery:
+    """One read-only query that SQLite compiles against `tables`."""
+
+    tables: str
+    """CREATE TABLE statements, which are read and never executed, or `*` for any names."""
+
+    @property
+    def takes_any_name(self) -> bool:
+        return "".join(line.partition("--")[0] for line in self.tables.splitlines()).strip() == "*"
+
+
+@dataclass(frozen=True)
 class Text:
     """Exactly this text."""
 
@@ -161,7 +173,7 @@ class Named:
 Notation = Regex | Choice | Gbnf | LarkGrammar | Text | FreeText | Marker
 Composite = Concatenation | Alternatives | Repetition | Named
 Arguments = TaggedJson | BareJson
-Source = JsonSchema | JsonText | Arguments | Notation | Composite
+Source = JsonSchema | JsonText | Arguments | SqlQuery | Notation | Composite
 _KINDS = {kind.__name__: kind for kind in get_args(Source)}
 
 

@@ -208,6 +208,7 @@ class Language:
     warnings: tuple[str, ...] = ()
     bind: Bind | None = None
     """If it has quotes. From `start`, they can be any text."""
+    has_sql: bool = False
 
 
 def best_first(sources: list[Iterator[bytes]]) -> Iterator[bytes]:

@@ -5,7 +5,8 @@ from pathlib import Path
 from loadtests import servers
 from loadtests.quality.data import Classification, DataError, Draw, tasks_in
 from loadtests.quality.methods import Asker
-from loadtests.quality.showing import plot, table
+from loadtests.quality.showing import table
+from logitgate.batch.thresholds import plot
 
 _SAMPLE = Path(__file__).with_name("sample")
 
@@ -38,7 +39,8 @@ def main() -> None:
             results[task.name] = list(found)
             print(f"\n{task.name}, {len(task.rows)} rows\n")
             print(table(results[task.name], args.accuracy), flush=True)
-    plot(results).savefig(args.plot, dpi=110)
+    lines = {task: {r.method: r.answers for r in found} for task, found in results.items()}
+    plot(lines).savefig(args.plot, dpi=110)
     print(f"\nThe plot is in {args.plot}.")
 
 

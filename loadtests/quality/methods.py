@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from loadtests.client import ask_all, chat_body
 from loadtests.quality.data import Classification, Extraction
-from loadtests.quality.figures import Judged
 from loadtests.workloads import one_of, record
+from logitgate.batch.thresholds import Judged
 
 _COPY = "Copy each field's value from the request. Use null where it has none."
 

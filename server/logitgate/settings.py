@@ -85,7 +85,9 @@ class Limits(BaseModel):
     max_members: int = Field(
         10_000, ge=1, description="most properties of an object, or values of an enum or a choice"
     )
-    max_grammar_chars: int = Field(1 << 20, ge=1, description="longest GBNF or Lark grammar")
+    max_grammar_chars: int = Field(
+        1 << 20, ge=1, description="longest grammar, or text of SQL tables"
+    )
     max_pattern_chars: int = Field(1 << 16, ge=1, description="longest regular expression")
     max_images: int = Field(32, ge=0, description="most images in a request")
     max_image_bytes: int = Field(32 << 20, ge=1, description="most bytes in a request's images")

@@ -44,7 +44,7 @@ def changed(config, part, **changes):
     [
         (["--data-parallel-size=2", "--data-parallel-size-local=1"], "started by hand"),
         (["--tensor-parallel-size=3", "--nnodes=3"], "started by hand"),
-        (["--kv-offloading-size=1", "--kv-offloading-backend=lmcache"], "KV connectors"),
+        (["--kv-offloading-size=1", "--kv-offloading-backend=lmcache"], "lmcache|KV connectors"),
         (["--kv-offloading-size=1", f"--kv-transfer-config={ALSO_ANSWERS}"], "KV connectors"),
         (["--logits-processors", "some.module:Processor"], "logits processors"),
     ],

@@ -26,9 +26,11 @@ from ..sources import (
     Regex,
     Repetition,
     Source,
+    SqlQuery,
     Text,
     dump_source,
 )
+from ..sql.state import compile_sql
 from ..state import Bind, Language, State
 from ..terms.algebra import EMPTY_TEXT, NOTHING, Term, concat, repeat, union
 from ..terms.chars import CharSet
@@ -54,7 +56,7 @@ def compile_language(source: Source, vocabulary: Vocabulary, writer: LarkWriter)
     else:
         start, term, bind = composer.leaf(source, warnings := [])
     rule = write_grammar(term, vocabulary, writer)
-    return Language(start, rule, tuple(dict.fromkeys(warnings)), bind)
+    return Language(start, rule, tuple(dict.fromkeys(warnings)), bind, composer.has_sql)
 
 
 def _is_code(term: Term) -> bool:
@@ -82,6 +84,7 @@ class _Composer:
         self._writer = writer
         self._compiled: dict[str, tuple[_Compiled, list[str]]] = {}
         self._leaves: list[Leaf] = []
+        self.has_sql = False
         self.warnings: list[tuple[str | None, str]] = []
         """Each after the name of its part."""
 
@@ -95,10 +98,13 @@ class _Composer:
         return link(self._leaves, fragment.first), fragment.term, bind
 
     def leaf(
-        self, source: JsonSchema | JsonText | Arguments | Notation, warnings: list[str]
+        self, source: JsonSchema | JsonText | Arguments | SqlQuery | Notation, warnings: list[str]
     ) -> _Compiled:
         if isinstance(source, JsonText):
             return *self._json_text(source.text), None
+        if isinstance(source, SqlQuery):
+            self.has_sql = True
+            return *compile_sql(source, self._vocabulary, warnings), None
         if isinstance(source, Arguments):
             return compile_arguments(source, self._vocabulary, self._writer, warnings)
         if not isinstance(source, JsonSchema):

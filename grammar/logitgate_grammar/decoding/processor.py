@@ -95,7 +95,7 @@ class Processor:
     def quoted_text(self, length: int) -> str:
         """How the passages go on, within a quote whose text so far occurs only once in them."""
         prefix = self._progress.prefix
-        match list(prefix.state.strands()) if prefix.matcher.is_quoting else []:
+        match list(prefix.state.strands()) if prefix.matcher.has_strands else []:
             case [Quotation(occurrences, b"", spell, _)]:
                 return spell(occurrences.following(length)).decode()
         return ""

@@ -1,5 +1,6 @@
 """Says which tokens may come next, and which are forced. This is llguidance's part."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
@@ -25,10 +26,21 @@ _PARSER_ITEMS_BEFORE_WALKING = 8000
 _MAX_PARSER_ITEMS = 2_000_000
 
 
+class MaskingState(State):
+    """One that narrows llguidance's masks itself."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def mask(self, vocabulary: Vocabulary) -> bytes: ...
+
+
 class MaskGrammar:
     """A compiled Lark grammar, shared by all the sequences under one constraint."""
 
-    def __init__(self, lark: str, start: State, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, lark: str, start: State, vocabulary: Vocabulary, has_strands: bool = False
+    ) -> None:
         self.vocabulary = vocabulary
         can_walk = isinstance(start, TextState)
         limits = LLParserLimits(
@@ -43,7 +55,8 @@ class MaskGrammar:
         grammar, tokenizer = LLMatcher.grammar_from_lark(lark), vocabulary.for_llguidance
         self.native = LLMatcher(tokenizer, grammar, log_level=0, limits=limits)
         self.masks = MaskCache()
-        self.is_quoting = False
+        self.has_strands = has_strands
+        """Whether a quote or a query may narrow its masks."""
         if self.native.is_error():  # llguidance records errors and does not raise them
             reason = self.native.get_error().splitlines()[0][:200]
             raise ConstraintError(f"The constraint is too complex for token masks: {reason}")
@@ -51,7 +64,7 @@ class MaskGrammar:
     def quoting(self) -> "MaskGrammar":
         """The same grammar for one set of passages. Its masks go when those do."""
         fork = copy(self)
-        fork.masks, fork.is_quoting = MaskCache(), True
+        fork.masks, fork.has_strands = MaskCache(), True
         return fork
 
     @cached_property
@@ -103,8 +116,8 @@ class Matcher:
         return matcher.validate_tokens(list(tokens)) == len(tokens) or matcher.is_error()
 
     @property
-    def is_quoting(self) -> bool:
-        return self._grammar.is_quoting
+    def has_strands(self) -> bool:
+        return self._grammar.has_strands
 
     @property
     def is_exhausted(self) -> bool:
@@ -114,14 +127,16 @@ class Matcher:
     def mask(self, state: State) -> bytes:
         """One bit per token."""
         mask = self._grammar_mask(state)
-        strands = list(state.strands()) if self.is_quoting else []
-        if not any(isinstance(strand, Quotation) for strand in strands):
+        strands = list(state.strands()) if self.has_strands else []
+        if not any(isinstance(strand, Quotation | MaskingState) for strand in strands):
             return mask
         allowed = reduce(or_, (as_row(self._strand_mask(strand)) for strand in strands))
         return bytes((as_row(mask)[: len(allowed)] & allowed).data)
 
     def _strand_mask(self, strand: State | Quotation) -> bytes:
         vocabulary, masks = self._grammar.vocabulary, self._grammar.masks
+        if isinstance(strand, MaskingState):
+            return strand.mask(vocabulary)
         if isinstance(strand, State):
             return by_first_byte(strand, vocabulary)
         if (mask := masks.get(strand)) is None:

@@ -180,7 +180,7 @@ def _shown(conversation: Conversation) -> Iterator[tuple[str, list[Any]]]:
         yield tools.shown[0].param.partition("[")[0], [tool.shown() for tool in tools.shown]
     if conversation.show_schema and content.param and not (tools and tools.mode == "required"):
         schema = content.source.schema if isinstance(content.source, JsonSchema) else None
-        yield content.param, [content.description, schema]
+        yield content.param, [content.description, schema, *content.tables]
     if conversation.variables:
         yield "chat_template_kwargs", [conversation.variables]
 

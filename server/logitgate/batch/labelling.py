@@ -1,7 +1,7 @@
 """The job of adding a model's answer to each row of a table."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -10,27 +10,28 @@ from logitgate.batch.labels import Label, Labeller
 from logitgate.batch.prompt_template import PromptTemplate
 from logitgate.batch.running import RowResult, WriteResult
 from logitgate.batch.tables.base import Record, Table, WriteBytes, folded
+from logitgate.batch.truth import Truth
 from logitgate.client import bodies
 from logitgate.client.results import place_of
 from logitgate.client.servers import Servers
-from logitgate_grammar.pointers import json_pointer
 
 
 class Review(NamedTuple):
-    below: float = 0
-    fields: Sequence[str] = ()
-    """Those whose confidence counts. By default, all do."""
+    thresholds: Mapping[str, float]
+    """By field."""
+    shows_scores: bool
+    truth: Truth
 
     def reasons(self, label: Label) -> list[str]:
+        """A threshold for a field holds within it, whatever that for the whole answer is."""
+        limits: dict[str, float] = {}
+        for field in sorted(self.thresholds, key=lambda field: label.pointers[field]):
+            limits |= dict.fromkeys(label.confidences_in(field), self.thresholds[field])
         return label.doubts + [
             f"unsure: {place_of(pointer)} has probability {chance:.3g}"
             for pointer, chance in label.confidence.items()
-            if chance < self.below and self._counts(pointer)
+            if chance < limits.get(pointer, 0)
         ]
-
-    def _counts(self, pointer: str) -> bool:
-        within = (f"{pointer}/".startswith(f"{json_pointer(name)}/") for name in self.fields)
-        return not self.fields or any(within)
 
 
 class Labelling:
@@ -57,36 +58,66 @@ class Labelling:
         }
 
     async def ask(self, servers: Servers, record: Record) -> RowResult:
-        if not any(map(str.strip, record.texts.values())):  # the model would make something up
-            return RowResult(error=f"It has nothing in {' or '.join(map(repr, record.texts))}.")
+        columns = self._template.columns
+        if not any(record.texts[name].strip() for name in columns):  # the model would make it up
+            return RowResult(error=f"It has nothing in {' or '.join(map(repr, columns))}.")
         messages = bodies.messages(self._template.fill(record.texts), self._system)
         reply = await servers.post(self._labeller.path, self._labeller.body(messages))
         return RowResult(reply, self.objection_to(reply))
 
     def objection_to(self, reply: Any) -> str | None:
-        longest = max(len(cell or "") for cell in self._labeller.label(reply).cells)
-        if longest > self._table.longest_cell:
+        if longest := self._overlong(self._labeller.label(reply)):
             return f"Its answer has {longest:,} characters, which is more than a cell can hold."
         return self._labeller.objection_to(reply)
+
+    def _overlong(self, label: Label) -> int:
+        longest = max(len(cell or "") for cell in label.cells.values())
+        return longest if longest > self._table.longest_cell else 0
 
     def models_of(self, record: Record, reply: Any) -> tuple[Any, Any]:
         return self._model, reply.get("model")
 
     @contextmanager
     def writing(self, output: WriteBytes) -> Iterator[WriteResult]:
-        added = [*self._labeller.columns, "review", "error"]
+        added = [*self._labeller.columns, *self._score_columns(), "review", "error"]
 
         def write(record: Record, result: RowResult) -> bool:
-            if result.error is not None:
+            label = self._labeller.label(result.reply) if result.reply else None
+            self._review.truth.add(record.texts, None if result.error else label)
+            if label is None or self._overlong(label):
                 write_row(record, [*[None] * (len(added) - 1), _as_cell(result.error)])
                 return False
-            label = self._labeller.label(result.reply)
             reasons = self._review.reasons(label)
-            write_row(record, [*label.cells, _as_cell("; ".join(reasons)), None])
+            cells = [*label.cells.values(), *self._scores(record, label)]
+            write_row(record, [*cells, _as_cell("; ".join(reasons)), _as_cell(result.error)])
             return bool(reasons)
 
         with self._table.writing(output, _apart(added, self._table.names)) as write_row:
             yield write
+
+    @property
+    def _places(self) -> list[str]:
+        return ["start", "end", *["column"] * (len(self._template.columns) > 1)]
+
+    def _score_columns(self) -> list[str]:
+        labeller = self._labeller
+        names = [f"{field}_confidence" for field in labeller.fields]
+        names += [f"{field}_{place}" for field in labeller.quoted for place in self._places]
+        return names if self._review.shows_scores else []
+
+    def _scores(self, record: Record, label: Label) -> list[str | None]:
+        fields = self._labeller.fields
+        scores: list[Any] = [
+            label.confidence_of(f) if label.confidences_in(f) else None for f in fields
+        ]
+        for field in self._labeller.quoted:
+            quote = label.quotes.get(label.pointers[field])
+            is_in_row = quote and quote.passage == bool(self._system)
+            place = (
+                quote and is_in_row and self._template.locate(record.texts, quote.start, quote.end)
+            )
+            scores += (place or (None, None, None))[: len(self._places)]
+        return list(map(_as_cell, scores)) if self._review.shows_scores else []
 
 
 def _asked_by(labeller: Labeller) -> list[Any]:
@@ -95,8 +126,8 @@ def _asked_by(labeller: Labeller) -> list[Any]:
     return [request, labeller.source]
 
 
-def _as_cell(text: str) -> str | None:
-    return json.dumps(text, ensure_ascii=False) if text else None
+def _as_cell(value: str | float | None) -> str | None:
+    return None if value in (None, "") else json.dumps(value, ensure_ascii=False)
 
 
 def _apart(added: Iterable[str], names: Collection[str]) -> list[str]:

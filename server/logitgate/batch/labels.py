@@ -8,12 +8,15 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic import PydanticUserError
 
+from logitgate.answers.validation.quotes import may_be_quote
 from logitgate.batch.tables.members import members_of
 from logitgate.client import bodies
 from logitgate.client.picked import Picked
 from logitgate.client.results import read_decision, read_result
-from logitgate_grammar import JsonSchema, dump_source
+from logitgate_grammar import JsonSchema, Quote, dump_source
 from logitgate_grammar.classes import WithDecimalPatterns
+from logitgate_grammar.json_schema.reading.repairs import repair
+from logitgate_grammar.pointers import json_pointer
 
 _REST = "answer"
 _OPENERS = ("allOf", "anyOf", "oneOf", "if", "$ref", "patternProperties", "dependentSchemas")
@@ -21,11 +24,22 @@ _OPEN_IF_TRUE = ("additionalProperties", "unevaluatedProperties", "minProperties
 
 
 class Label(NamedTuple):
-    cells: list[str | None]
-    """As JSON text."""
+    cells: dict[str, str | None]
+    """As JSON text, by their columns."""
+    pointers: Mapping[str, str]
+    """Of each column's value."""
     confidence: Mapping[str, float]
     """By JSON Pointer."""
     doubts: list[str]
+    quotes: Mapping[str, Quote] = {}
+
+    def confidences_in(self, column: str) -> dict[str, float]:
+        start = f"{self.pointers[column]}/"
+        return {at: chance for at, chance in self.confidence.items() if f"{at}/".startswith(start)}
+
+    def confidence_of(self, column: str) -> float:
+        """That of its least likely value. A key that was left out has none, and is never unsure."""
+        return min(self.confidences_in(column).values(), default=1)
 
 
 class Labeller(Protocol):
@@ -33,6 +47,10 @@ class Labeller(Protocol):
     source: str | None
     """The constraint in full, since a request may give only its name."""
     columns: list[str]
+    fields: list[str]
+    """The columns that have a confidence."""
+    quoted: list[str]
+    """Those that may hold a quote."""
 
     def body(self, messages: list[Any]) -> dict[str, Any]: ...
 
@@ -56,9 +74,15 @@ class Extractor:
         self.source: str | None = dump_source(source)
         self._is_json = isinstance(source, JsonSchema)
         root = _root_of(source.schema) if isinstance(source, JsonSchema) else {}
-        self.fields = _fields_of(root)
-        self._has_rest = not (self.fields and _is_closed(root))
-        self.columns = [*self.fields, *[_REST] * self._has_rest]
+        keys = _fields_of(root)
+        self._pointers = {key: json_pointer(key) for key in keys}
+        if not (keys and _is_closed(root)):
+            self._pointers[f"model_{_REST}" if _REST in keys else _REST] = ""
+        self.columns = self.fields = list(self._pointers)
+        schema = repair(source.schema).schema if isinstance(source, JsonSchema) else {}
+        self.quoted = [
+            n for n, at in self._pointers.items() if picked.has_quotes and may_be_quote(schema, at)
+        ]
 
     def body(self, messages: list[Any]) -> dict[str, Any]:
         return {**self._request, "messages": messages}
@@ -70,8 +94,8 @@ class Extractor:
         result = read_result(reply, str)
         text = result.text if self._is_json else json.dumps(result.text, ensure_ascii=False)
         members = members_of(text) if text.startswith("{") else {}
-        cells = [*map(members.get, self.fields), *[text] * self._has_rest]
-        return Label(cells, result.confidence, result.doubts)
+        cells = {name: members.get(name) if at else text for name, at in self._pointers.items()}
+        return Label(cells, self._pointers, result.confidence, result.doubts, result.quotes)
 
     def as_formerly(self) -> Labeller:
         """A class had pydantic's own schema. The class checks each saved answer again."""
@@ -87,9 +111,13 @@ class Classifier:
     path = bodies.DECISIONS
     source: str | None = None
 
-    def __init__(self, question: dict[str, Any], fields: Mapping[str, Any]) -> None:
+    def __init__(
+        self, question: dict[str, Any], fields: Mapping[str, Any], shows_scope: bool
+    ) -> None:
         self._request = {**fields, "questions": [question]}
-        self.columns = ["decision", "probability"]
+        self.columns = ["decision", "probability", *["in_scope"] * shows_scope]
+        self.fields = ["decision"]
+        self.quoted = list[str]()
 
     def body(self, messages: list[Any]) -> dict[str, Any]:
         return {**self._request, "input": messages}
@@ -100,8 +128,10 @@ class Classifier:
     def label(self, reply: Any) -> Label:
         decision = read_decision(reply)
         chance = round(decision.confidence, 4)
-        cells: list[str | None] = [json.dumps(decision.choice, ensure_ascii=False), str(chance)]
-        return Label(cells, {"": chance}, [])
+        scope = decision.in_scope and float(f"{decision.in_scope:.4g}")
+        values = zip(self.columns, (decision.choice, chance, scope), strict=False)
+        cells: dict[str, str | None] = {n: json.dumps(v, ensure_ascii=False) for n, v in values}
+        return Label(cells, {"decision": ""}, {"": chance}, [])
 
     def as_formerly(self) -> Labeller:
         return self

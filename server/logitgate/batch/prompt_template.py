@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Mapping
 
 from logitgate.errors import LogitgateError
@@ -28,6 +29,31 @@ class PromptTemplate:
 
     def fill(self, cells: Mapping[str, str]) -> str:
         return _PLACEHOLDER.sub(lambda m: m["literal"] or _tidied(cells[m["column"]]), self.text)
+
+    def locate(self, cells: Mapping[str, str], start: int, end: int) -> tuple[int, int, str] | None:
+        """The offsets in a cell of a stretch of the filled prompt, and that cell's column."""
+        shift = 0
+        for found in _PLACEHOLDER.finditer(self.text):
+            shown, at = found["literal"] or _tidied(cells[found["column"]]), found.start() + shift
+            if found["column"] and at <= start and end <= at + len(shown):
+                cell = cells[found["column"]]
+                return (
+                    _untidied(cell, start - at, False),
+                    _untidied(cell, end - at, True),
+                    found["column"],
+                )
+            shift += len(shown) - len(found[0])
+        return None
+
+
+def _untidied(cell: str, offset: int, is_end: bool) -> int:
+    """The place in the cell itself, which may have more blanks, CRs and combining marks."""
+
+    def shown_before(place: int) -> int:
+        return len(_tidied(cell[:place] + ".")) - 1
+
+    last = bisect_right(range(len(cell) + 1), offset, key=shown_before) - 1
+    return len(cell[:last].rstrip()) if is_end else last
 
 
 def _tidied(cell: str) -> str:

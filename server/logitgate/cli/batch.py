@@ -12,6 +12,8 @@ from logitgate.batch.journal import Journal, digest_of_file, open_journal
 from logitgate.batch.models import models_in_use
 from logitgate.batch.output import Output
 from logitgate.batch.running import BatchJob, BatchRun, Tally
+from logitgate.batch.thresholds import plot
+from logitgate.batch.truth import Truth
 from logitgate.cli import batch_flags, remote
 from logitgate.cli.batch_jobs import make_job, model_facts, read_options
 from logitgate.client.child import ChildServer
@@ -36,15 +38,18 @@ def add_command(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> int:
+    truth = Truth(dict(args.truth or ()), args.precision or 0.95)
     try:
-        watch, job = FileWatch(args.input), make_job(args)
+        watch, job = FileWatch(args.input), make_job(args, truth)
         with open_journal(args.output, args.overwrite) as journal:
             output = Output(args.output, journal, args.overwrite)
             _admit(job, journal, args)
             tally = _finish(job, journal, output, watch, args)
+        if args.plot:
+            plot({args.input.name: truth.answers}).savefig(args.plot, dpi=110)
     except OSError as error:
         raise LogitgateError(f"{error.filename or args.output}: {error.strerror}") from error
-    print(_summary(tally, args))
+    print(_summary(tally, args), *truth.report(), sep="\n")
     return _SOME_ROWS_FAILED if tally.failed else 0
 
 

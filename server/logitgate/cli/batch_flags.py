@@ -36,10 +36,26 @@ def _add_question(group: Any) -> None:
 
 
 def _add_review(group: Any) -> None:
-    about = "beside overruled and closed rows, mark those with a value less likely than P"
-    group.add_argument("--review-below", type=_probability, metavar="P", help=about)
-    about = "the fields whose probability counts (default: all)"
-    group.add_argument("--review-fields", nargs="+", metavar="FIELD", default=[], help=about)
+    add = group.add_argument
+    about = "also mark rows with a value less likely than P. FIELD=P holds for one field"
+    add(
+        "--review-below",
+        type=_threshold,
+        nargs="+",
+        action="extend",
+        metavar="[FIELD=]P",
+        help=about,
+    )
+    about = "the fields that a bare P holds for (default: all)"
+    add("--review-fields", nargs="+", metavar="FIELD", default=[], help=about)
+    about = "add each field's confidence, and each quote's offsets, as columns"
+    add("--scores", action="store_const", const=True, help=about)
+    about = "print each field's accuracy against a column, and a threshold for it"
+    add("--truth", type=_pair, nargs="+", action="extend", metavar="FIELD=COLUMN", help=about)
+    about = "the share of accepted rows that must be right (default: 0.95)"
+    add("--precision", type=_precision, metavar="P", help=about)
+    about = "draw what each threshold accepts, in a .png, .svg or .pdf file"
+    add("--plot", type=Path, metavar="FILE", help=about)
 
 
 def _add_model(group: Any) -> None:
@@ -68,6 +84,24 @@ def _probability(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is no probability from 0 to 1, such as 0.7")
+
+
+def _precision(text: str) -> float:
+    if _probability(text) in (0, 1):
+        raise argparse.ArgumentTypeError("no number of labels shows a precision of 0 or 1")
+    return float(text)
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    field, _, number = text.rpartition("=")
+    return field, _probability(number)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    field, _, column = text.partition("=")
+    if not (field and column):
+        raise argparse.ArgumentTypeError(f"write FIELD=COLUMN, not {text!r}")
+    return field, column
 
 
 def _object(text: str) -> dict[str, Any]:

@@ -11,9 +11,10 @@ from logitgate.batch.labels import Classifier, Extractor, Labeller
 from logitgate.batch.openai_files import OpenAiBatch
 from logitgate.batch.prompt_template import PromptTemplate
 from logitgate.batch.running import BatchJob
-from logitgate.batch.tables.base import ReadOptions
+from logitgate.batch.tables.base import OptionalColumn, ReadOptions, matches
 from logitgate.batch.tables.json_lines import JsonLinesTable
 from logitgate.batch.tables.kinds import kind_of_file
+from logitgate.batch.truth import Truth
 from logitgate.cli import picking
 from logitgate.client import bodies
 from logitgate.compiling.constraint_files import read_constraint
@@ -30,6 +31,10 @@ _NEEDS = {
     "temperature": "prompt",
     "choices": "question",
     "review_fields": "review_below",
+    "scores": "prompt",
+    "truth": "prompt",
+    "precision": "truth",
+    "plot": "truth",
     "kind": "schema",
     "api_key": "urls",
 }
@@ -38,6 +43,7 @@ _NOT_WITH = {
     "urls": ("config",),
 }
 _OWN_FIELDS = (*bodies.UNREAD_FIELDS, "messages", "input", "questions", "json_layout", "extra_keys")
+_PLOTS = (".png", ".svg", ".pdf")
 _MODEL_FLAGS = ("revision", "tokenizer", "quantization", "chat_template", "lora_modules")
 
 
@@ -57,7 +63,7 @@ def model_facts(args: argparse.Namespace) -> dict[str, Any]:
     return facts | {"the model's flags": [args.model, args.config, given]}
 
 
-def make_job(args: argparse.Namespace) -> BatchJob:
+def make_job(args: argparse.Namespace, truth: Truth) -> BatchJob:
     """It reads the whole input, so that a bad file is refused before any model is loaded."""
     _check_flags(args)
     kind = kind_of_file(args.input, options := read_options(args))
@@ -68,9 +74,34 @@ def make_job(args: argparse.Namespace) -> BatchJob:
         raise LogitgateError("say what to ask, with --prompt and either --schema or --question")
     template = PromptTemplate(args.prompt)
     labeller = _labeller(args, template)
-    review = Review(args.review_below or 0, args.review_fields)
-    table = kind(args.input, template.columns, options)
+    review = Review(_thresholds(args, labeller), bool(args.scores), truth)
+    table = kind(args.input, [*template.columns, *_truth_columns(args, template)], options)
     return Labelling(table, template, args.system, labeller, review)
+
+
+def _thresholds(args: argparse.Namespace, labeller: Labeller) -> dict[str, float]:
+    given = dict(args.review_below or ())
+    rest = given.pop("", None)
+    named = {
+        "review_below": given,
+        "review_fields": args.review_fields,
+        "truth": dict(args.truth or ()),
+    }
+    for flag, fields in named.items():
+        for field in set(fields) - set(labeller.fields):
+            raise LogitgateError(f"{_flag(flag)} has {field!r}, and the answers {labeller.fields}")
+    others = () if rest is None else args.review_fields or labeller.fields
+    return dict.fromkeys(others, rest or 0.0) | given
+
+
+def _truth_columns(args: argparse.Namespace, template: PromptTemplate) -> list[str]:
+    columns = [column for _, column in args.truth or ()]
+    for column in columns:
+        if matches(column, template.columns):
+            raise LogitgateError(f"--prompt would show the model the truth, in {column!r}")
+    if args.plot and not (args.plot.parent.is_dir() and args.plot.suffix.lower() in _PLOTS):
+        raise LogitgateError(f"--plot takes a {' or '.join(_PLOTS)} file in a folder that exists")
+    return list(map(OptionalColumn, columns))
 
 
 def _check_flags(args: argparse.Namespace) -> None:
@@ -114,11 +145,9 @@ def _request_fields(args: argparse.Namespace) -> dict[str, Any]:
 def _labeller(args: argparse.Namespace, template: PromptTemplate) -> Labeller:
     if args.question is not None:
         question = bodies.question(args.question, args.choices and _choices(args.choices))
-        return Classifier(question, _request_fields(args))
+        return Classifier(question, _request_fields(args), bool(args.scores and args.choices))
     picked = picking.pick(args.schema, args, JsonStyle())
     extractor = Extractor(picked, _request_fields(args))
-    for name in set(args.review_fields) - set(extractor.fields):
-        raise LogitgateError(f"--review-fields has {name!r}, and the schema {extractor.fields}")
     if template.has_words and picked.has_quotes:
         advice = "The model can quote the words of --prompt too. Put instructions in --system."
         print(f"warning: {advice}", file=sys.stderr)

@@ -22,7 +22,7 @@ from logitgate.compiling.named_constraints import load_named_constraints
 from logitgate.errors import LogitgateError
 from logitgate.json_style import JsonStyle
 from logitgate.settings import configs_folder, load_settings
-from logitgate_grammar import Choice, Gbnf, LarkGrammar, Regex, Source
+from logitgate_grammar import Choice, Gbnf, LarkGrammar, Regex, Source, SqlQuery
 
 HELP = f"a file ({', '.join(KINDS)}), a named constraint, or a class as models.py:Ticket"
 
@@ -32,6 +32,7 @@ _NOTATIONS: dict[str, Callable[[Any], Source]] = {
     "lark": LarkGrammar,
     "regex": Regex,
     "choice": Choice,
+    "sql": SqlQuery,
 }
 
 

@@ -3,7 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from logitgate_grammar import Choice, Gbnf, JsonSchema, LarkGrammar, Regex, Source, dump_source
+from logitgate_grammar import (
+    Choice,
+    Gbnf,
+    JsonSchema,
+    LarkGrammar,
+    Regex,
+    Source,
+    SqlQuery,
+    dump_source,
+)
 
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
@@ -22,6 +31,8 @@ def constraint_fields(source: Source) -> dict[str, Any]:
             return dict(style, json_schema=schema)
         case Regex(pattern):
             return {"regex": pattern}
+        case SqlQuery(tables):
+            return {"sql": tables}
         case Choice(options):
             return {"choice": options}
         # A server takes a blank grammar for none at all.

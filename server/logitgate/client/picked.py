@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
 from logitgate.client.bodies import STYLE_FIELDS, constraint_fields
 from logitgate_grammar import Source, dump_source
@@ -33,8 +34,13 @@ class Picked(NamedTuple):
             if self.adapter:
                 self.adapter.validate_json(text)
         except ValidationError as error:
-            fault = error.errors()[0]
-            return f"The class refuses {fault['input']!r:.200}: {fault['msg']}"
+            return " ".join(map(_in_words, error.errors()[:5]))
         except Exception as error:  # the user's own code runs here
             return f"The class fails on {text:.200}: {error!r:.200}"
         return None
+
+
+def _in_words(fault: ErrorDetails) -> str:
+    place = ".".join(map(str, fault["loc"])) or "the answer"
+    reason = fault["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+    return f"The class refuses {place}: {reason.rstrip('.')}."

@@ -50,6 +50,8 @@ class Decision:
     probabilities: dict[Any, float]
     score: float | None = None
     """Among levels, the mean of their positions from 0, weighted by their probabilities."""
+    in_scope: float | None = None
+    """Among choices, from 0 to 1, and low where none of them fits the input."""
 
 
 def read_result(reply: dict[str, Any], parse: Callable[[str], T]) -> Result[T]:
@@ -90,7 +92,7 @@ def read_decision(reply: dict[str, Any]) -> Decision:
         key = "label" if answer["type"] == "score" else "value"
         chances = {each[key]: each["probability"] for each in answer["probabilities"]}
     best = max(chances, key=chances.__getitem__)
-    return Decision(best, chances[best], chances, answer.get("score"))
+    return Decision(best, chances[best], chances, answer.get("score"), answer.get("in_scope"))
 
 
 def place_of(place: str | int | None) -> str:

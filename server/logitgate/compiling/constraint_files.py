@@ -10,7 +10,7 @@ from ruamel.yaml.error import YAMLError
 from logitgate.compiling.yaml_schemas import parse_yaml_schema
 from logitgate.errors import LogitgateError
 from logitgate.json_style import JsonStyle
-from logitgate_grammar import Choice, Gbnf, Regex, Source
+from logitgate_grammar import Choice, Gbnf, Regex, Source, SqlQuery
 
 KINDS = {
     ".json": "schema",
@@ -20,6 +20,7 @@ KINDS = {
     ".lark": "lark",
     ".regex": "regex",
     ".choice": "choice",
+    ".sql": "sql",
 }
 _DEFAULT_STYLE = JsonStyle()
 _BLANK_LINES = re.compile(r"\A\s*\n")
@@ -44,6 +45,8 @@ def read_constraint(
         raise LogitgateError(f"{path}: {error}") from error
     if kind in ("grammar", "lark"):
         return Gbnf(text) if kind == "grammar" else style.grammar(text)
+    if kind == "sql":
+        return SqlQuery(text)
     if kind == "regex":
         return Regex(_trimmed(text))
     return Choice(tuple(line.strip() for line in text.split("\n") if line.strip()))

@@ -18,6 +18,7 @@ from logitgate_grammar import (
     Regex,
     Repetition,
     Source,
+    SqlQuery,
     TaggedJson,
 )
 from logitgate_grammar.notations.lark.schemas import inline_schemas, locating
@@ -57,6 +58,8 @@ def check_source(source: Source, limits: Limits) -> None:
             _check_schema(source.schema, limits)
         case Gbnf() | LarkGrammar():
             _check_grammar(source, limits)
+        case SqlQuery():
+            _check(limits, "max_grammar_chars", source.tables, "The tables have {:,} characters")
         case Regex():
             _check_pattern(source.pattern, limits)
         case Choice():

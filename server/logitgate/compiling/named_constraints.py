@@ -1,5 +1,6 @@
 """Constraints kept in files, which a request can ask for by name."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from logitgate.compiling.constraint_files import KINDS, read_constraint
 from logitgate.errors import LogitgateError, StartupError
 from logitgate.json_style import JsonStyle
-from logitgate_grammar import Gbnf, JsonSchema, LarkGrammar, Source
+from logitgate_grammar import Gbnf, JsonSchema, LarkGrammar, Source, SqlQuery
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,10 @@ class NamedConstraint:
 
     @property
     def description(self) -> str | None:
-        """A schema's `description`, or the comment on a grammar's first line."""
-        if isinstance(self.source, Gbnf | LarkGrammar):
-            line = self.source.text.lstrip().partition("\n")[0]
-            return line.lstrip("#/").strip() if line.startswith(("#", "//")) else None
+        """A schema's `description`, or the comment on the first line of a grammar or of SQL."""
+        if isinstance(self.source, Gbnf | LarkGrammar | SqlQuery):
+            comment = re.match(r"\s*(?:#+|//+|--+)(.*)", self.definition)
+            return comment[1].strip() if comment else None
         schema = self.source.schema if isinstance(self.source, JsonSchema) else None
         found = schema.get("description") if isinstance(schema, dict) else None
         return found if isinstance(found, str) else None

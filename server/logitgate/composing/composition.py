@@ -14,7 +14,15 @@ from logitgate.models import generic
 from logitgate.models.formats import CallFormat
 from logitgate.models.spelling import spell
 from logitgate.parts import Part, Parts, PartsBuilder, as_json, kind_of, with_inline_json
-from logitgate_grammar import Alternatives, Concatenation, FreeText, Repetition, Source, Text
+from logitgate_grammar import (
+    Alternatives,
+    Concatenation,
+    FreeText,
+    Repetition,
+    Source,
+    SqlQuery,
+    Text,
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class Structure:
 
     kind: Literal["template", "structural_tag"]
     source: Callable[[PartsBuilder], Source]
+    slots: tuple[Source | None, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,16 @@ class Content:
     """In place of a source."""
     name: str | None = None
     description: str | None = None
+
+    @property
+    def tables(self) -> list[str]:
+        """Of each SQL query in it."""
+        sources = dict.fromkeys(
+            each
+            for each in (self.source, *(self.structure.slots if self.structure else ()))
+            if isinstance(each, SqlQuery)
+        )
+        return [each.tables.strip() for each in sources if not each.takes_any_name]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 import hashlib
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from os.path import commonprefix
 from typing import NamedTuple, TypeVar
 
@@ -92,9 +93,16 @@ class Preparer:
         shows_options = _or(inquiry.show_options, settings.show_options)
         answers, wordings = self._answers(question, param), []
         self._passes += sum(len(rest) - 1 for rest in answers.rests)
-        for asking, tells_options in wording.askings(question, shows_options, self._model):
-            prompt = self._prompt(inquiry.turns, asking)
-            blanks = [self._prompt([blank], asking) for blank in wording.BLANKS if correction]
+        askings = wording.askings(question, shows_options, self._model)
+        inputs = wording.inputs(inquiry.turns, question, self._model)
+        for turns, (asking, tells_options) in product(
+            inputs[: 1 if self._pictures else None], askings
+        ):
+            prompt = self._prompt(turns, asking)
+            same = [replace(turn, images=()) for turn in wording.preamble(turns, question)]
+            blanks = [
+                self._prompt([*same, blank], asking) for blank in wording.BLANKS if correction
+            ]
             self._check_size([prompt, *blanks], answers, param)
             key = self._prior_key(asking, blanks, answers)
             wordings.append(Wording(prompt, tells_options, blanks, key))

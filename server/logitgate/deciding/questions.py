@@ -45,6 +45,8 @@ class Inquiry:
 class Decided(NamedTuple):
     probabilities: list[float]
     """In the order of the question's options."""
+    in_scope: float
+    """From the options' scores before they are scaled, whose sum is taken as odds."""
     prompt_tokens: int
     cached_tokens: int
     passes: int

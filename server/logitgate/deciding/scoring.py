@@ -64,8 +64,10 @@ class Scorer:
         """Raises EngineError."""
         wordings = question.wordings
         readings = await each_of(partial(self._corrected, question), wordings, len(wordings))
+        logs = _mean_logprobs(readings)
         return Decided(
-            list(map(math.exp, _normalised(_mean_logprobs(readings)))),
+            list(map(math.exp, _normalised(logs))),
+            math.exp(_normalised([_log_total(logs), 0])[0]),
             sum(len(wording.prompt.tokens) for wording in wordings),
             sum(reading.cached_tokens for reading in readings),
             sum(reading.passes for reading in readings),
@@ -118,9 +120,13 @@ class Scorer:
         return sum(math.log(max(each, _LEAST_CHANCE)) for each in chances), taken[-1].cached_tokens
 
 
-def _normalised(logs: Sequence[float]) -> list[float]:
+def _log_total(logs: Sequence[float]) -> float:
     most = max(logs)
-    total = most + math.log(math.fsum(math.exp(log - most) for log in logs))
+    return most + math.log(math.fsum(math.exp(log - most) for log in logs))
+
+
+def _normalised(logs: Sequence[float]) -> list[float]:
+    total = _log_total(logs)
     return [log - total for log in logs]
 
 

@@ -53,6 +53,38 @@ def answers(question: Question) -> list[str]:
     return [json.dumps({"answer": option.value}, ensure_ascii=False) for option in question.options]
 
 
+def preamble(turns: Sequence[Turn], question: Question) -> tuple[Turn, ...]:
+    """The turns that are the same for every input: system messages, and examples.
+
+    An example ends with an option as the assistant's answer. Any other exchange is the input's own.
+    """
+    endings = tuple(f" {_words(name)}" for name in _names(question))
+
+    def is_example(turn: Turn) -> bool:
+        return turn.role == "assistant" and f" {_words(turn.content)}".endswith(endings)
+
+    size = 0
+    for place, turn in enumerate(turns[:-1], 1):
+        if is_example(turn) or (turn.role == "system" and place == size + 1):
+            size = place
+        elif turn.role != "user":
+            break
+    return tuple(turns[:size])
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def inputs(turns: tuple[Turn, ...], question: Question, model: ModelInfo) -> list[tuple[Turn, ...]]:
+    """Examples distract a small model more than they teach it, so it also gets the input alone."""
+    size = len(preamble(turns, question))
+    said = _words(" ".join(turn.content for turn in turns[:size]))
+    named = sum(f" {_words(name)} " in f" {said} " for name in _names(question))
+    is_distracted = named > 1 and not question.is_yes_or_no and not _can_read_a_list(model)
+    return [turns, turns[size:]] if is_distracted else [turns]
+
+
 def followed(turns: Sequence[Turn], asked: Turn) -> tuple[Turn, ...]:
     *earlier, last = turns
     return (*earlier, last.followed_by(asked)) if last.role == "user" else (*turns, asked)

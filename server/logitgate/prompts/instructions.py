@@ -12,6 +12,9 @@ _LONGEST_SHOWN = 4096
 
 
 def instruction_for(content: Content) -> str | None:
+    if content.tables:
+        task = "Answer with one SQLite query" if content.source else "Write SQLite queries"
+        return "\n".join([f"{task} on these tables:", *content.tables])
     match content.source:
         case JsonSchema(schema):
             return "\n".join(filter(None, [content.description, _json_form(schema)]))

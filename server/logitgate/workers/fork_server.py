@@ -16,7 +16,15 @@ from logitgate.workers.addresses import Tier
 from logitgate.workers.caps import cap_memory, fork
 from logitgate.workers.pool import Setup
 from logitgate.workers.worker import Worker
-from logitgate_grammar import Input, JsonSchema, Respelling, Vocabulary, compile_constraint
+from logitgate_grammar import (
+    Input,
+    JsonSchema,
+    Respelling,
+    Source,
+    SqlQuery,
+    Vocabulary,
+    compile_constraint,
+)
 from logitgate_grammar.masks.rows import allowed_tokens, as_row
 
 _SERVER = 0
@@ -50,8 +58,9 @@ def _keep_running(jobs: list[Callable[[], None]]) -> None:
 def _warm_up(vocabulary: Vocabulary) -> None:
     """Builds the tables that take long at their first use, for which a request would be blamed."""
     strings = [{"format": name} for name in ("uri", "iri", "email")] + [{"x-quote": True}]
-    for string in strings:
-        constraint = compile_constraint(JsonSchema({"type": "string", **string}), vocabulary)
+    sources: list[Source] = [JsonSchema({"type": "string", **string}) for string in strings]
+    for source in [*sources, SqlQuery("CREATE TABLE t (a)")]:
+        constraint = compile_constraint(source, vocabulary)
         processor = constraint.quoting("a b").processor(99, respelling=Respelling(99, Input()))
         processor.start()
         processor.advance(int(allowed_tokens(as_row(processor.mask()))[-1]))

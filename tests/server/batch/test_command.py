@@ -181,10 +181,11 @@ def test_a_class_gives_columns_and_its_validators_count(batch):
     write_words(3)
     Path("models.py").write_text(MODELS)
     status, said = batch(schema="models.py:Word", prompt="{text}")
-    assert status == 3 and "Row 3: The class refuses 'w1'" in said and "it is the second" in said
+    assert status == 3 and "Row 3: The class refuses text: it is the second." in said
     rows = read_rows()
     assert rows[0] == ["id", "text", "model_text", "inner", "review", "error"]
-    assert [row[2] for row in rows[1:]] == ["w0", "", "w2"]
+    assert [row[2] for row in rows[1:]] == ["w0", "w1", "w2"]
+    assert rows[2][-1] == "The class refuses text: it is the second."
     Path("models.py").write_text(MODELS.replace('assert text != "w1"', '{"w1": 1, "w2": 2}[text]'))
     status, said = batch(schema="models.py:Word")
     assert "Row 2: The class fails" in said and "2 answered (1 in an earlier run)" in said
@@ -405,7 +406,7 @@ def test_servers_must_have_the_same_model(batch, client_with):
         ('in.csv out.csv --question Q --prompt {text} --extra-body {"n":2}', "cannot have n"),
         (
             "in.csv out.csv --schema word.json --prompt {text} --review-below 1 --review-fields x",
-            "has 'x', and the schema ['word']",
+            "has 'x', and the answers ['word']",
         ),
     ],
 )

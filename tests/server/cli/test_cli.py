@@ -157,7 +157,7 @@ def test_a_models_samples_vary_and_pass_the_validators(command, client, engine):
     assert "trial" not in plans and "Bakers" in engine.prompt
     assert len({job.prompt for job in engine.jobs}) > 1 and command(line)[1] == out
     engine.script = '{"plan": "trial"}'
-    assert "The class refuses 'trial'" in command(line)[2]
+    assert "The class refuses " in command(line)[2]
 
 
 def test_with_a_url_the_names_are_the_servers(command, client_with, tmp_path):

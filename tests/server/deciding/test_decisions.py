@@ -333,3 +333,45 @@ def test_keys_scheduling_and_metrics_are_those_of_every_route(client_with, engin
     assert client.metric("logitgate_completion_tokens_total") == usage.output_tokens == 56
     answered = 'logitgate_answers_total{constraint="decision",finish_reason="stop"} 2'
     assert answered in client.http.get("/metrics").text
+
+
+@pytest.mark.parametrize(
+    ("earlier", "is_in_prior"),
+    [
+        ([("system", "Purr")], True),
+        ([("system", "Sort."), ("user", "Purr"), ("assistant", '{"answer": "Cat"}')], True),
+        ([("user", "Purr"), ("assistant", "How can I help?")], False),
+    ],
+)
+def test_the_prior_has_all_that_is_the_same_for_every_input(client, engine, earlier, is_in_prior):
+    engine.chance = lambda before, token: 0.9 if token == "cat" and "Purr" in before else 0.1
+    items = [{"role": role, "content": text} for role, text in [*earlier, ("user", "Hello")]]
+    (answer,) = client.decide(items, PETS, prior_correction=1).answers
+    assert (answer.confidence == pytest.approx(1 / 3)) == is_in_prior
+
+
+def test_a_small_model_also_gets_the_input_without_its_examples(
+    client, engine, vocabulary, monkeypatch
+):
+    monkeypatch.setattr(engine, "model", replace(engine.model, parameters=1))
+    for system, seen in [("Purr: cat. Woof: dog.", {True, False}), ("Purr means much.", {True})]:
+        engine.jobs.clear()
+        client.decide(
+            [{"role": "system", "content": system}, {"role": "user", "content": "Hi"}], PETS
+        )
+        assert {"Purr" in prompt for prompt in prompts(engine, vocabulary)} == seen
+
+
+def test_an_input_that_makes_no_option_likelier_is_out_of_scope(client, engine):
+    engine.chance = lambda before, token: (
+        1
+        if token != "cat" and token != "dog"
+        else (0.5 if "Purr" in before else 1e-5 if "Tax" in before else 1e-3)
+    )
+    fitting, other = (
+        client.decide(text, one_of("cat", "dog")).answers[0] for text in ("Purr", "Tax")
+    )
+    assert (
+        fitting.confidence == pytest.approx(other.confidence)
+        and fitting.in_scope > 0.5 > other.in_scope
+    )

@@ -79,10 +79,10 @@ class QuoteFinder:
             return None
         quote = meant({**self._last, leaf.pointer: places}, passages)[leaf.pointer]
         self._last, self.chosen[-1][leaf.pointer] = {leaf.pointer: [quote]}, quote
-        return quote if _may_be_quote(self._repaired[document], leaf.pointer) else None
+        return quote if may_be_quote(self._repaired[document], leaf.pointer) else None
 
 
-def _may_be_quote(root: Any, pointer: str) -> bool:
+def may_be_quote(root: Any, pointer: str) -> bool:
     """Whether any branch has `x-quote` there. Only the whole answer tells which of them holds."""
     reached = [(root, root_resolver(root, draft_of(root, root)))]
     for step in pointer.split("/")[1:]:

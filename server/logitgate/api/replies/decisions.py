@@ -34,6 +34,8 @@ class ChoiceAnswer(ReplyModel):
     """The `value` of the likeliest option."""
     confidence: float
     """That option's probability. It ranks answers well, but tends to be too high."""
+    in_scope: float
+    """From 0 to 1, and low where none of the options fits the input. It is not calibrated."""
     probabilities: list[ChoiceProbability]
     """Every option in the question's order, with probabilities that sum to 1."""
 
@@ -75,7 +77,7 @@ class DecisionBody(ReplyModel):
 def decision_body(
     model: str, questions: Sequence[AnyQuestion], verdicts: Sequence[Decided]
 ) -> DecisionBody:
-    answers = [_answer(q, v.probabilities) for q, v in zip(questions, verdicts, strict=True)]
+    answers = [_answer(q, v) for q, v in zip(questions, verdicts, strict=True)]
     usage = ResponseUsage.of(
         sum(verdict.prompt_tokens for verdict in verdicts),
         sum(verdict.cached_tokens for verdict in verdicts),
@@ -84,7 +86,8 @@ def decision_body(
     return DecisionBody(model=model, answers=answers, usage=usage)
 
 
-def _answer(question: AnyQuestion, probabilities: list[float]) -> AnyAnswer:
+def _answer(question: AnyQuestion, decided: Decided) -> AnyAnswer:
+    probabilities = decided.probabilities
     name, most = question.name, max(probabilities)
     if isinstance(question, ChoiceQuestion):
         choices = [
@@ -92,7 +95,13 @@ def _answer(question: AnyQuestion, probabilities: list[float]) -> AnyAnswer:
             for choice, probability in zip(question.choices, probabilities, strict=True)
         ]
         best = choices[probabilities.index(most)].value
-        return ChoiceAnswer(name=name, choice=best, confidence=most, probabilities=choices)
+        return ChoiceAnswer(
+            name=name,
+            choice=best,
+            confidence=most,
+            in_scope=decided.in_scope,
+            probabilities=choices,
+        )
     if isinstance(question, ScoreQuestion):
         levels = [
             LevelProbability(label=level.label, value=value, probability=probabilities[value])

@@ -33,6 +33,7 @@ from logitgate_grammar import (
     LarkGrammar,
     Regex,
     Source,
+    SqlQuery,
 )
 
 Catalogue = Mapping[str, NamedConstraint]
@@ -150,6 +151,8 @@ class Notations(ClosedModel):
     """A regular expression that the whole answer must match."""
     choice: ChoiceOptions | None = None
     """The answer is exactly one of these strings."""
+    sql: str | None = None
+    """CREATE TABLE statements. The answer is one read-only query that compiles against them."""
     constraint: str | None = None
     """The name of a constraint that the server keeps, as `/v1/constraints` lists them."""
 
@@ -158,6 +161,7 @@ class Notations(ClosedModel):
             "json_schema": ("schema", self.json_schema),
             "grammar": ("gbnf", self.grammar),
             "lark": ("lark", self.lark),
+            "sql": ("sql", self.sql),
             "regex": ("regex", self.regex),
             "choice": ("choice", self.choice),
         }
@@ -239,8 +243,10 @@ class ConstraintFields(Notations, Body):
         }
         yield from _contents(borrowed, "", style)
         if self.template is not None:
-            source = partial(template_source, _template(self.template, style, named))
-            yield Content("template", structure=Structure("template", source))
+            template = _template(self.template, style, named)
+            slots = tuple(item.source for item in template if isinstance(item, Slot))
+            source = partial(template_source, template)
+            yield Content("template", structure=Structure("template", source, slots))
 
 
 def _contents(
@@ -257,6 +263,8 @@ def _source(notation: str, value: Any, style: JsonStyle) -> Source:
             return style.source(value)
         case "regex":
             return Regex(value)
+        case "sql":
+            return SqlQuery(value)
         case "choice":
             return Choice(value)
     is_gbnf = notation == "gbnf" or (notation == "gbnf or lark" and _GBNF_RULE.search(value))

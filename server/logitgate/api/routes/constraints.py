@@ -25,11 +25,11 @@ class Listed(ReplyModel):
     object: Literal["constraint"] = "constraint"
     """Tells a named constraint from the API's other objects."""
     kind: str
-    """Its notation: `schema`, `grammar` (GBNF), `lark`, `regex` or `choice`."""
+    """Its notation: `schema`, `grammar` (GBNF), `lark`, `regex`, `choice` or `sql`."""
     description: str | None
     """The schema's own `description`, or the comment on a grammar's first line, if any."""
     definition: Any
-    """The schema, the grammar's or pattern's text, or the options."""
+    """The schema, the text of the grammar, pattern or tables, or the options."""
 
 
 class Listing(ReplyModel):

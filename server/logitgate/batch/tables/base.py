@@ -24,6 +24,10 @@ class Record(NamedTuple):
     fault: str | None = None
 
 
+class OptionalColumn(str):
+    """The name of a column that a line of JSON may lack."""
+
+
 class ReadOptions(NamedTuple):
     """What settles an ambiguous file."""
 

@@ -78,4 +78,4 @@ def _missing(where: str, top: Sequence[NumberedTexts], wanted: Sequence[str]) ->
         f"Row {number} has {', '.join(f'{name!r:.80}' for name in names[:30])}"
         for number, names in dict([top[0], likeliest]).items()
     )
-    return ". ".join([f"{where} has no column {lacking!r}, which the prompt names", *shown])
+    return ". ".join([f"{where} has no column {lacking!r}", *shown])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from logitgate.batch.tables.base import (
+    OptionalColumn,
     ReadOptions,
     Record,
     TextOutput,
@@ -52,7 +53,9 @@ class JsonLinesTable:
         self.names.update(keys := list(members))
         texts = {}
         for name in self._wanted:
-            if len(places := matches(name, keys)) != 1:
+            if not (places := matches(name, keys)) and isinstance(name, OptionalColumn):
+                continue
+            if len(places) != 1:
                 fault = f"It has {'several keys like' if places else 'no key'} {name!r}"
                 return record._replace(fault=f"{fault}. Its keys are {keys[:30]}.")
             texts[name] = _text_of(members[keys[places[0]]])

@@ -28,8 +28,12 @@ _OPTIONS: dict[Kind, tuple[str, ...]] = {
 
 def kind_of_file(path: Path, options: ReadOptions) -> Kind:
     """Raises LogitgateError."""
-    if (kind := _KINDS.get(path.suffix.lower())) is None:
-        raise LogitgateError(f"{path}: save it as one of {', '.join(_KINDS)}")
+    if (kind := _KINDS.get(path.suffix.lower())) is None or path.is_dir():
+        raise LogitgateError(
+            f"{path} is no table. batch takes one CSV, TSV, xlsx or JSON Lines file, with a row "
+            "for each text. Save another spreadsheet as one of those. For PDFs, documents or a "
+            "folder, extract each text into a cell first"
+        )
     for name, value in options._asdict().items():
         if value is not None and name not in _OPTIONS[kind]:
             raise LogitgateError(f"--{name.replace('_', '-')} does not apply to {path}")

@@ -109,7 +109,7 @@ def _create_config(args: Any) -> Any:
 def _blaming_configuration(model: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         # pydantic would add a dump of every argument.
         cause = error.errors()[0] if isinstance(error, ValidationError) else None
         text = " ".join([*map(str, cause["loc"]), cause["msg"]]) if cause else str(error)

@@ -97,6 +97,12 @@ export const EXAMPLES = [
     source: "billing\ndelivery\ndamage",
   },
   {
+    title: "Query your tables",
+    kind: "sql",
+    prompt: "What are the names of the customers who are older than 30?",
+    source: "CREATE TABLE customers (id INTEGER, name TEXT, age INTEGER, city TEXT);",
+  },
+  {
     title: "Write a SQL query",
     kind: "grammar",
     prompt: "Write SQL that finds the names of customers who are older than 30.",

@@ -1,0 +1,2 @@
+-- One SQL SELECT statement, with joins, grouping, ordering and subqueries.
+*

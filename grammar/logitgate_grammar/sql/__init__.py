@@ -1,0 +1,1 @@
+"""One read-only query that SQLite compiles against given tables."""

@@ -15,7 +15,7 @@ if settings.get_current_profile_name() not in ("thorough", "random"):
 # Threads that spin for each other crawl on a busy machine. Every process of a test inherits this.
 os.environ["OMP_WAIT_POLICY"] = "passive"
 
-sys.setrecursionlimit(6000)  # compiling does so, and hypothesis objects if that happens in a test
+sys.setrecursionlimit(6000)  # as in a worker; hypothesis objects if a compile raises it
 
 
 @pytest.hookimpl(tryfirst=True)

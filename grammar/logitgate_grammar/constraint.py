@@ -28,7 +28,7 @@ from .state import MAX_ENDING, Bind, State
 from .tokens.vocabulary import Vocabulary
 from .work import MAX_COMPILE_WORK, TooInvolvedError, WorkLimit
 
-_RECURSION_LIMIT = 6000
+RECURSION_LIMIT = 6000
 """Python's default of 1,000 is too low for a schema that is nested 128 deep."""
 _MAX_FORCED_PREFIX = 8192
 
@@ -198,8 +198,10 @@ class Constraint:
 
 def compile_constraint(source: Source, vocabulary: Vocabulary) -> Constraint:
     """Raises `ConstraintError` unless all of `source` can be enforced."""
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     try:
         return Constraint(source, vocabulary)
     except RecursionError:
-        raise ConstraintError("The constraint is nested too deeply. Flatten it.") from None
+        if sys.getrecursionlimit() >= RECURSION_LIMIT:
+            raise ConstraintError("The constraint is nested too deeply. Flatten it.") from None
+    sys.setrecursionlimit(RECURSION_LIMIT)  # only for such a source, since it is the process's
+    return compile_constraint(source, vocabulary)

@@ -10,8 +10,6 @@ LogitgateError
         PromptTooLongError
         SlowClientError
         ImageError
-        UnreadableToolsError    the request can go on without them
-        NoRoomToThinkError      or without its thinking
     OverruledError          the model wanted a value that the constraint forbids
     BusyError               the same request may succeed later
     ShuttingDownError
@@ -92,19 +90,6 @@ class SlowClientError(RequestError):
 class ImageError(RequestError):
     def __init__(self, param: str, predicate: str, code: str = "invalid_image") -> None:
         super().__init__(f"{param} {predicate}", param=param, code=code)
-
-
-class UnreadableToolsError(RequestError):
-    def __init__(self, faults: Mapping[str, RequestError]) -> None:
-        """`faults` are by the field that holds each schema."""
-        first = next(iter(faults.values()))
-        super().__init__(str(first), param=first.param, code=str(first.code))
-        self.faults = faults
-
-
-class NoRoomToThinkError(RequestError):
-    def __init__(self, param: str) -> None:
-        super().__init__(f"{param} leaves no room to think.", param=param, code="budget_too_small")
 
 
 class OverruledError(LogitgateError):

@@ -21,13 +21,7 @@ from logitgate.compiling.summary import Summary, Trial
 from logitgate.deciding.decider import Decider
 from logitgate.deciding.questions import Decided, Inquiry
 from logitgate.engine.base import Engine, Job, Step
-from logitgate.errors import (
-    EngineDownError,
-    EngineError,
-    RequestError,
-    StartupError,
-    UnreadableToolsError,
-)
+from logitgate.errors import EngineDownError, EngineError, RequestError, StartupError
 from logitgate.flow.admission import Ticket
 from logitgate.flow.interruption import Interruption
 from logitgate.flow.merging import merge
@@ -46,7 +40,7 @@ from logitgate.generation import (
 )
 from logitgate.images.loader import ImageLoader
 from logitgate.parts import Parts
-from logitgate.planning import Plan, plan_choices
+from logitgate.planning import Plan, budget_of, plan_choices
 from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings, configs_folder
 from logitgate.telemetry import logs, traces
@@ -157,19 +151,36 @@ class Pipeline:
     async def summary_of(self, generation: Generation) -> Summary | None:
         if generation.source is None:
             return None
-        parts, text = generation.parts, generation.source_text
-        key = digest_of(f"{parts.dispensable}{text}") if parts and parts.dispensable else ""
-        if known := self._unreadable.get(key):
-            raise UnreadableToolsError({p: _invalid(p, reason) for p, reason in known.items()})
         try:
-            return await self.compile(text, generation.params.constraint)
+            return await self.compile(generation.source_text, generation.params.constraint)
         except RequestError:
-            if not (faults := parts and await self._faults_in(parts)):
+            if faults := generation.parts and await self._faults_in(generation.parts):
+                raise next(iter(faults.values())) from None
+            raise
+
+    async def unreadable_tools(self, generation: Generation) -> dict[str, RequestError]:
+        """The faults of those that the request can do without, by the field of each schema."""
+        parts, text = generation.parts, generation.source_text
+        if not (parts and parts.dispensable):
+            return {}
+        if known := self._unreadable.get(key := digest_of(f"{parts.dispensable}{text}")):
+            return {param: _invalid(param, reason) for param, reason in known.items()}
+        try:
+            await self.compile(text, generation.params.constraint)
+            return {}
+        except RequestError:
+            if not (faults := await self._faults_in(parts)):
                 raise
         if all(fault.code == "invalid_constraint" for fault in faults.values()):  # no timeout
-            reasons = {param: str(fault.__cause__)[:500] for param, fault in faults.items()}
-            self._unreadable[key] = reasons
-        raise UnreadableToolsError(faults)
+            self._unreadable[key] = {at: str(fault.__cause__)[:500] for at, fault in faults.items()}
+        return faults
+
+    async def lacks_room_to_think(self, generation: Generation) -> bool:
+        if not (generation.parts and generation.parts.is_cramped(0)):  # it has no least size
+            return False
+        needed = await self._least_budget(generation, await self.summary_of(generation))
+        spare = budget_of(generation, self.engine.model, self.settings) - needed
+        return generation.parts.is_cramped(spare)
 
     async def _bound(self, summary: Summary, source_text: str, asked: Generation) -> Summary:
         """The same for the generation's passages, if the constraint has quotes."""
@@ -279,7 +290,10 @@ class Pipeline:
             await self._safety_net.check(schema, text, asked.source_text, found)
             places |= {pointer + inner: quotes for inner, quotes in found.places.items()}
             places |= {pointer + inner: [quote] for inner, quote in next(streamed, {}).items()}
-            asked_for |= {pointer + inner for inner in found.asked_for}
+            asked_for |= {
+                pointer + inner
+                for inner in await by_size(len(asked.source_text), found.asked_for, schema)
+            }
         # Values that are no quotes still tell where their neighbours stand.
         chosen = await by_size(searched, meant, places, passages)
         return {pointer: quote for pointer, quote in chosen.items() if pointer in asked_for}

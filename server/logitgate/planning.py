@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from logitgate.compiling.summary import Summary
 from logitgate.engine.base import Job, ModelInfo
-from logitgate.errors import NoRoomToThinkError, RequestError
+from logitgate.errors import RequestError
 from logitgate.generation import Generation, OnLength, Sampling, Scheduling
 from logitgate.settings import Settings
 from logitgate.workers.messages import ProcessorSpec
@@ -53,6 +53,10 @@ def plan_choices(
     return [_for_choice(plan, index) for index in range(generation.n)]
 
 
+def budget_of(generation: Generation, model: ModelInfo, settings: Settings) -> int:
+    return _Planner(generation, model, settings).budget
+
+
 class _Planner:
     def __init__(self, generation: Generation, model: ModelInfo, settings: Settings) -> None:
         self._generation = generation
@@ -65,8 +69,8 @@ class _Planner:
         self._asked = settings.default_max_tokens if asked is None else asked
         # A constraint keeps one position for the end token, which the budget does not count.
         self._room = model.context_length - len(generation.prompt) - (generation.source is not None)
-        self._budget = min(self._asked + generation.regenerated, self._room)
-        self._min_tokens = min(generation.min_tokens + generation.regenerated, self._budget)
+        self.budget = min(self._asked + generation.regenerated, self._room)
+        self._min_tokens = min(generation.min_tokens + generation.regenerated, self.budget)
 
     def plan(self, summary: Summary | None, needed: int) -> Plan:
         if self._room < 1:
@@ -79,12 +83,12 @@ class _Planner:
 
     def _free(self) -> Plan:
         asked = self._generation
-        if not self._budget:
+        if not self.budget:
             return Plan(asked, self._on_length, (), Outcome(truncated=True))
         job = Job(
             prompt=asked.prompt,
             sampling=asked.sampling,
-            max_tokens=self._budget,
+            max_tokens=self.budget,
             min_tokens=self._min_tokens,
             ignore_eos=asked.ignore_eos,
             is_watched=asked.is_watched,
@@ -95,9 +99,7 @@ class _Planner:
         return Plan(asked, self._on_length, (), job)
 
     def _constrained(self, summary: Summary, needed: int) -> Plan:
-        if (parts := self._generation.parts) and parts.is_cramped(self._budget - needed):
-            raise NoRoomToThinkError(self._generation.params.max_tokens)
-        if self._budget < needed and self._on_length != "truncate":
+        if self.budget < needed and self._on_length != "truncate":
             raise self._budget_error(needed, summary.passage_tokens)
         asked, spec = self._generation, self._spec(summary, needed)
         known = (
@@ -119,9 +121,9 @@ class _Planner:
         job = Job(
             prompt=asked.prompt + forced_prefix,
             sampling=asked.sampling,
-            max_tokens=self._budget - len(forced_prefix) + 1,
+            max_tokens=self.budget - len(forced_prefix) + 1,
             spec=replace(spec, forced_prefix=forced_prefix),
-            spare_tokens=self._room - self._budget,
+            spare_tokens=self._room - self.budget,
             is_watched=asked.is_watched,
             scheduling=asked.scheduling,
             images=asked.images,
@@ -132,14 +134,14 @@ class _Planner:
         asked, parts = self._generation, self._generation.parts
         given = Input(() if asked.kind == "none" else asked.input, bool(asked.images))
         options = Options(
-            max_tokens=self._budget,
+            max_tokens=self.budget,
             jump=self._jump,
             close=self._on_length != "truncate",
-            min_tokens=self._budget if asked.ignore_eos else self._min_tokens,
+            min_tokens=self.budget if asked.ignore_eos else self._min_tokens,
             stop=asked.stop,
             keep_stop=asked.keep_stop,
             stop_tokens=tuple({*asked.stop_tokens} - {*self._model.vocabulary.eos_tokens}),
-            part_limits=parts.limits(self._budget - needed) if parts else {},
+            part_limits=parts.limits(self.budget - needed) if parts else {},
             # Some clients run any call that parses, so only the request can have one closed.
             unclosed_parts=parts.of_calls if parts and asked.on_length is None else (),
             mend=self._may_mend(),
@@ -167,7 +169,7 @@ class _Planner:
         """It names the prompt if another would do, so that a batch can go on past this one."""
         if needed > self._room:
             return self._context_error(needed)
-        is_the_prompts = needed - passage_tokens <= self._budget
+        is_the_prompts = needed - passage_tokens <= self.budget
         answer = "answer that quotes this prompt" if is_the_prompts else "answer"
         needed -= self._generation.regenerated
         param = self._generation.params.max_tokens

@@ -3,7 +3,7 @@
 import json
 import sys
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -36,10 +36,10 @@ _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_cir
 
 @dataclass(frozen=True)
 class Concessions:
-    """What a request has to do without, as an earlier try has shown."""
+    """What a request has to do without, as only compiling its constraint shows."""
 
     unreadable_tools: Mapping[str, RequestError] = field(default_factory=dict)
-    no_thinking: RequestError | None = None
+    no_thinking: bool = False
 
 
 class _Composed(NamedTuple):
@@ -48,25 +48,30 @@ class _Composed(NamedTuple):
     composition: Composition
 
 
-async def translator(
+async def translate(
     request: ConversationRequest, pipeline: Pipeline, param: str, size: int
-) -> Callable[[Concessions], Awaitable[Generation]]:
-    """Gathers the images, once for all tries. `size` is that of the prompt's text, in bytes."""
-    if not (images := request.images()):
-        return lambda without: by_size(size, _converse, request, {}, pipeline, param, without)
-    files = await pipeline.images.gather(images)
+) -> Generation:
+    """`size` is that of the prompt's text, in bytes. Raises RequestError."""
+    files = await pipeline.images.gather(images) if (images := request.images()) else {}
+    of_text = partial(by_size, size, _converse, request, {}, pipeline, param)
+    generation = await of_text(without := Concessions())
+    if faults := await pipeline.unreadable_tools(generation):
+        generation = await of_text(without := Concessions(faults))
+    if await pipeline.lacks_room_to_think(generation):
+        generation = await of_text(without := replace(without, no_thinking=True))
+    if not files:
+        return generation
 
-    def converse(without: Concessions) -> Generation:
+    def with_images() -> Generation:
         pictures = decode_images(files, pipeline.settings.max_image_pixels)
         return _converse(request, pictures, pipeline, param, without)
 
-    return lambda without: pipeline.images.offload(partial(converse, without))
+    return await pipeline.images.offload(with_images)
 
 
 async def prompt_of(request: ConversationRequest, pipeline: Pipeline) -> tuple[int, ...]:
     unhealed = request.model_copy(update={"token_healing": False})
-    translate = await translator(unhealed, pipeline, "messages", sys.maxsize)
-    return (await translate(Concessions())).prompt
+    return (await translate(unhealed, pipeline, "messages", sys.maxsize)).prompt
 
 
 def _converse(
@@ -137,7 +142,9 @@ def _conversation(
     warnings += request.unused()
     thinking, variables = request.thinking_budget(), request.variables()
     if without.no_thinking:
-        warnings.append(f"{thinking.param} is not used: {without.no_thinking}")
+        warnings.append(
+            f"{thinking.param} is not used: {request.budget()[0]} leaves no room to think."
+        )
         thinking, variables = (
             replace(thinking, effort="none", tokens=None),
             variables | _NO_THINKING,

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic import PydanticUserError
 
-from logitgate.answers.validation.quotes import may_be_quote
+from logitgate.answers.validation.flat_schema import FlatSchema
 from logitgate.batch.tables.members import members_of
 from logitgate.client import bodies
 from logitgate.client.picked import Picked
 from logitgate.client.results import read_decision, read_result
 from logitgate_grammar import JsonSchema, Quote, dump_source
 from logitgate_grammar.classes import WithDecimalPatterns
-from logitgate_grammar.json_schema.reading.repairs import repair
 from logitgate_grammar.pointers import json_pointer
 
 _REST = "answer"
@@ -79,10 +78,11 @@ class Extractor:
         if not (keys and _is_closed(root)):
             self._pointers[f"model_{_REST}" if _REST in keys else _REST] = ""
         self.columns = self.fields = list(self._pointers)
-        schema = repair(source.schema).schema if isinstance(source, JsonSchema) else {}
-        self.quoted = [
-            n for n, at in self._pointers.items() if picked.has_quotes and may_be_quote(schema, at)
-        ]
+        self.quoted = list[str]()
+        if isinstance(source, JsonSchema) and picked.has_quotes:
+            with suppress(Exception):  # a malformed schema is the server's to refuse
+                flat = FlatSchema(source.schema)
+                self.quoted = [name for name, at in self._pointers.items() if flat.may_be_quote(at)]
 
     def body(self, messages: list[Any]) -> dict[str, Any]:
         return {**self._request, "messages": messages}

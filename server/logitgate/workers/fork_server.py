@@ -25,6 +25,7 @@ from logitgate_grammar import (
     Vocabulary,
     compile_constraint,
 )
+from logitgate_grammar.constraint import RECURSION_LIMIT
 from logitgate_grammar.masks.rows import allowed_tokens, as_row
 
 _SERVER = 0
@@ -37,6 +38,7 @@ _NEW_OBJECTS_PER_COLLECTION = 50_000
 def main() -> None:
     setup: Setup = pickle.load(sys.stdin.buffer)
     vocabulary = setup.load_vocabulary()
+    sys.setrecursionlimit(RECURSION_LIMIT)  # alike in all workers, which replay each other
     _warm_up(vocabulary)
     gc.freeze()  # or each worker's collector would copy all the shared pages
     gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION, 5)

@@ -43,10 +43,7 @@ def assert_tells_apart(schema, good, bad):
 
 
 def check(schema, text, timeout=60):
-    """How many checks were skipped."""
-    metrics = Metrics()
-    asyncio.run(SafetyNet(metrics, timeout).check(schema, text, json.dumps(schema)))
-    return metrics.safety_net_skips.collect()[0].samples[0].value
+    asyncio.run(SafetyNet(Metrics(), timeout).check(schema, text, json.dumps(schema)))
 
 
 @pytest.mark.parametrize(
@@ -146,10 +143,15 @@ def test_it_checks_deep_unions_whose_tag_comes_last(union, depth):
         sys.setrecursionlimit(limit)
 
 
-def test_it_follows_each_reference_once():
-    doubling = {f"d{i}": {"allOf": [{"$ref": f"#/$defs/d{i + 1}"}] * 2} for i in range(50)}
-    schema = {"$defs": {**doubling, "d50": {}}, "$ref": "#/$defs/d0", **CLOSED}
-    assert_tells_apart(schema, "{}", '{"a": 1}')
+def chained(length, last, copies=1):
+    links = {f"d{i}": {"allOf": [{"$ref": f"#/$defs/d{i + 1}"}] * copies} for i in range(length)}
+    return {"$defs": {**links, f"d{length}": last}, "$ref": "#/$defs/d0"}
+
+
+def test_it_follows_references_that_multiply_or_lead_far():
+    assert_tells_apart(chained(8, {}, copies=2) | CLOSED, "{}", '{"a": 1}')
+    lists = chained(9, {"type": "array", "items": {"$ref": "#"}}) | CLOSED
+    assert_tells_apart(lists, "[" * 180 + "]" * 180, "[" * 180 + "1" + "]" * 180)
 
 
 def test_it_checks_many_unique_items():
@@ -160,7 +162,7 @@ def test_it_checks_many_unique_items():
 @pytest.mark.parametrize("size", [1, 10_000])
 def test_a_fault_names_its_place_to_the_caller_only(size, caplog):
     schema = {"additionalProperties": {"items": {"type": "null"}}}
-    assert check(schema, json.dumps({"secret": [None] * size})) == 0
+    check(schema, json.dumps({"secret": [None] * size}))
     with pytest.raises(InvalidAnswerError, match=rf"type fails at \$\.secret\[{size}\]"):
         check(schema, json.dumps({"secret": [None] * size + [1]}))
     assert "secret" not in caplog.text
@@ -172,18 +174,21 @@ def test_a_fault_names_its_place_to_the_caller_only(size, caplog):
         ({"items": {**V7, "pattern": "^(a|aa)+$|secret"}}, f'["{"a" * 200}secret"]'),
         ({"pattern": "secret|((a{999}){999}){999}"}, '"secret"'),
         ({"$ref": "#/secret"}, "1"),
-        ({"$ref": "#"}, "1"),
+        (chained(50, {"type": "null"}, copies=2), "null"),
+        (chained(1000, {"items": {"$ref": "#"}}), "[" * 900 + "]" * 900),
         ({"multipleOf": 3}, "1e-999999999"),
         ({}, "[" * 50_000 + "]" * 50_000),
     ],
-    ids=["slow", "large", "crash", "loop", "tiny", "deep"],
+    ids=["slow", "large", "crash", "doubling", "long", "tiny", "deep"],
 )
-def test_an_answer_passes_if_no_verdict_is_reached(schema, text, caplog):
-    assert check(schema, text, timeout=0.05) == 1
-    assert "skipped" in caplog.text
+def test_an_answer_fails_if_no_verdict_is_reached(schema, text, caplog):
+    with pytest.raises(InvalidAnswerError, match="no verdict"):
+        check(schema, text, timeout=0.05)
+    assert "no verdict" in caplog.text
     assert "secret" not in caplog.text
 
 
 def test_it_fetches_nothing(tmp_path):
-    (tmp_path / "other.json").write_text("false")
-    assert check({"$ref": (tmp_path / "other.json").as_uri()}, "1") == 1
+    (tmp_path / "other.json").write_text("true")
+    with pytest.raises(InvalidAnswerError, match="no verdict"):
+        check({"$ref": (tmp_path / "other.json").as_uri()}, "1")

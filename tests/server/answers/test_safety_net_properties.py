@@ -2,7 +2,7 @@
 
 import json
 
-from hypothesis import assume, given, reject
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from logitgate.answers.safety_net import find_fault
@@ -63,11 +63,7 @@ def test_every_generated_answer_passes(vocabulary, schema):
         reject()
     for seed in range(3):
         text = sample(constraint, seed=seed, max_tokens=constraint.min_tokens + 30)
-        try:
-            assert passes(schema, text), text
-        except RecursionError as error:
-            assume("refers to itself" not in str(error))  # such a schema has no meaning
-            raise
+        assert passes(schema, text), text
 
 
 @given(strategies.schemas, st.lists(strategies.values, min_size=5, max_size=5))

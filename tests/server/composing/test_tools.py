@@ -190,7 +190,7 @@ def test_a_refusal_names_the_field_at_fault(client, fields, param, words):
 def test_the_safety_net_checks_arguments(client, engine, monkeypatch):
     seen = []
     monkeypatch.setattr(
-        "logitgate.answers.safety_net.find_fault", lambda *a: seen.append(a[:2]) or "no"
+        "logitgate.answers.safety_net.find_fault", lambda *a, **k: seen.append(a[:2]) or "no"
     )
     engine.script = generic_call("weather", OSLO)
     body = {"messages": HELLO, "tools": TOOLS, "response_format": as_format(STORY)}

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from importlib.resources import files
 
 from .expressions import ExpressionParser
 from .nodes import Definition, Expression, Lazy, Name, Operation, ParsedGrammar
@@ -10,6 +9,33 @@ from .tokens import Position, Token, tokenise
 
 _COMMON = "COMMON."
 """What the names of Lark's common terminals begin with, so that no grammar's own can clash."""
+_COMMON_TERMINALS = r"""
+DIGIT: /[0-9]/
+HEXDIGIT: /[a-fA-F]/ | DIGIT
+INT: DIGIT+
+DECIMAL: INT "." INT? | "." INT
+FLOAT: (INT | DECIMAL) /[eE]/ SIGNED_INT | DECIMAL
+NUMBER: FLOAT | INT
+SIGNED_INT: /[+-]?/ INT
+SIGNED_FLOAT: /[+-]?/ FLOAT
+SIGNED_NUMBER: /[+-]?/ NUMBER
+ESCAPED_STRING: /"([^"\\\n]|\\.)*"/
+LCASE_LETTER: /[a-z]/
+UCASE_LETTER: /[A-Z]/
+LETTER: UCASE_LETTER | LCASE_LETTER
+WORD: LETTER+
+CNAME: ("_" | LETTER) ("_" | LETTER | DIGIT)*
+WS_INLINE: /[ \t]+/
+WS: /[ \t\f\r\n]+/
+CR: /\r/
+LF: /\n/
+NEWLINE: (CR? LF)+
+SH_COMMENT: /#[^\n]*/
+CPP_COMMENT: /\/\/[^\n]*/
+C_COMMENT: /\/\*([^*]|\*+[^*\/])*\*+\//
+SQL_COMMENT: /--[^\n]*/
+"""
+"""Without the lazy counts of Lark's own, so that their masks are exact."""
 _OPTIONS = ("allow_initial_skip", "allow_invalid_utf8", "ignore_once", "no_forcing")
 _REFUSED_ATTRIBUTES = {
     "stop": "it takes text back out of the answer; write suffix=, which leaves the text in",
@@ -24,7 +50,7 @@ def parse_grammar(text: str, warnings: list[str]) -> ParsedGrammar:
 
 @cache
 def _common_tokens() -> list[Token]:
-    tokens = tokenise((files("lark") / "grammars" / "common.lark").read_text())
+    tokens = tokenise(_COMMON_TERMINALS)
     return [t._replace(text=_COMMON + t.text) if t.kind == "terminal" else t for t in tokens]
 
 

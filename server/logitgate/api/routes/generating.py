@@ -1,7 +1,6 @@
 """The endpoints that generate: chat, completions and Responses."""
 
 import sys
-from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
@@ -16,8 +15,7 @@ from logitgate.api.requests.conversation import ConversationRequest
 from logitgate.api.requests.generation import GenerationRequest
 from logitgate.api.requests.responses import ResponsesRequest
 from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
-from logitgate.api.translation import Concessions, complete, translator
-from logitgate.errors import NoRoomToThinkError, UnreadableToolsError
+from logitgate.api.translation import complete, translate
 from logitgate.flow.offloading import by_size
 from logitgate.generation import Generation
 from logitgate.pipeline import Pipeline, Run
@@ -63,18 +61,8 @@ async def create_response(
 async def start_conversation(
     request: ConversationRequest, http: Request, pipeline: Pipeline, param: str
 ) -> tuple[Generation, Run]:
-    """Only compiling shows what has to go, and the prompt must then be made without it."""
-    translate = await translator(request, pipeline, param, _size(http, request))
-    without = Concessions()
-    while True:
-        generation = await translate(without)
-        try:
-            return generation, await pipeline.start([generation], http.state.ticket)
-        except UnreadableToolsError as error:
-            faults = {**without.unreadable_tools, **error.faults}
-            without = replace(without, unreadable_tools=faults)
-        except NoRoomToThinkError as error:
-            without = replace(without, no_thinking=error)
+    generation = await translate(request, pipeline, param, _size(http, request))
+    return generation, await pipeline.start([generation], http.state.ticket)
 
 
 def _size(http: Request, request: GenerationRequest) -> int:

@@ -15,7 +15,7 @@ from tests.docs import code_of, run_code
 
 pytestmark = pytest.mark.engine
 
-RECIPES = "docs/recipes.md"
+RECIPES = "docs/quickstart.md"
 
 
 def run_shell(heading, server, folder):
@@ -74,5 +74,5 @@ def test_the_report_after_the_sdks_stream_helper(server):
 
 
 def test_the_messages_example(server):
-    ran = run_code(code_of("docs/messages.md", "Anthropic's Messages API", server.url))
+    ran = run_code(code_of("docs/agents.md", "Anthropic's Messages API", server.url))
     assert ran["message"].parsed_output.name

@@ -61,7 +61,7 @@ def test_the_total_is_read_with_jumps_and_without(client):
 def test_the_recipe_reads_a_receipt(client, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     receipt("48.10").save("receipt.png")
-    run_code(code_of("docs/recipes.md", "Read a receipt", client.url))
+    run_code(code_of("docs/quickstart.md", "Read a receipt", client.url))
     assert capsys.readouterr().out == "48.1\n"
 
 

@@ -1,4 +1,4 @@
-# docs/operations.md says what to do about each. `promtool test rules alerts_test.yml` tests them.
+# docs/deployment.md says what to do about each. `promtool test rules alerts_test.yml` tests them.
 groups:
   - name: logitgate
     rules:

@@ -1,4 +1,4 @@
-"""Reads a folder of labelled JSON Lines. docs/quality.md has the format."""
+"""Reads a folder of labelled JSON Lines. docs/performance.md has the format."""
 
 import json
 import lzma

@@ -1,4 +1,4 @@
-"""How a question is put to a model, and its options as answers. docs/quality.md has the figures.
+"""How a question is put to a model, and its options as answers. See docs/performance.md.
 
 A question follows the input, so that the prefix cache has the input for all of them.
 """

@@ -1,4 +1,4 @@
-"""Engine defaults that depend on the machine. `docs/configuration.md` has the measurements."""
+"""Engine defaults that depend on the machine. `docs/performance.md` has the measurements."""
 
 import math
 import os

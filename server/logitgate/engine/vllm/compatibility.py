@@ -26,7 +26,7 @@ def check_vllm() -> None:
 
 def _check_release(release: str) -> None:
     if Version(release) > Version(releases.FOR_GPU):
-        logger.warning("logitgate has not been tested on vLLM %s; see docs/vllm.md", release)
+        logger.warning("logitgate has not been tested on vLLM %s; see docs/deployment.md", release)
     elif release not in (releases.FOR_CPU, releases.FOR_GPU):
         raise StartupError(
             f"logitgate needs vLLM {releases.FOR_GPU} or later, or {releases.FOR_CPU} on a CPU, "

@@ -1,4 +1,4 @@
-"""All that differs between the releases of vLLM that logitgate runs on. See `docs/vllm.md`.
+"""All that differs between the vLLM releases that logitgate runs on. See `docs/deployment.md`.
 
 Each difference is told by what vLLM has, and not by its version, so a new release may just work.
 """

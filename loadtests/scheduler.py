@@ -26,7 +26,9 @@ from logitgate.engine.vllm.config import build_config
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler
 from logitgate.settings import load_settings
 from logitgate.workers.messages import ProcessorSpec
-from logitgate_grammar import JsonSchema, Options, Vocabulary, compile_constraint, dump_source
+from logitgate_grammar import JsonSchema, Vocabulary, compile_constraint
+from logitgate_grammar.decoding.interface import Options
+from logitgate_grammar.sources import dump_source
 
 BLOCK = 32
 PHASES = ("schedule", "masks", "advance")

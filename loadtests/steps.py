@@ -11,16 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 from loadtests.simulated_gpu import scripts
-from logitgate.composing.composition import Composition, Content
-from logitgate.composing.healing import Healing
-from logitgate.composing.reasoning import Thinking, ThinkingBudget
-from logitgate.composing.tools import Tool, ToolUse
-from logitgate.generation import Generation
-from logitgate.json_style import JsonStyle
-from logitgate.models import hermes
+from logitgate.core.generation import Generation, JsonStyle
+from logitgate.prompts.composition import Composition, Content, Healing
+from logitgate.prompts.families import hermes
+from logitgate.prompts.reasoning import Thinking, ThinkingBudget
+from logitgate.prompts.tools import Tool, ToolUse
 from logitgate_grammar import JsonSchema, Vocabulary, compile_constraint
 from logitgate_grammar.decoding import plain
-from logitgate_grammar.decoding.vetoes import choices_mask
+from logitgate_grammar.decoding.plain import choices_mask
 from logitgate_grammar.masks.rows import fill, new_row
 
 _WARM_UP, _TIMED = 300, 100

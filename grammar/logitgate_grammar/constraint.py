@@ -8,15 +8,13 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from .composed.compiler import compile_language
-from .composed.division import Span, last_spans
-from .composed.part_reader import PartReader
+from .composed.parts import PartReader, Span, last_spans
 from .composed.state import ComposedState
-from .decoding.fast import FastPath
-from .decoding.options import Options, Respelling
+from .decoding.fast import FastPath, FastPathWithStopTokens
+from .decoding.interface import Options, Respelling
 from .decoding.processor import Processor
 from .decoding.progress import Progress
 from .decoding.respelling import Respeller
-from .decoding.stop_tokens import FastPathWithStopTokens
 from .decoding.transitions import TransitionCache
 from .decoding.witness import Prefix, Witness, first_witness
 from .errors import BudgetError, ConstraintError

@@ -1,10 +1,13 @@
-"""The texts that quotes are taken from, indexed by where their words begin and end.
+"""The texts that the model was given: those that quotes come from, and where values stand.
 
 A quote in progress is the set of places where its text so far occurs. The index is a few numbers
 for each character, and each character written can only thin the set out.
+
+It tells a value that was read from one that was made up.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import accumulate, chain
@@ -14,7 +17,16 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from .spellings import WHOLE_NUMERALS, Span, date_values, dates_in, numeral_values, numerals_in
+from .spellings import (
+    NUMERALS,
+    WHOLE_NUMERALS,
+    Span,
+    date_values,
+    dates_in,
+    numeral_values,
+    numerals_in,
+    read_number,
+)
 
 Places = NDArray[np.int32]
 Spell = Callable[[str], bytes]
@@ -31,6 +43,7 @@ _WORD = regex.compile(
 )
 """A run of letters and digits, or any other visible character, with the marks that it bears."""
 _ISO_DATE = regex.compile(r"\d{4}-\d\d-\d\d")
+_DIGIT = re.compile(r"[0-9]")
 
 
 class Quote(NamedTuple):
@@ -190,3 +203,30 @@ class Quotation(NamedTuple):
     spell: Spell
     closers: bytes
     """The bytes with which the answer can go on after the quote."""
+
+
+class Input:
+    def __init__(self, texts: Iterable[str] = (), has_images: bool = False) -> None:
+        """An image cannot be searched, so any number may stand in it."""
+        self._text = "\n".join(texts)
+        self.has_images = has_images
+
+    def has(self, data: bytes, then: str = "") -> bool:
+        """Whether `data` occurs in it, before something that the pattern `then` matches."""
+        text, following, at = data.decode(errors="ignore"), re.compile(then), -1
+        while text and (at := self._text.find(text, at + 1)) >= 0:
+            if following.match(self._text, at + len(text)):
+                return True
+        return False
+
+    def holds(self, value: str) -> bool:
+        """Whether it is a number, a date or a code that stands in the input."""
+        if not _DIGIT.search(value) or self.has_images:
+            return bool(_DIGIT.search(value))
+        if (number := read_number(value)) is None:
+            pattern = rf"(?<![^\W_]){re.escape(value.strip())}(?![^\W_])"
+            return re.search(pattern, self._text, re.IGNORECASE) is not None
+        for numeral in dict.fromkeys(NUMERALS.findall(self._text)):
+            if abs(number) in map(read_number, (numeral, *re.split("[, ]", numeral))):
+                return True
+        return False

@@ -31,7 +31,7 @@ from loadtests.simulated_gpu import (
 )
 from loadtests.simulated_gpu.model import Model, Sequence
 from loadtests.simulated_gpu.releases import attention_layer, step_output
-from logitgate.engine.unmasked import RIVALS, UnmaskedChoices
+from logitgate.engine.scoring import RIVALS, UnmaskedChoices
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.sampler_hooks import Masks, with_choices
 

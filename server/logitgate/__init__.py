@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from logitgate.client.model import LoadedModel, load
 from logitgate.client.results import Decision, Result
+from logitgate.core.generation import Value
 from logitgate.errors import (
     AnswerWarning,
     LogitgateError,
@@ -12,7 +13,6 @@ from logitgate.errors import (
     StartupError,
     UnreachableError,
 )
-from logitgate.generation import Value
 
 __version__ = version("logitgate")
 __all__ = [

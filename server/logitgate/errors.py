@@ -17,7 +17,7 @@ LogitgateError
     EngineError             the engine failed this request
         EngineDownError
         EngineStalledError
-    InvalidAnswerError      the safety net stopped an answer
+    InvalidAnswerError      output validation stopped an answer
     ReplyError              to a caller: the server refused or failed one request
     UnreachableError        or it takes none
     SomeFailedError         or some prompts of a list have no answer

@@ -11,11 +11,10 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
+from logitgate.core.generation import JsonStyle, OnConflict, OnLength
+from logitgate.core.logs import LogFormat
 from logitgate.errors import StartupError
-from logitgate.generation import OnConflict, OnLength
-from logitgate.json_style import JsonStyle
-from logitgate.telemetry.logs import LogFormat
-from logitgate_grammar import JsonLayout, KeyOrder
+from logitgate_grammar.sources import JsonLayout, KeyOrder
 
 _PREFIX = "LOGITGATE_"
 MAX_VALUES = 500_000
@@ -225,7 +224,7 @@ class Settings(Limits, AnswerSettings, Listening, BaseSettings):
         return self.model_name, *self.lora_modules
 
     @property
-    def has_peers(self) -> bool:
+    def has_several_front_ends(self) -> bool:
         """Whether there are several front ends."""
         return (self.api_server_count or 1) > 1
 

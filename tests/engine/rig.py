@@ -18,7 +18,9 @@ from logitgate.engine.vllm import scheduler as seam
 from logitgate.engine.vllm.config import build_config
 from logitgate.settings import load_settings
 from logitgate.workers.messages import ProcessorSpec
-from logitgate_grammar import Options, Regex, dump_source
+from logitgate_grammar import Regex
+from logitgate_grammar.decoding.interface import Options
+from logitgate_grammar.sources import dump_source
 from tests.server.inline import InlineDispatcher
 from tests.server.scripted import MODEL
 

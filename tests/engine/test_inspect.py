@@ -11,7 +11,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from logitgate.cli import main
-from tests.server.models.templates import FAMILIES, template
+from tests.server.prompts.families.templates import FAMILIES, template
 from tests.server.scripted import MODEL
 
 OWN_TOKENIZER = """

@@ -8,7 +8,7 @@ from tests.server.workers.test_pool import has_ended
 
 PARENT = """
 import multiprocessing, os, time
-from logitgate.engine.lifetime import end_with_parent
+from logitgate.engine.hardware import end_with_parent
 
 def engine():
     end_with_parent()

@@ -20,7 +20,7 @@ from logitgate.engine.vllm import scheduler as seam
 from logitgate.engine.vllm.histories import keep_histories
 from logitgate.errors import StartupError
 from logitgate.workers import decoder
-from logitgate.workers.addresses import Addresses
+from logitgate.workers.channel import Addresses
 from logitgate.workers.messages import Notes
 from logitgate_grammar import Processor
 from logitgate_grammar.decoding.fast import FastPath

@@ -14,16 +14,9 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
-from logitgate.engine.unmasked import RIVALS
-from logitgate_grammar import (
-    Conflict,
-    Edit,
-    Input,
-    Respelling,
-    Source,
-    Vocabulary,
-    compile_constraint,
-)
+from logitgate.engine.scoring import RIVALS
+from logitgate_grammar import Input, Respelling, Source, Vocabulary, compile_constraint
+from logitgate_grammar.decoding.interface import Conflict, Edit
 from tests.engine.architectures import llama
 from tests.server.scripted import MODEL
 

@@ -6,7 +6,8 @@ import tracemalloc
 
 import pytest
 
-from logitgate_grammar import JsonSchema, cached_bytes, compile_constraint, limit_caches
+from logitgate_grammar import JsonSchema, compile_constraint, limit_caches
+from logitgate_grammar.memory import cached_bytes
 from tests.grammar.models import produces
 
 TEXT = "Some plain words, and then a few more of them. " * 12

@@ -18,7 +18,7 @@ from logitgate_grammar import (
 )
 from logitgate_grammar.sql.lexer import Lexer
 from logitgate_grammar.sql.parser import Point, ending
-from logitgate_grammar.sql.scopes import Schema, Scope
+from logitgate_grammar.sql.scopes import Catalog, Scope
 from logitgate_grammar.sql.tables import read_tables
 from tests.grammar.models import hostile, run, wanting
 
@@ -117,7 +117,7 @@ def slotted(vocabulary):
 
 def walk(chance, length):
     """Random lexemes reach far more of the grammar than random tokens. Gives each way to stop."""
-    lexer, text = Lexer(Point.start(Scope(Schema(read_tables(TABLES, []))))), b""
+    lexer, text = Lexer(Point.start(Scope(Catalog(read_tables(TABLES, []))))), b""
     tastes = {}
     for _ in range(length):
         options = [[*each.terminal.listed(each.scope)] for each in lexer.point.expected]
@@ -151,7 +151,7 @@ def test_all_that_the_parser_takes_compiles(fault_in, chance):
 )
 def test_nothing_is_deeper_than_sqlite_takes(fault_in, nest):
     lexer, text = (
-        Lexer(Point.start(Scope(Schema(read_tables(TABLES, []))))).after(b"SELECT "),
+        Lexer(Point.start(Scope(Catalog(read_tables(TABLES, []))))).after(b"SELECT "),
         "SELECT ",
     )
     while (deeper := lexer.after(nest.encode())) and next(deeper.endings(), None) is not None:

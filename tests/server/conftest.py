@@ -6,9 +6,9 @@ import pytest
 import uvicorn
 
 from logitgate.api.app import create_app
-from logitgate.pipeline import Pipeline
-from logitgate.process.http_protocol import http_protocol
+from logitgate.pipeline.pipeline import Pipeline
 from logitgate.prompts.prompter import Prompter
+from logitgate.runtime.http_protocol import http_protocol
 from logitgate.settings import Settings
 from logitgate_grammar import Vocabulary
 from tests.server.helpers import Client

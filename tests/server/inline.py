@@ -4,8 +4,7 @@ import socket
 
 from logitgate.engine.dispatch import Dispatcher
 from logitgate.settings import Limits
-from logitgate.workers.addresses import Addresses
-from logitgate.workers.channel import ready
+from logitgate.workers.channel import Addresses, ready
 from logitgate.workers.worker import Worker
 
 CACHE_BYTES = 256 << 20

@@ -11,9 +11,9 @@ from itertools import count, takewhile
 import msgspec
 import numpy as np
 
+from logitgate.core.generation import Logprob, PromptImage
 from logitgate.engine.base import Job, ModelInfo, Step
-from logitgate.engine.hosting import HostedAnswer
-from logitgate.generation import Logprob, PromptImage
+from logitgate.engine.sequences import EngineSequence
 from logitgate.settings import Limits
 from logitgate.workers.constraints import Constraints
 from logitgate.workers.messages import Notes
@@ -159,7 +159,7 @@ class ScriptedEngine:
         finally:
             workers.close(name)
 
-    def _pick(self, hosted: HostedAnswer, answer: list[int], rng: random.Random) -> int:
+    def _pick(self, hosted: EngineSequence, answer: list[int], rng: random.Random) -> int:
         row = np.frombuffer(hosted.mask, np.int32)
         allowed = np.unpackbits(row.view(np.uint8), bitorder="little")
         for token in [*self._wishes(answer), self._vocabulary.eos_token]:

@@ -6,15 +6,12 @@ from typing import NamedTuple
 from ..errors import ConstraintError
 from ..spellings import is_absent, read_number
 from ..work import WorkLimit
+from .free_values import Valid, ValueSlot, Written, last_break, read_passage, read_value
 from .history import History, shared_length
-from .jumps import jump
-from .lexing import Written, last_break, read_passage, read_value
-from .options import Respelling
-from .outcome import Conflict, Fate, Origin
+from .interface import Conflict, Fate, Origin, Respelling
+from .plain import jump, unbarred
 from .progress import Progress
-from .resolving import Valid, ValueSlot
 from .unmasked import Refused, alive, follow
-from .vetoes import unbarred
 from .witness import MAX_SEARCH_WORK, Refusal
 
 _LONGEST = 128

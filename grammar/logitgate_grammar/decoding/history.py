@@ -7,8 +7,8 @@ from itertools import takewhile
 from operator import eq
 
 from ..state import State
-from .lexing import last_break
-from .outcome import Edit, Fate, Origin
+from .free_values import last_break
+from .interface import Edit, Fate, Origin
 from .progress import Progress
 from .witness import Refusal, Transition
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ..composed.division import Span
+from ..composed.parts import Span
 from ..masks.rows import Row, fill
 from ..passages import Quotation
 from .fast import FastPath
-from .outcome import Conflict, Origin, Outcome, StepResult
+from .interface import Conflict, Origin, Outcome, StepResult
 from .respelling import Respeller
 
 

@@ -1,21 +1,117 @@
-"""An answer within its budget: which tokens it can take, and the record of those that it took."""
+"""An answer within its limits: which tokens it can take, and the record of those that it took."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from typing import NamedTuple
 
-from ..composed.division import Span, agreed_spans, last_spans
+from ..composed.parts import Span, agreed_spans, last_spans
 from ..composed.state import ComposedState
 from ..state import State
 from ..tokens.speller import Tokens
 from ..tokens.vocabulary import CONTINUATION_BYTES, Vocabulary
-from .options import Options
-from .outcome import Conflict, Edit, Origin, Outcome
-from .part_limits import Charge, PartLimits, charge
-from .stops import Stop, StopWatcher
+from .interface import Conflict, Edit, Options, Origin, Outcome
 from .unmasked import Refused
 from .witness import Prefix, Refusal, Transition
+
+Charge = tuple[str | None, int]
+"""A part, and the tokens that count against it."""
+
+
+def charge(before: State, after: State, tokens: int) -> Charge:
+    part = after.part
+    return part, tokens if part == before.part or not after.is_at_seam else 0
+
+
+class PartLimits:
+    """Immutable."""
+
+    __slots__ = ("_left",)
+
+    def __init__(self, left: Mapping[str, int]) -> None:
+        self._left = left
+
+    def after(self, charges: Iterable[Charge]) -> "PartLimits":
+        limits = self
+        for part, tokens in charges:
+            if part is not None and part in self._left:
+                limits = PartLimits({**limits._left, part: limits._left[part] - tokens})
+        return limits
+
+    def left(self, part: str | None) -> float:
+        return math.inf if part is None else self._left.get(part, math.inf)
+
+    def is_spent(self, part: str | None) -> bool:
+        return self.left(part) <= 0
+
+    def spent_part(self, state: State) -> str | None:
+        """The part being written, if it has used up its limit."""
+        part = state.part if self._left else None
+        return part if self.is_spent(part) else None
+
+
+class Stop(NamedTuple):
+    state: State
+    """The state where the text ends."""
+    cut: int
+    """How many of the last bytes of text go."""
+
+
+class StopWatcher:
+    """Finds the first stop string before which the answer is complete, or after, if it is kept."""
+
+    def __init__(self, stops: Sequence[str], start: State, is_kept: bool = False) -> None:
+        self._is_kept = is_kept
+        self._stops = [stop.encode() for stop in stops if stop]
+        self._first_bytes = bytes({stop[0] for stop in self._stops})
+        self.held = b""
+        """The end of the text, as far as it may be the beginning of a stop string."""
+        self._state = start  # the state before `held`, if there is any
+
+    def is_clear(self, data: bytes) -> bool:
+        """Whether no stop string begins in `data`, or may begin at its end."""
+        if len(data.translate(None, self._first_bytes)) == len(data):
+            return True
+        return not any(stop in data for stop in self._stops) and not self._open_end(data)
+
+    def watch(self, before: State, data: bytes) -> Stop | None:
+        """Reads on, from the state before `data`."""
+        state, seen, recent = self._state if self.held else before, len(self.held), self.held + data
+        self.held = self._open_end(recent)
+        if self.held:
+            self._state = state.feed(recent[: -len(self.held)]) or state
+        for start, end in sorted(self._places(recent, seen)):
+            reached = state.feed(recent[:end])
+            if reached and reached.accepting:
+                at_start = reached if start == end else state.feed(recent[:start])
+                if at_start and not at_start.is_scaffolding(recent[start:]):
+                    return Stop(reached, _text_length(recent[end:]))
+        return None
+
+    def _places(self, recent: bytes, seen: int) -> set[tuple[int, int]]:
+        """Where each stop string that ends after `seen` bytes starts, and the text would end."""
+        places = set()
+        for stop in self._stops:
+            start = max(seen - len(stop), -1)
+            while (start := recent.find(stop, start + 1)) >= 0:
+                places.add((start, start + len(stop) * self._is_kept))
+        return places
+
+    def _open_end(self, data: bytes) -> bytes:
+        earliest = len(data)
+        for stop in self._stops:
+            start = data.find(stop[0], max(len(data) - len(stop) + 1, 0), earliest)
+            while start >= 0 and not stop.startswith(data[start:]):
+                start = data.find(stop[0], start + 1, earliest)
+            earliest = earliest if start < 0 else start
+        return data[earliest:]
+
+
+def _text_length(data: bytes) -> int:
+    """Special tokens add no text. Their stand-ins take three bytes, which begin ED A0 to ED BF."""
+    specials = sum(after[:1] >= b"\xa0" for after in data.split(b"\xed")[1:])
+    return len(data) - 3 * specials
 
 
 class Progress:

@@ -17,10 +17,9 @@ from ..state import Denial
 from ..tokens.vocabulary import Vocabulary
 from .detour import Detour
 from .fast import FastPath
+from .free_values import DRIVE
 from .history import History
-from .lexing import DRIVE
-from .options import Respelling
-from .outcome import FreeRun
+from .interface import FreeRun, Respelling
 from .transitions import CachedState
 from .unmasked import Refused, alive
 

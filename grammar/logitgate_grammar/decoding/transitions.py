@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..composed.division import Span
+from ..composed.parts import Span
 from ..composed.state import ComposedState
 from ..masks.rows import packed
 from ..memory import Cache
 from ..state import State
 from ..terms.chars import ASCII, CharSet
 from ..tokens.vocabulary import OTHER_LETTER, Vocabulary
-from .outcome import Origin
-from .part_limits import Charge, charge
-from .progress import Progress
+from .interface import Origin
+from .progress import Charge, Progress, charge
 from .unmasked import Meaning
 from .witness import Transition, Witness
 

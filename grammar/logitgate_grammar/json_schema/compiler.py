@@ -1,4 +1,4 @@
-"""Compiles a JSON Schema to a recogniser and a grammar for masks."""
+"""Compiles a JSON Schema to a recogniser and a grammar for masks, and binds it to passages."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,22 +6,60 @@ from typing import get_args
 
 from ..errors import ConstraintError
 from ..masks.lark_writer import LarkWriter
+from ..passages import Passages
 from ..sources import JsonSchema, KeyOrder
-from ..state import Language
+from ..state import Bind, Language, State
 from ..terms.chars import CharSet
 from ..work import MAX_COMPILE_WORK, TooInvolvedError, WorkLimit
 from .masks.writer import MaskWriter
-from .quoting import binder
-from .reading.declarations import MARKING_KEYWORDS
 from .reading.document import Document
-from .reading.drafts import KEYWORDS
+from .reading.drafts import KEYWORDS, MARKING_KEYWORDS
 from .reading.repairs import Repaired, repair
 from .recogniser.layout import LAYOUTS
 from .recogniser.schema import CompiledSchema
 from .recogniser.states import start_of
-from .shapes.nodes import LoopError
+from .shapes.nodes import LoopError, Shape
+from .shapes.values import Kind
 
+_MAX_WARNINGS = 10
 _KEY_ORDERS = get_args(KeyOrder)
+
+
+def binder(document: Document, compiled: CompiledSchema) -> Bind:
+    """Raises ConstraintError for an `x-quote` that could never apply."""
+    root, quotes = document.root, _quote_shapes(document)
+
+    def bind(passages: Passages, warnings: list[str]) -> State:
+        schema = compiled.quoting(passages)
+        lacking = [
+            pointer
+            for pointer, shapes in quotes.items()
+            if not any(schema.of_shape(schema.bound(shape), 0) for shape in shapes)
+        ]
+        reason = (
+            "No span of the text meets the keywords beside"
+            if len(passages.starts)
+            else "There is no text for"
+        )
+        warnings += [f"{reason} {pointer}." for pointer in lacking[:_MAX_WARNINGS]]
+        return start_of(root, schema)
+
+    return bind
+
+
+def _quote_shapes(document: Document) -> dict[str, tuple[Shape, ...]]:
+    """By the pointer of the keyword."""
+    quotes = {}
+    for schema in document.quoting:
+        by_kind = document.node(schema).shapes
+        if not (shapes := by_kind[Kind.STRING] + by_kind[Kind.NUMBER]):
+            problem = "no text or number is allowed here. For a list of quotes, put it in items"
+            schema.fail("x-quote", problem)
+        if by_kind[Kind.ARRAY] or by_kind[Kind.OBJECT]:
+            advice = "x-quote holds only for a string or a number, and a container is allowed too"
+            document.hint(schema.contents, "x-quote", advice)
+        quotes[document.pointer(schema.contents, "x-quote")] = shapes
+    return quotes
 
 
 def compile_json_schema(

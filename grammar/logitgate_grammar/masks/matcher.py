@@ -1,29 +1,70 @@
-"""Says which tokens may come next, and which are forced. This is llguidance's part."""
+"""Says which tokens may come next, and which are forced. This is llguidance's part.
 
+Within a string, a mask takes a walk over most of the vocabulary, and depends on little: the place
+in the schema and the room that is left. A batch comes by the same few hundred of them.
+
+Five forced `)` are `))` and `)))` to a tokenizer, but with a sixth they begin with `))))`.
+"""
+
+import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import cached_property, reduce
 from itertools import takewhile
 from operator import eq, or_
+from string import punctuation
 
 from llguidance import LLMatcher, LLParserLimits
 
 from ..errors import ConstraintError
+from ..memory import Cache
 from ..passages import Quotation
 from ..state import State
 from ..terms.state import TextState
 from ..tokens.speller import Tokens
 from ..tokens.vocabulary import Vocabulary
-from .cache import MaskCache
-from .quotes import quoting_mask
 from .rows import allow, as_row
-from .splits import other_splits
-from .walker import TrieWalker, by_first_byte
+from .walker import TrieWalker, by_first_byte, quoting_mask
 
+_ENTRY_BYTES = 512
+_LAST_RUN = re.compile(rb" ?[!-/:-@\[-`{-~]{3,}\Z|[ \t\n]{3,}\Z")
+_RUN_BYTES = [char.encode() for char in punctuation + " \t\n"]
+_LONGEST_RUN, _MOST_REPEATS = 64, 4
 _PARSER_ITEMS_BEFORE_WALKING = 8000
 _MAX_PARSER_ITEMS = 2_000_000
+
+
+class MaskCache(Cache):
+    def __init__(self) -> None:
+        super().__init__()
+        self._masks: dict[Hashable, bytes] = {}
+
+    def _forget(self) -> None:
+        self._masks = {}
+
+    def get(self, signature: Hashable) -> bytes | None:
+        return self._masks.get(signature)
+
+    def put(self, signature: Hashable, mask: bytes) -> None:
+        self._masks[signature] = mask
+        self.grow(len(mask) + _ENTRY_BYTES)
+
+
+def other_splits(forced: bytes, state: State, vocabulary: Vocabulary) -> list[Tokens]:
+    """The tokenizer's splits of `forced` with each of some ways in which its last run can go on."""
+    if not _LAST_RUN.search(forced[-_LONGEST_RUN:]):
+        return []
+    if (after := state.feed(forced)) is None or after.is_final:
+        return []
+    tails = (
+        byte * count
+        for byte in filter(after.feed, _RUN_BYTES)
+        for count in range(1, _MOST_REPEATS + 1)
+    )
+    tokenizer = vocabulary.for_llguidance
+    return [tuple(tokenizer.tokenize_bytes(forced + tail)) for tail in filter(after.feed, tails)]
 
 
 class MaskingState(State):

@@ -1,4 +1,6 @@
-"""Masks computed from the recogniser itself, for grammars on which llguidance is slow.
+"""Masks from a walk over the vocabulary: within a quote, and where llguidance is slow.
+
+llguidance knows nothing of the passages, so its masks are cut down.
 
 An ambiguous grammar costs llguidance's parser more at every step. Our states merge where parses
 converge, so they recur, and their masks can be kept.
@@ -11,15 +13,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..memory import Cache
+from ..passages import BARRIER_BYTE, Quotation
 from ..state import State
 from ..terms.chars import SPECIAL
 from ..terms.state import TextState
-from ..tokens.vocabulary import Vocabulary
+from ..tokens.vocabulary import Trie, Vocabulary
 from .rows import packed
 
 _STATE_BYTES = 2500
 _UNKNOWN, _DEAD = -1, 0
 _Indices = NDArray[np.intp]
+
+
+def quoting_mask(quotation: Quotation, vocabulary: Vocabulary) -> bytes:
+    """The tokens that go on as the passages do, or that close the quote where a word ends."""
+    occurrences, pending, spell, closers = quotation
+    trie, spelled = vocabulary.trie, occurrences.passages.spelled(spell)
+    places = spelled.offsets[occurrences.places]
+    for byte in pending:
+        places = places[spelled.data[places] == byte] + 1
+    alive, nodes = np.zeros(len(trie.byte), bool), np.zeros(len(places), np.intp)
+    at_word_ends = [nodes[:0]]
+    while len(nodes):
+        at_word_ends.append(nodes[spelled.ends_word[places]])
+        following = spelled.data[places]
+        nodes = trie.child(nodes, following)
+        goes_on = (nodes > 0) & (following != BARRIER_BYTE)
+        nodes, places = nodes[goes_on], places[goes_on] + 1
+        alive[nodes] = True
+    closing = np.unique(np.concatenate(at_word_ends))
+    for byte in closers:
+        _mark_subtrees(trie, trie.child(closing, byte), alive)
+    return packed(alive[trie.node_of_token])
+
+
+def _mark_subtrees(trie: Trie, roots: NDArray[np.intp], alive: NDArray[np.bool_]) -> None:
+    nodes = roots[roots > 0]
+    while len(nodes):
+        alive[nodes] = True
+        nodes = trie.children(nodes)
 
 
 class TrieWalker(Cache):

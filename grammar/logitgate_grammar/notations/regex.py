@@ -28,11 +28,8 @@ from ..terms.assertions import (
 )
 from ..terms.chars import UNICODE, CharSet
 from ..terms.search import shortest
-from .brackets import read_class
-from .classes import DOT, CharClass, shorthand
-from .escapes import read_escape
-from .pattern_hints import pattern_warnings, slash_hint
-from .pattern_text import PatternText
+from .classes import DOT, CharClass, read_class, read_escape, shorthand
+from .pattern_text import PatternText, pattern_warnings, slash_hint
 
 _MAX_DEPTH = 128
 _QUANTIFIER = re.compile(r"([*+?])|\{([0-9]{1,9})(,([0-9]{0,9}))?\}")

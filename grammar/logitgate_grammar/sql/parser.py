@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
-from ..notations.lark import nodes
-from ..notations.lark.statements import parse_grammar
+from ..notations.lark import syntax
+from ..notations.lark.parser import parse_grammar
 from ..terms.algebra import memoized
 from .names import NEW_NAME
 from .scopes import Scope
@@ -46,19 +46,19 @@ def _start() -> _Symbol:
     definitions = parse_grammar(re.sub(r"\b_(?=[a-z])", "do_", GRAMMAR), []).definitions
     rules = {name: _Symbol("sequence") for name in definitions}
 
-    def symbol(node: nodes.Expression) -> _Symbol:
+    def symbol(node: syntax.Expression) -> _Symbol:
         match node:
-            case nodes.Pattern():
+            case syntax.Pattern():
                 word = node.text.replace("\\", "").encode()
                 return _Symbol("terminal", terminal=keywords(word), size=1 + (word == b"("))
-            case nodes.Name(is_terminal=True):
+            case syntax.Name(is_terminal=True):
                 return _Symbol("terminal", terminal=TERMINALS[node.text])
-            case nodes.Name():
+            case syntax.Name():
                 return rules.get(node.text) or _Symbol("action", action=ACTIONS[node.text[2:]])
-            case nodes.Recurring():
+            case syntax.Recurring():
                 more = _Symbol("optional" if node.high == 1 else "loop", [symbol(node.body)])
                 return _Symbol("sequence", [*more.parts, more]) if node.low else more
-        assert isinstance(node, nodes.Operation)
+        assert isinstance(node, syntax.Operation)
         return _Symbol("choice" if node.operator == "|" else "sequence", [*map(symbol, node.parts)])
 
     for name, rule in rules.items():

@@ -18,7 +18,7 @@ _MAX_JOINED = 32
 _MAX_PLANS = 200
 
 
-class Table(NamedTuple):
+class Relation(NamedTuple):
     name: bytes
     """Its alias once it is bound, which a subquery may lack."""
     columns: tuple[bytes, ...] = ()
@@ -28,27 +28,27 @@ class Table(NamedTuple):
     """The columns that USING has made one with an earlier table's."""
 
 
-class Reference(NamedTuple):
+class ColumnName(NamedTuple):
     qualifier: bytes
     column: bytes
 
-    def is_in(self, table: Table) -> bool:
+    def is_in(self, table: Relation) -> bool:
         if self.qualifier:
             return table.name == self.qualifier and self.column in (STAR, *table.columns)
         return self.column in table.columns and self.column not in table.merged
 
 
-class Result(NamedTuple):
+class ResultColumn(NamedTuple):
     name: bytes
     kind: Kind = "plain"
     qualifier: bytes = b""
     is_alias: bool = False
 
 
-class Schema:
+class Catalog:
     def __init__(self, tables: Mapping[bytes, tuple[bytes, ...]]) -> None:
         """With no tables, any name is taken."""
-        self.tables = tuple(Table(*each) for each in tables.items())
+        self.tables = tuple(Relation(*each) for each in tables.items())
 
     @cached_property
     def abbreviations(self) -> frozenset[bytes]:
@@ -61,14 +61,14 @@ class Schema:
 class Scope(NamedTuple):
     """One SELECT, as far as it is written."""
 
-    schema: Schema
-    common: tuple[Table, ...] = ()
+    schema: Catalog
+    common: tuple[Relation, ...] = ()
     """Those of WITH."""
     outer: "Scope | None" = None
     clause: Clause = "results"
-    sources: tuple[Table, ...] = ()
-    references: frozenset[Reference] = frozenset()
-    results: tuple[Result, ...] = ()
+    sources: tuple[Relation, ...] = ()
+    references: frozenset[ColumnName] = frozenset()
+    results: tuple[ResultColumn, ...] = ()
     width: int | None = None
     """How many columns it must give."""
     first: "Scope | None" = None
@@ -81,7 +81,7 @@ class Scope(NamedTuple):
     within: tuple[Kind, ...] = ()
     """The calls whose arguments are being written."""
     qualifier: bytes = b""
-    held: Table = Table(b"")
+    held: Relation = Relation(b"")
     """The table that awaits its alias."""
 
     @property
@@ -89,16 +89,16 @@ class Scope(NamedTuple):
         return not self.schema.tables
 
     @property
-    def tables(self) -> tuple[Table, ...]:
+    def tables(self) -> tuple[Relation, ...]:
         return self.common + self.schema.tables
 
     @property
-    def owed(self) -> list[Reference]:
+    def owed(self) -> list[ColumnName]:
         unmet = (r for r in self.references if not any(map(r.is_in, self.sources)))
         return [] if self.takes_any_name else sorted(unmet)
 
     @property
-    def outputs(self) -> list[Result]:
+    def outputs(self) -> list[ResultColumn]:
         """The results, with each star spelt out."""
         outputs = []
         for result in self.results:
@@ -108,7 +108,7 @@ class Scope(NamedTuple):
             for table in (t for t in self.sources if result.qualifier in (b"", t.name)):
                 hidden = () if result.qualifier else table.merged
                 outputs += [
-                    Result(c, qualifier=table.name) for c in table.columns if c not in hidden
+                    ResultColumn(c, qualifier=table.name) for c in table.columns if c not in hidden
                 ]
         return outputs
 
@@ -142,14 +142,14 @@ class Scope(NamedTuple):
 
     def columns(self) -> set[bytes]:
         """Those that `refer` may take."""
-        qualifier, tables = self.qualifier, list[Table]()
+        qualifier, tables = self.qualifier, list[Relation]()
         for scope in self.visible():
             tables += scope.tables_for(qualifier) if scope.clause == "results" else []
             tables += [table for table in scope.sources if qualifier in (b"", table.name)]
         aliases = () if qualifier else (result.name for result in self.results if result.is_alias)
         return {*aliases, *(column for table in tables for column in table.columns)} - {b""}
 
-    def tables_for(self, qualifier: bytes) -> list[Table]:
+    def tables_for(self, qualifier: bytes) -> list[Relation]:
         """Those that an owed alias may yet stand for, the likeliest first."""
         if not qualifier:
             return list(self.tables)
@@ -159,11 +159,11 @@ class Scope(NamedTuple):
         return sorted(fitting, key=lambda table: table.name[:1] != qualifier[:1])
 
     def refer(self, column: bytes) -> "Scope | None":
-        resolved = self._resolve(Reference(self.qualifier, column), is_own=True)
+        resolved = self._resolve(ColumnName(self.qualifier, column), is_own=True)
         return resolved and resolved._replace(qualifier=b"")
 
-    def _resolve(self, reference: Reference, is_own: bool) -> "Scope | None":
-        aliases = (r for r in self.results if r.is_alias and Reference(b"", r.name) == reference)
+    def _resolve(self, reference: ColumnName, is_own: bool) -> "Scope | None":
+        aliases = (r for r in self.results if r.is_alias and ColumnName(b"", r.name) == reference)
         alias = next(aliases, None) if self.clause not in ("results", "on") else None
         providers = sum(map(reference.is_in, self.sources))
         if providers == 1 or self.clause == "results" or self.takes_any_name:
@@ -188,7 +188,7 @@ class Scope(NamedTuple):
         may_aggregate = "aggregate" not in self.within and (self.clause == "results" or is_grouped)
         return kind == "plain" or may_aggregate
 
-    def join(self, table: Table) -> "Scope | None":
+    def join(self, table: Relation) -> "Scope | None":
         """None if a name would be ambiguous, or an alias would lack the columns that it owes."""
         others = self.sources
         if table.name and any(other.name == table.name for other in others):
@@ -207,7 +207,7 @@ class Scope(NamedTuple):
         taken = {table.name for table in self.sources} | {r.qualifier for r in self.references}
         return next(name for number in count(1) if (name := b"t%d" % number) not in taken)
 
-    def aliased(self, tables: Iterable[Table]) -> Iterator[tuple[bytes, bytes]]:
+    def aliased(self, tables: Iterable[Relation]) -> Iterator[tuple[bytes, bytes]]:
         """Each table's name with an alias that is free, which is that name if it can be."""
         taken = {table.name for table in self.sources}
         return ((t.name, self.unused_alias() if t.name in taken else t.name) for t in tables)
@@ -226,7 +226,7 @@ class Scope(NamedTuple):
                     stack.append((wider, [*joined, (table.name, alias)]))
         return None
 
-    def _providers(self, owed: Reference) -> list[tuple[Table, bytes]]:
+    def _providers(self, owed: ColumnName) -> list[tuple[Relation, bytes]]:
         if owed.qualifier:
             return [(table, owed.qualifier) for table in self.tables_for(owed.qualifier)]
         wanted = {reference.column for reference in self.owed}

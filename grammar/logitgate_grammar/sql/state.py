@@ -22,7 +22,7 @@ from ..tokens.vocabulary import Vocabulary
 from .lexer import Lexer
 from .names import BARE_ALIAS, NEW_NAME, SHORT_ALIAS
 from .parser import Point
-from .scopes import Schema, Scope
+from .scopes import Catalog, Scope
 from .syntax import NUMBER
 from .tables import read_tables
 
@@ -37,7 +37,7 @@ def compile_sql(
     source: SqlQuery, vocabulary: Vocabulary, warnings: list[str]
 ) -> tuple["SqlState", Term]:
     tables = {} if source.takes_any_name else read_tables(source.tables, warnings)
-    start = SqlState(Lexer(Point.start(Scope(Schema(tables)))))
+    start = SqlState(Lexer(Point.start(Scope(Catalog(tables)))))
     return start, parse_pattern(_OUTLINE, alphabet=vocabulary.alphabet)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from .names import BARE_ALIAS, NEW_NAME, SHORT_ALIAS, name_of, spellings
-from .scopes import STAR, Clause, Kind, Reference, Result, Scope, Table
+from .scopes import STAR, Clause, ColumnName, Kind, Relation, ResultColumn, Scope
 
 GRAMMAR = """
 start: ("with" common ("," common)*)? query ";"?
@@ -128,7 +128,7 @@ def _qualifier_pattern(scope: Scope) -> re.Pattern[bytes] | None:
 
 
 def _take_table(scope: Scope, name: bytes) -> Scope:
-    return scope._replace(held=next((t for t in scope.tables if t.name == name), Table(name)))
+    return scope._replace(held=next((t for t in scope.tables if t.name == name), Relation(name)))
 
 
 def _take_common(scope: Scope, name: bytes) -> Scope | None:
@@ -137,24 +137,26 @@ def _take_common(scope: Scope, name: bytes) -> Scope | None:
 
 
 def _take_result_alias(scope: Scope, name: bytes) -> Scope:
-    return scope._replace(results=(*scope.results[:-1], Result(name, scope.kind, is_alias=True)))
+    return scope._replace(
+        results=(*scope.results[:-1], ResultColumn(name, scope.kind, is_alias=True))
+    )
 
 
 def _shared(scope: Scope) -> list[bytes]:
     *earlier, last = scope.sources
     unmerged = (column for column in last.columns if column and column not in last.merged)
-    return [c for c in unmerged if sum(map(Reference(b"", c).is_in, earlier)) == 1]
+    return [c for c in unmerged if sum(map(ColumnName(b"", c).is_in, earlier)) == 1]
 
 
 def _take_shared(scope: Scope, name: bytes) -> Scope:
     *earlier, last = scope.sources
     sources = (*earlier, last._replace(merged=last.merged | {name}))
-    return scope._replace(sources=sources, references=scope.references | {Reference(b"", name)})
+    return scope._replace(sources=sources, references=scope.references | {ColumnName(b"", name)})
 
 
-def _positions(scope: Scope) -> list[Result]:
+def _positions(scope: Scope) -> list[ResultColumn]:
     """With unknown tables, a star may stand for many."""
-    return scope.outputs + [Result(b"")] * 99 * (scope.takes_any_name and scope.has_star)
+    return scope.outputs + [ResultColumn(b"")] * 99 * (scope.takes_any_name and scope.has_star)
 
 
 def _output_names(scope: Scope) -> list[bytes]:
@@ -240,7 +242,7 @@ def _close(scope: Scope) -> Scope | None:
     assert scope.outer
     first = scope.first or scope
     weight = max(sum(table.weight for table in scope.sources), first.held.weight, 1)
-    held = Table(b"", tuple(output.name for output in first.outputs), weight)
+    held = Relation(b"", tuple(output.name for output in first.outputs), weight)
     return scope.outer._replace(held=held)
 
 
@@ -253,28 +255,28 @@ def _compound(scope: Scope) -> Scope:
     weight = max(sum(table.weight for table in scope.sources), first.held.weight)
     is_known = not (first.takes_any_name and first.has_star)
     width = len(first.outputs) if is_known else None
-    first = first._replace(held=Table(b"", weight=weight), outer=None)
+    first = first._replace(held=Relation(b"", weight=weight), outer=None)
     return Scope(scope.schema, scope.common, scope.outer, width=width, first=first)
 
 
 def _end_result(scope: Scope) -> Scope:
     """A lone column keeps its name, even within parentheses."""
-    result = Result(b"", scope.kind)
+    result = ResultColumn(b"", scope.kind)
     match [name_of(each) or each for each in scope.written if each not in (b"(", b")")]:
-        case [column] if Reference(b"", column) in scope.references:
-            result = Result(column)
+        case [column] if ColumnName(b"", column) in scope.references:
+            result = ResultColumn(column)
         case [qualifier, b".", column]:
-            result = Result(column, qualifier=qualifier)
+            result = ResultColumn(column, qualifier=qualifier)
         case [*signs, last] if _INTEGER.fullmatch(last) and {*signs} <= {b"+", b"-"}:
-            result = Result(b"", "integer")
+            result = ResultColumn(b"", "integer")
     return scope._replace(results=(*scope.results, result), kind=result.kind)
 
 
 def _star(scope: Scope) -> Scope | None:
     if scope.width == 1:
         return None
-    owed = {Reference(scope.qualifier, STAR)} if scope.qualifier else set()
-    results = (*scope.results, Result(STAR, qualifier=scope.qualifier))
+    owed = {ColumnName(scope.qualifier, STAR)} if scope.qualifier else set()
+    results = (*scope.results, ResultColumn(STAR, qualifier=scope.qualifier))
     return scope._replace(results=results, references=scope.references | owed, qualifier=b"")
 
 
@@ -298,7 +300,7 @@ def _more_sources(scope: Scope) -> Iterator[Lexemes]:
     elif scope.owed:
         yield from _owed_aliases(scope)[:-1]
         yield from [[b","]] if scope.plan() else []
-    elif len(scope.outputs) < (scope.width or 0) and Result(STAR) in scope.results:
+    elif len(scope.outputs) < (scope.width or 0) and ResultColumn(STAR) in scope.results:
         yield [b","]
 
 

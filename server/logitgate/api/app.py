@@ -1,29 +1,23 @@
 """The FastAPI application."""
 
+from importlib.metadata import version
+
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
-from logitgate import __version__
-from logitgate.api.anthropic import routes as anthropic
+from logitgate.api.anthropic.routes import router as anthropic
 from logitgate.api.errors import ErrorBoundary, ErrorReply, install_error_handlers
 from logitgate.api.middleware.access_log import REQUEST_ID, AccessLog
 from logitgate.api.middleware.api_keys import ApiKeys
 from logitgate.api.middleware.intake import Intake
+from logitgate.api.openai.routes import router as openai
 from logitgate.api.playground import routes as playground
-from logitgate.api.routes import (
-    composed,
-    constraints,
-    decisions,
-    documentation,
-    generating,
-    status,
-    tokens,
-)
-from logitgate.api.routes.description import DescribedApp
-from logitgate.flow.admission import Admission
-from logitgate.pipeline import Pipeline
+from logitgate.api.routes import composed, constraints, documentation, status, tokens
+from logitgate.api.routes.documentation import DescribedApp
+from logitgate.pipeline.admission import Admission
+from logitgate.pipeline.pipeline import Pipeline
 
 
 def create_app(pipeline: Pipeline, is_private: bool = False) -> FastAPI:
@@ -31,7 +25,7 @@ def create_app(pipeline: Pipeline, is_private: bool = False) -> FastAPI:
     keys = pipeline.settings.read_api_keys()
     app = DescribedApp(
         title="logitgate",
-        version=__version__,
+        version=version("logitgate"),
         summary="OpenAI-compatible completions whose constrained answers always end valid.",
         docs_url=None,  # routes/documentation.py serves both, without a CDN
         redoc_url=None,
@@ -42,17 +36,9 @@ def create_app(pipeline: Pipeline, is_private: bool = False) -> FastAPI:
     )
     app.state.pipeline = pipeline
     install_error_handlers(app, pipeline.metrics)
-    for routes in (
-        generating,
-        anthropic,
-        decisions,
-        constraints,
-        tokens,
-        status,
-        playground,
-        documentation,
-    ):
-        app.include_router(routes.router)
+    others = (routes.router for routes in (constraints, tokens, status, playground, documentation))
+    for router in (openai, anthropic, *others):
+        app.include_router(router)
     if is_private:
         app.include_router(composed.router)
     return app
@@ -67,7 +53,7 @@ def _middleware(pipeline: Pipeline, keys: dict[str, str]) -> list[Middleware]:
     layers.append(Middleware(ErrorBoundary, metrics))
     if keys:
         layers.append(Middleware(ApiKeys, keys, settings.public_metrics))
-    admission = Admission(settings.max_open_answers, metrics, pipeline.peers)
+    admission = Admission(settings.max_open_answers, metrics, pipeline.shared)
     return [*layers, Middleware(Intake, settings, admission, pipeline.engine.model)]
 
 

@@ -11,6 +11,8 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from logitgate.core import logs
+from logitgate.core.metrics import Metrics
 from logitgate.errors import (
     ApiKeyError,
     BodyTooLargeError,
@@ -26,8 +28,6 @@ from logitgate.errors import (
     SlowClientError,
     UnknownModelError,
 )
-from logitgate.telemetry import logs
-from logitgate.telemetry.metrics import Metrics
 
 logger = logging.getLogger(__name__)
 

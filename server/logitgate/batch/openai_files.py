@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from logitgate.batch.running import RowResult, WriteResult
+from logitgate.batch.runner import RowResult, WriteResult
 from logitgate.batch.tables.base import ReadOptions, Record, TextOutput, WriteBytes, count_records
 from logitgate.batch.tables.json_lines import read_objects
 from logitgate.client import bodies

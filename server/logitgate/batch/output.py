@@ -1,10 +1,10 @@
-"""The output file, which a person may edit at any time."""
+"""The output file, and a watch on any file that must not change while the job runs."""
 
 import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from io import FileIO
 from itertools import count
@@ -12,10 +12,30 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from logitgate.batch.file_watch import FileWatch
 from logitgate.batch.journal import Journal, digest_of_file
-from logitgate.batch.tables.base import WriteBytes
+from logitgate.batch.tables.base import Record, WriteBytes
 from logitgate.errors import LogitgateError
+
+
+class FileWatch:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._first = self._stamp()
+
+    def checked(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Raises LogitgateError before any record that was read from a changed file."""
+        for record in records:
+            self.check()
+            yield record
+        self.check()
+
+    def check(self) -> None:
+        if self._stamp() != self._first:
+            raise LogitgateError(f"{self._path} was changed while the job ran")
+
+    def _stamp(self) -> tuple[int, int, int]:
+        status = self._path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class Output:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from logitgate.batch.labels import Label
+from logitgate.batch.labellers import Label
 from logitgate.batch.thresholds import Judged, fewest_labels, safe_cut
 from logitgate_grammar.spellings import date_readings, is_absent, read_number
 

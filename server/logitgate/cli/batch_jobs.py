@@ -6,20 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from logitgate.batch.journal import journal_path
-from logitgate.batch.labelling import Labelling, Review
-from logitgate.batch.labels import Classifier, Extractor, Labeller
+from logitgate.batch.labellers import Classifier, Extractor, Labeller
 from logitgate.batch.openai_files import OpenAiBatch
-from logitgate.batch.prompt_template import PromptTemplate
-from logitgate.batch.running import BatchJob
+from logitgate.batch.runner import BatchJob
+from logitgate.batch.table_job import Labelling, PromptTemplate, Review
 from logitgate.batch.tables.base import OptionalColumn, ReadOptions, matches
 from logitgate.batch.tables.json_lines import JsonLinesTable
 from logitgate.batch.tables.kinds import kind_of_file
 from logitgate.batch.truth import Truth
-from logitgate.cli import picking
+from logitgate.cli import constraint_args
 from logitgate.client import bodies
-from logitgate.compiling.constraint_files import read_constraint
+from logitgate.core.generation import JsonStyle
 from logitgate.errors import LogitgateError
-from logitgate.json_style import JsonStyle
+from logitgate.pipeline.named_constraints import read_constraint
 from logitgate_grammar import Choice
 
 _NEEDS = {
@@ -146,9 +145,9 @@ def _labeller(args: argparse.Namespace, template: PromptTemplate) -> Labeller:
     if args.question is not None:
         question = bodies.question(args.question, args.choices and _choices(args.choices))
         return Classifier(question, _request_fields(args), bool(args.scores and args.choices))
-    picked = picking.pick(args.schema, args, JsonStyle())
-    extractor = Extractor(picked, _request_fields(args))
-    if template.has_words and picked.has_quotes:
+    given = constraint_args.pick(args.schema, args, JsonStyle())
+    extractor = Extractor(given, _request_fields(args))
+    if template.has_words and given.has_quotes:
         advice = "The model can quote the words of --prompt too. Put instructions in --system."
         print(f"warning: {advice}", file=sys.stderr)
     return extractor

@@ -6,14 +6,15 @@ import random
 import sys
 from typing import Any, get_args
 
-from logitgate.cli import hub, picking, remote
+from logitgate.cli import constraint_args, model_files, remote
 from logitgate.cli.model_files import check_tokenizer
-from logitgate.client.inventing import Inventor
-from logitgate.client.picked import Picked
+from logitgate.client.bodies import GivenConstraint
+from logitgate.client.samples import SampleMaker
+from logitgate.core.generation import JsonStyle
 from logitgate.errors import LogitgateError
-from logitgate.json_style import JsonStyle
 from logitgate.settings import load_settings
-from logitgate_grammar import Constraint, JsonLayout, Vocabulary, compile_constraint, sample
+from logitgate_grammar import Constraint, Vocabulary, compile_constraint, sample
+from logitgate_grammar.sources import JsonLayout
 
 _SPARE_TOKENS = 128
 
@@ -34,22 +35,22 @@ def add_commands(commands: Any) -> None:
 
 
 def _add_constraint_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="CONSTRAINT", help=picking.HELP)
-    picking.add_arguments(parser)
+    parser.add_argument("file", metavar="CONSTRAINT", help=constraint_args.HELP)
+    constraint_args.add_arguments(parser)
     parser.add_argument("--json-layout", choices=get_args(JsonLayout), default="spaced")
     parser.add_argument("--model", help="whose tokenizer to use (default: the CPU profile's)")
     parser.add_argument("--quote-from", metavar="TEXT", help="what x-quote takes its values from")
-    hub.add_arguments(parser)
+    model_files.add_arguments(parser)
 
 
-def _pick(args: argparse.Namespace) -> Picked:
-    return picking.pick(args.file, args, JsonStyle(args.json_layout))
+def _pick(args: argparse.Namespace) -> GivenConstraint:
+    return constraint_args.pick(args.file, args, JsonStyle(args.json_layout))
 
 
 def _compile(args: argparse.Namespace) -> Constraint:
     source = _pick(args).source
     model = args.model or load_settings("cpu", flags={}).model
-    hub.use_token(args.hf_token)
+    model_files.use_token(args.hf_token)
     check_tokenizer(model, args.revision)
     try:
         vocabulary = Vocabulary.from_pretrained(model, revision=args.revision)
@@ -88,15 +89,15 @@ def _sample_at_random(constraint: Constraint, args: argparse.Namespace) -> None:
         print(sample(constraint, seed=seeds.getrandbits(32), max_tokens=budget))
 
 
-async def _invent(picked: Picked, args: argparse.Namespace) -> None:
-    if picked.has_quotes and args.quote_from is None:
+async def _invent(given: GivenConstraint, args: argparse.Namespace) -> None:
+    if given.has_quotes and args.quote_from is None:
         raise _needs_a_text(args)
     async with remote.connect(args) as servers:
         fields = {
             "model": await remote.model_of(servers, args.model),
             "max_tokens": args.max_tokens,
         }
-        inventor = Inventor(picked, fields, args.prompt, args.quote_from)
+        inventor = SampleMaker(given, fields, args.prompt, args.quote_from)
         async for text in inventor.invent(servers, args.count, args.seed):
             print(text, flush=True)
 

@@ -9,14 +9,14 @@ from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
-from logitgate.cli import hub
+from logitgate.cli import model_files
 from logitgate.cli.model_files import check_files
 from logitgate.cli.serve import add_settings, read_settings
 from logitgate.engine import hardware
 from logitgate.engine.base import vocabulary_loader
 from logitgate.errors import StartupError
-from logitgate.process.chat_template import examine, load_prompter
-from logitgate.process.quiet import quieten_libraries
+from logitgate.prompts.probing.chat_style import examine, load_prompter
+from logitgate.runtime.quiet import quieten_libraries
 from logitgate.settings import Settings
 
 
@@ -45,8 +45,8 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _report(settings: Settings, engine_flags: Sequence[str]) -> dict[str, Any]:
-    flags = hub.read_flags([*settings.engine_flags, *engine_flags])
-    tokenizer = hub.tokenizer_of(settings.model, flags)
+    flags = model_files.read_flags([*settings.engine_flags, *engine_flags])
+    tokenizer = model_files.tokenizer_of(settings.model, flags)
     findings = asdict(
         examine(load_prompter(settings, *tokenizer, flags.trust_remote_code), settings)
     )

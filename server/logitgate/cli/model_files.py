@@ -1,5 +1,6 @@
 """Says in one line that a model's or an adapter's files are missing, before a slow start."""
 
+import argparse
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,9 +15,8 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from logitgate.cli import hub
 from logitgate.errors import StartupError
-from logitgate.process.chat_template import read_chat_template
+from logitgate.prompts.probing.chat_style import read_chat_template
 from logitgate.settings import Settings
 
 _CONFIGS = ("config.json", "params.json")
@@ -38,10 +38,45 @@ _REASONS = {
 }
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--revision", help="the model's branch, tag or commit")
+    parser.add_argument("--hf-token", nargs="?", help="for a gated model (default: HF_TOKEN)")
+    parser.add_argument(
+        "--trust-remote-code",
+        action=argparse.BooleanOptionalAction,
+        default=False,
+        help="let the model's own code run, where it is needed",
+    )
+
+
+def read_flags(engine_flags: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("logitgate", add_help=False)
+    add_arguments(parser)
+    parser.add_argument("--tokenizer")
+    parser.add_argument("--tokenizer-revision")
+    return parser.parse_known_args(list(map(_dashed, engine_flags)))[0]
+
+
+def tokenizer_of(model: str, flags: argparse.Namespace) -> tuple[str, str | None]:
+    """Its name and revision, as vLLM picks them."""
+    return flags.tokenizer or model, flags.tokenizer_revision or flags.revision
+
+
+def use_token(token: str | None) -> None:
+    """Every library that downloads reads the variable, in child processes too."""
+    if token:
+        os.environ["HF_TOKEN"] = token
+
+
+def _dashed(word: str) -> str:
+    name, equals, value = word.partition("=")
+    return f"{name.replace('_', '-')}{equals}{value}" if word.startswith("--") else word
+
+
 def check_files(settings: Settings, engine_flags: Sequence[str]) -> None:
     """Raises StartupError. It also puts `--hf-token` to use, for this and all later downloads."""
     flags = [*settings.engine_flags, *engine_flags]
-    hub.use_token(hub.read_flags(flags).hf_token)
+    use_token(read_flags(flags).hf_token)
     read_chat_template(settings)
     check_servable(settings.model, flags)
     for name, path in settings.lora_modules.items():
@@ -58,9 +93,9 @@ def check_servable(model: str, engine_flags: Sequence[str]) -> None:
         or _has_other_hub()
     )
     if not is_relocated:
-        flags = hub.read_flags(engine_flags)
+        flags = read_flags(engine_flags)
         _require("the model", model, _CONFIGS, flags.revision)
-        check_tokenizer(*hub.tokenizer_of(model, flags))
+        check_tokenizer(*tokenizer_of(model, flags))
 
 
 def check_tokenizer(model: str, revision: str | None = None) -> None:

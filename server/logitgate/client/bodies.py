@@ -1,18 +1,13 @@
-"""Writes the parts of a request's body."""
+"""Writes the parts of a request's body, its constraint among them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from logitgate_grammar import (
-    Choice,
-    Gbnf,
-    JsonSchema,
-    LarkGrammar,
-    Regex,
-    Source,
-    SqlQuery,
-    dump_source,
-)
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from logitgate_grammar import Choice, Gbnf, JsonSchema, LarkGrammar, Regex, Source, SqlQuery
+from logitgate_grammar.sources import dump_source
 
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
@@ -61,3 +56,40 @@ def described(key: str, options: Iterable[Any]) -> list[dict[str, Any]]:
     if isinstance(options, Mapping):
         return [{key: option, "description": about} for option, about in options.items()]
     return [{key: option} for option in options]
+
+
+class GivenConstraint(NamedTuple):
+    source: Source
+    name: str | None = None
+    """If the server has it under one. The model is then shown its description."""
+    adapter: TypeAdapter[Any] | None = None
+    """If it is a class, whose validators can ask for more than a schema says."""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        fields = constraint_fields(self.source)
+        if self.name is None:
+            return fields
+        style = {name: fields[name] for name in STYLE_FIELDS if name in fields}
+        return style | {"constraint": self.name}
+
+    @property
+    def has_quotes(self) -> bool:
+        """As far as shows without compiling it."""
+        return '"x-quote":true' in dump_source(self.source)
+
+    def objection_to(self, text: str) -> str | None:
+        try:
+            if self.adapter:
+                self.adapter.validate_json(text)
+        except ValidationError as error:
+            return " ".join(map(_in_words, error.errors()[:5]))
+        except Exception as error:  # the user's own code runs here
+            return f"The class fails on {text:.200}: {error!r:.200}"
+        return None
+
+
+def _in_words(fault: ErrorDetails) -> str:
+    place = ".".join(map(str, fault["loc"])) or "the answer"
+    reason = fault["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
+    return f"The class refuses {place}: {reason.rstrip('.')}."

@@ -1,25 +1,112 @@
 """The Python API: `logitgate.load(model).generate(prompt, Ticket)`."""
 
+import asyncio
+import json
 import os
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
+from enum import EnumType
 from functools import partial
-from typing import Any, Literal, Self, TypeVar, overload
+from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args, get_origin, overload
+
+from pydantic import TypeAdapter
+from tqdm import tqdm
 
 from logitgate.client import bodies
-from logitgate.client.calling import ask_each, ask_one, wait_for
+from logitgate.client.bodies import constraint_fields
 from logitgate.client.child import ChildServer
-from logitgate.client.forms import Form, form_of, options_of
 from logitgate.client.results import Decision, Result, read_decision, read_result, read_value
 from logitgate.client.servers import Servers
-from logitgate.errors import AnswerWarning, LogitgateError
-from logitgate.generation import Value
+from logitgate.core.generation import Value
+from logitgate.core.tasks import each_of
+from logitgate.errors import AnswerWarning, LogitgateError, ReplyError, SomeFailedError
+from logitgate_grammar import JsonSchema, Source
 
 T = TypeVar("T")
 Messages = Sequence[Mapping[str, Any]]
 OnePrompt = str | Messages
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """It runs on a thread of its own, since a notebook's thread already has a loop."""
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
+        task = loop.create_task(work)
+        try:
+            return thread.submit(loop.run_until_complete, task).result()
+        finally:
+            loop.call_soon_threadsafe(task.cancel)  # after an interrupt, this frees the engine
+
+
+async def ask_one(servers: Servers, path: str, body: Any, read: Callable[[Any], T]) -> T:
+    async with servers:
+        return read(await servers.post(path, body))
+
+
+async def ask_each(
+    servers: Servers, path: str, bodies: Sequence[Any], read: Callable[[Any], T], progress: bool
+) -> list[T]:
+    """One prompt's fault waits for the other prompts, and is then raised as SomeFailedError."""
+    failures: dict[int, Exception] = {}
+
+    def read_one(place: int, reply: Any) -> Any:
+        try:
+            return read(reply)
+        except Exception as error:  # the caller's own validators run here
+            failures[place] = error
+
+    async def ask(place: int) -> Any:
+        try:
+            return read_one(place, await servers.post(path, bodies[place]))
+        except ReplyError as error:
+            if not error.is_about_one_prompt:
+                raise
+            failures[place] = error
+        finally:
+            bar.update()
+
+    async with servers:
+        with tqdm(total=len(bodies), unit="prompt", disable=not progress) as bar:
+            results = await each_of(ask, range(len(bodies)), servers.width)
+    if failures:
+        raise SomeFailedError(results, dict(sorted(failures.items())))
+    return results
+
+
+class Form(NamedTuple):
+    fields: dict[str, Any]
+    parse: Callable[[str], Any]
+
+
+def form_of(output: Any) -> Form:
+    if output is None:
+        return Form({}, str)
+    if isinstance(output, Source):
+        return Form(constraint_fields(output), json.loads if type(output) is JsonSchema else str)
+    if isinstance(output, dict):
+        return Form({"json_schema": output}, json.loads)
+    if isinstance(output, str | list | tuple):
+        raise TypeError(
+            f"{output!r:.80} is no type, schema or source. For a pattern or for options, use "
+            "Regex or Choice from logitgate_grammar."
+        )
+    adapter = TypeAdapter(output)
+    return Form({"json_schema": JsonSchema(output).schema}, adapter.validate_json)
+
+
+def options_of(choices: Any) -> tuple[Iterable[Any] | None, Mapping[Any, Any]]:
+    """With the member of an enum or a Literal that each of them stands for."""
+    if isinstance(choices, EnumType):
+        members: list[Any] = list(choices)
+        named = {each.value if isinstance(each.value, str) else each.name: each for each in members}
+        return list(named), named
+    if get_origin(choices) is Literal:
+        named = {str(each): each for each in get_args(choices)}
+        return list(named), named
+    return choices, {}
 
 
 def load(model: str | os.PathLike[str] | None = None, **settings: Any) -> "LoadedModel":

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from logitgate.generation import Overruled, Value
+from logitgate.core.generation import Overruled, Value
 from logitgate_grammar import Quote
 
 T = TypeVar("T", covariant=True)

@@ -7,9 +7,8 @@ from typing import Any, Protocol
 
 from PIL.Image import Image
 
-from logitgate.compiling.summary import Summary, Trial
-from logitgate.generation import FinishReason, Logprob, PromptImage, Sampling, Scheduling
-from logitgate.workers.messages import NO_NOTES, Notes, ProcessorSpec
+from logitgate.core.generation import FinishReason, Logprob, PromptImage, Sampling, Scheduling
+from logitgate.workers.messages import NO_NOTES, CompileRequest, Notes, ProcessorSpec, Summary
 from logitgate_grammar import Outcome, Vocabulary
 
 KEY = "logitgate"
@@ -102,7 +101,7 @@ class Engine(Protocol):
         """Loads the adapters. Raises StartupError."""
         ...
 
-    async def compile(self, trial: Trial, is_costly: bool = False) -> Summary:
+    async def compile(self, trial: CompileRequest, is_costly: bool = False) -> Summary:
         """Raises ConstraintError. It can be cancelled."""
         ...
 

@@ -13,12 +13,11 @@ from time import monotonic, perf_counter
 import msgspec
 from cachetools import LRUCache
 
-from logitgate.compiling.summary import Trial
-from logitgate.engine.hosting import HostedAnswer
-from logitgate.workers.addresses import Addresses, Tier
-from logitgate.workers.channel import Channel, ready
+from logitgate.engine.sequences import EngineSequence
+from logitgate.workers.channel import Addresses, Channel, Tier, ready
 from logitgate.workers.messages import (
     Close,
+    CompileRequest,
     Drafted,
     Gain,
     Open,
@@ -50,7 +49,7 @@ class _Link(Channel):
     def __init__(self, connection: socket.socket, address: str, tier: Tier) -> None:
         super().__init__(connection)
         self.address, self.tier = address, tier
-        self.answers: dict[str, HostedAnswer] = {}
+        self.answers: dict[str, EngineSequence] = {}
         self.orders: list[Order] = []
         self.awaited: set[str] = set()
         self.is_behind = False
@@ -71,7 +70,7 @@ class Dispatcher:
         self.heard_at = 0.0
         """When a worker last replied, by `time.monotonic`."""
 
-    def open(self, name: str, pickled: bytes, prompt: list[int] | None) -> HostedAnswer:
+    def open(self, name: str, pickled: bytes, prompt: list[int] | None) -> EngineSequence:
         """With its prompt, an answer that jumps gets drafts."""
         spec: ProcessorSpec = pickle.loads(pickled)
         order = Open(name, pickled, prompt if spec.options.jump else None, [], [])
@@ -79,7 +78,7 @@ class Dispatcher:
         uses = self._uses[key] = self._uses.get(key, 0) + 1
         is_hot = uses > _USES_UNTIL_HOT and spec.passages is None  # quotes are never looked up
         tier = Tier.COSTLY if spec.is_costly else Tier.HOT if is_hot else Tier.NEW
-        self._place(answer := HostedAnswer(order, spec, self._vocabulary), tier)
+        self._place(answer := EngineSequence(order, spec, self._vocabulary), tier)
         return answer
 
     def send(self, order: Sample | Verify) -> None:
@@ -140,9 +139,11 @@ class Dispatcher:
             other_end.close()
         return connection
 
-    def _place(self, answer: HostedAnswer, tier: Tier) -> None:
+    def _place(self, answer: EngineSequence, tier: Tier) -> None:
         name, spec = answer.order.name, answer.spec
-        link = self._links[self._addresses.home(tier, Trial(spec.source_text, spec.passages))]
+        link = self._links[
+            self._addresses.home(tier, CompileRequest(spec.source_text, spec.passages))
+        ]
         if tier == Tier.HOT and len(link.answers) >= _ANSWERS_PER_HOT_WORKER:
             others = (self._links[address] for address in self._addresses.of(tier))
             link = min(others, key=lambda other: len(other.answers))
@@ -154,7 +155,7 @@ class Dispatcher:
         if answer.is_awaited:
             link.awaited.add(name)
 
-    def _forget(self, link: _Link, name: str) -> HostedAnswer:
+    def _forget(self, link: _Link, name: str) -> EngineSequence:
         del self._link_of[name]
         link.awaited.discard(name)
         return link.answers.pop(name)
@@ -182,7 +183,7 @@ class Dispatcher:
                 if not answer.is_awaited:
                     link.awaited.discard(name)
 
-    def _gained(self, link: _Link, answer: HostedAnswer, gain: Gain) -> None:
+    def _gained(self, link: _Link, answer: EngineSequence, gain: Gain) -> None:
         answer.receive(gain, link.masks)
         if self._losses:
             self._losses.pop(gain.name, None)
@@ -197,7 +198,7 @@ class Dispatcher:
         for name in random.sample(list(link.answers), len(link.answers)):
             self._move(self._forget(link, name), link.tier)
 
-    def _move(self, answer: HostedAnswer, tier: Tier) -> None:
+    def _move(self, answer: EngineSequence, tier: Tier) -> None:
         losses = self._losses[answer.order.name] = self._losses[answer.order.name] + 1
         if losses > 1 or tier == Tier.COSTLY:  # its constraint's next answers may be like it
             self._uses.pop(hash(answer.spec.source_text), None)

@@ -1,9 +1,15 @@
-"""Engine defaults that depend on the machine. `docs/performance.md` has the measurements."""
+"""The machine: engine defaults that depend on it, and the engine's end with its parent.
+
+`docs/performance.md` has the measurements.
+"""
 
 import math
+import multiprocessing
 import os
 import shutil
+import signal
 import sysconfig
+import threading
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
@@ -107,3 +113,16 @@ def _read(path: str) -> str:
         return Path(path).read_text()
     except OSError:
         return ""
+
+
+def end_with_parent() -> None:
+    """An orphan would keep its GPU. Does nothing in a process that Python did not spawn."""
+    parent = multiprocessing.parent_process()
+    if parent is None:
+        return
+
+    def watch() -> None:
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, name="parent-watch", daemon=True).start()

@@ -1,33 +1,56 @@
-"""Turns a conversation into a prompt, and the composition of the answer that follows it."""
+"""Turns a conversation into a prompt, and the composition of the answer that follows it.
+
+Every token of it costs prefill and attention.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from logitgate.composing.composition import Composition, Content
-from logitgate.composing.healing import heal
-from logitgate.composing.reasoning import (
+from logitgate.core.parts import as_json
+from logitgate.errors import RequestError
+from logitgate.prompts.composition import Composition, Content, heal
+from logitgate.prompts.messages import arranged, as_listed, as_message, instructed
+from logitgate.prompts.prompter import Prompter
+from logitgate.prompts.reasoning import (
     Thinking,
     ThinkingBudget,
     gap_after,
     rest_of_empty_thought,
     thinking_after,
 )
-from logitgate.composing.tools import ToolUse
-from logitgate.errors import RequestError
-from logitgate.parts import as_json
-from logitgate.prompts.history import arranged, instructed
-from logitgate.prompts.instructions import instruction_for
-from logitgate.prompts.messages import as_message
-from logitgate.prompts.prompter import Prompter
+from logitgate.prompts.schema_outline import outline
 from logitgate.prompts.style import DROPS_TEXT, ChatStyle
-from logitgate.prompts.tools import as_listed
+from logitgate.prompts.tools import ToolUse
 from logitgate.prompts.turns import Turn
-from logitgate_grammar import Vocabulary
+from logitgate_grammar import Choice, JsonSchema, Regex, Vocabulary
+from logitgate_grammar.json_schema.reading.repairs import repair
 
+_LONGEST_SHOWN = 4096
+"""In characters. A longer choice or pattern could crowd the conversation out of the context."""
 Verbosity = Literal["low", "medium", "high"]
 _VERBOSITY = {"low": "Be brief.", "medium": None, "high": "Answer in detail."}
 _REMINDER = "Use this to answer in JSON, unless you need another tool."
+
+
+def instruction_for(content: Content) -> str | None:
+    if content.tables:
+        task = "Answer with one SQLite query" if content.source else "Write SQLite queries"
+        return "\n".join([f"{task} on these tables:", *content.tables])
+    match content.source:
+        case JsonSchema(schema):
+            return "\n".join(filter(None, [content.description, _json_form(schema)]))
+        case Choice(options) if sum(len(option) + 1 for option in options) <= _LONGEST_SHOWN:
+            return "Answer with exactly one of these:\n" + "\n".join(options)
+        case Regex(pattern) if len(pattern) <= _LONGEST_SHOWN:
+            return f"Answer with text that matches this regular expression: {pattern}"
+    return content.description and f"Answer in this form: {content.description}"
+
+
+def _json_form(schema: Any) -> str:
+    if schema == {"type": "object"}:
+        return "Answer with a JSON object."
+    return f"Answer in JSON of this form: {outline(repair(schema).schema)}"
 
 
 @dataclass(frozen=True)
@@ -71,16 +94,16 @@ class Conversation:
     def _render(self, prompter: Prompter, style: ChatStyle, budget: ThinkingBudget) -> str:
         tools = [tool.shown() for tool in self.tools.shown] if self.tools else []
         instructions = [self._schema_instruction(), _VERBOSITY[self.verbosity]]
-        if tools and not style.habits.shows_tools:
+        if tools and not style.caps.shows_tools:
             instructions.insert(0, style.calls.instruction(tools, prompter.vouch))
             tools = []
         turns = self._reminded(style)
         if instruction := "\n\n".join(filter(None, instructions)):
-            turns = instructed(turns, instruction, style.habits)
+            turns = instructed(turns, instruction, style.caps)
         return prompter.render(
             style.template,
-            [as_message(turn, style.habits) for turn in arranged(turns, style, prompter.vouch)],
-            as_listed(tools, style.habits),
+            [as_message(turn, style.caps) for turn in arranged(turns, style, prompter.vouch)],
+            as_listed(tools, style.caps),
             self._variables(budget, style),
         )
 
@@ -104,7 +127,7 @@ class Conversation:
         """Left to choose between a call and JSON, a model that knows no tools repeats its call."""
         *earlier, last = self.turns
         chooses = self.tools and self.tools.mode == "auto" and as_json(self.content.source)
-        if not chooses or last.role != "tool" or style.habits.shows_tools:
+        if not chooses or last.role != "tool" or style.caps.shows_tools:
             return self.turns
         return *earlier, replace(last, content=f"{last.content}\n{_REMINDER}")
 

@@ -1,23 +1,23 @@
-"""Messages and text to prompt tokens."""
+"""Messages and text to prompt tokens, by a model's tokenizer and chat template."""
 
 import inspect
+import json
 import re
 import secrets
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, groupby
 from os.path import commonprefix
+from pathlib import Path
 from typing import Any, Self
 
 from cachetools import LRUCache, cached
 from tokenizers import AddedToken, Tokenizer
 
 from logitgate.errors import RequestError
-from logitgate.prompts.loading import load_tokenizer
 from logitgate_grammar.tokens.copies import copy_tokenizer
 
 Message = Mapping[str, Any]
-
 _IN_BARS = re.compile("<?[|｜].+[|｜]>?")  # DeepSeek's bars are the wide ones
 _TAG = re.compile(r"<.*\w.*>|\[.*\w.*\]")
 _HTML = re.compile(
@@ -26,6 +26,39 @@ _HTML = re.compile(
 )
 _CACHED_TOKENS = 1 << 18
 """Of system messages, with their schemas and tools, and of a conversation's earlier turns."""
+
+
+def load_tokenizer(
+    name: str, revision: str | None, trust_remote_code: bool, token: str | bool | None
+) -> Any:
+    from transformers import AutoTokenizer  # takes seconds, which `check` and `sample` skip
+
+    tokenizer = AutoTokenizer.from_pretrained(
+        name,
+        revision=revision,
+        token=token,
+        trust_remote_code=trust_remote_code,
+        # Beside a tekken.json it would pick mistral-common, which runs no chat template.
+        mistral_format=False,
+    )
+    if template := _processor_template(name, revision, token):
+        tokenizer.chat_template = template
+    return tokenizer
+
+
+def _processor_template(name: str, revision: str | None, token: str | bool | None) -> str | None:
+    """A vision model's. Its tokenizer has none, or its language model's, which shows no images."""
+    from transformers.utils import cached_file
+
+    path = cached_file(
+        name,
+        "chat_template.json",
+        revision=revision,
+        token=token,
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+    )
+    return json.loads(Path(path).read_bytes()).get("chat_template") if path else None
 
 
 class Prompter:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from logitgate.models import generic
-from logitgate.models.formats import CallFormat, ThoughtFormat
+from logitgate.prompts.families import generic
+from logitgate.prompts.families.formats import CallFormat, ThoughtFormat
 
 DROPS_TEXT = "The model's chat template drops the user's text."
 
 
 @dataclass(frozen=True)
-class Habits:
+class TemplateCaps:
     """Templates refuse, or silently drop, what they were not written for."""
 
     lists_content: bool = False
@@ -41,7 +41,7 @@ class Habits:
 @dataclass(frozen=True)
 class ChatStyle:
     template: str
-    habits: Habits
+    caps: TemplateCaps
     calls: CallFormat = generic.CALLS
     thoughts: ThoughtFormat = generic.THOUGHTS
     thinks: Literal["by_default", "if_enabled", "if_forced", "never"] = "if_forced"

@@ -7,11 +7,9 @@ from dataclasses import replace
 
 import msgspec
 
-from logitgate.compiling.summary import Summary, Trial
 from logitgate.errors import BusyError, CompileInterruptedError
-from logitgate.workers.addresses import Addresses, Tier
-from logitgate.workers.channel import HEADER_BYTES, framed
-from logitgate.workers.messages import Compile
+from logitgate.workers.channel import HEADER_BYTES, Addresses, Tier, framed
+from logitgate.workers.messages import Compile, CompileRequest, Summary
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +25,7 @@ class Compiler:
         self._places = asyncio.Semaphore(_QUEUED_PER_WORKER * len(addresses.of(Tier.NEW)))
         self._costly = 0
 
-    async def compile(self, trial: Trial, is_costly: bool = False) -> Summary:
+    async def compile(self, trial: CompileRequest, is_costly: bool = False) -> Summary:
         """Raises ConstraintError. To cancel it stops work that is queued or in the sandbox.
 
         A trial with passages is of a constraint that has passed, and is known to be costly or not.
@@ -49,14 +47,14 @@ class Compiler:
             self._costly -= 1
 
 
-async def _insist(address: str, trial: Trial) -> Summary:
+async def _insist(address: str, trial: CompileRequest) -> Summary:
     for _ in range(_ATTEMPTS):
         if summary := await _ask(address, trial):
             return summary
     raise CompileInterruptedError
 
 
-async def _ask(address: str, trial: Trial) -> Summary | None:
+async def _ask(address: str, trial: CompileRequest) -> Summary | None:
     """None if the worker gave up, or died."""
     try:
         reader, writer = await asyncio.open_unix_connection(address)
@@ -66,12 +64,12 @@ async def _ask(address: str, trial: Trial) -> Summary | None:
     try:
         writer.write(framed(msgspec.msgpack.encode([Compile("", pickle.dumps(trial))])))
         size = int.from_bytes(await reader.readexactly(HEADER_BYTES))
-        verdict: Summary | Exception | None = pickle.loads(await reader.readexactly(size))
+        result: Summary | Exception | None = pickle.loads(await reader.readexactly(size))
     except (EOFError, ConnectionError):
         logger.warning("A worker was killed while it compiled a constraint")
         return None
     finally:
         writer.transport.abort()
-    if isinstance(verdict, Exception):
-        raise verdict
-    return verdict
+    if isinstance(result, Exception):
+        raise result
+    return result

@@ -4,19 +4,18 @@ from functools import partial
 
 from cachetools import LRUCache
 
-from logitgate.compiling.limits import LimitError, check_source, memory_error
-from logitgate.compiling.summary import Summary, Trial
+from logitgate.core.logs import describe_fault
 from logitgate.settings import Limits
-from logitgate.telemetry.logs import describe_fault
-from logitgate.workers.caps import within
+from logitgate.workers.limits import LimitError, check_source, memory_error, within
+from logitgate.workers.messages import CompileRequest, Summary
 from logitgate_grammar import (
     Constraint,
     ConstraintError,
     Vocabulary,
     compile_constraint,
     limit_caches,
-    load_source,
 )
+from logitgate_grammar.sources import load_source
 
 QUICK_SECONDS = 0.1
 """The longest that a compile may hold up the answers of a worker that is not for costly ones."""
@@ -31,12 +30,12 @@ class Constraints:
         self._vocabulary = vocabulary
         self._limits = limits
         self._seconds = seconds
-        self._cache: LRUCache[Trial, tuple[Constraint, int]] = LRUCache(
+        self._cache: LRUCache[CompileRequest, tuple[Constraint, int]] = LRUCache(
             max_bytes // 2, getsizeof=lambda entry: min(entry[1], max_bytes // 2)
         )
         limit_caches(max_bytes // 2)
 
-    def get(self, trial: Trial) -> Constraint:
+    def get(self, trial: CompileRequest) -> Constraint:
         """Raises ConstraintError, or Overrun if it takes longer than this worker's seconds."""
         if entry := self._cache.get(trial):
             return entry[0]
@@ -44,7 +43,7 @@ class Constraints:
             constraint = within(self._seconds, partial(self._compile, trial.source_text))
             size = constraint.size_bytes
         else:
-            unbound = self.get(Trial(trial.source_text))
+            unbound = self.get(CompileRequest(trial.source_text))
             constraint = within(self._seconds, partial(unbound.quoting, *trial.passages))
             size = len(trial.source_text) + _BYTES_PER_QUOTED_CHARACTER * sum(
                 map(len, trial.passages)
@@ -56,7 +55,7 @@ class Constraints:
         check_source(source := load_source(source_text), self._limits)
         return compile_constraint(source, self._vocabulary)
 
-    def summary(self, trial: Trial) -> Summary | Exception:
+    def summary(self, trial: CompileRequest) -> Summary | Exception:
         """An error comes back in a form that can be pickled."""
         try:
             constraint = self.get(trial)

@@ -16,7 +16,8 @@ from logitgate.workers.messages import (
     TopProbs,
     Verify,
 )
-from logitgate_grammar import Constraint, StepResult, Vocabulary
+from logitgate_grammar import Constraint, Vocabulary
+from logitgate_grammar.decoding.interface import StepResult
 from logitgate_grammar.masks.rows import allows, as_row, only
 
 _ORDINARY_SECONDS, _ORDINARY_SECONDS_PER_STEP = 0.1, 0.002

@@ -11,11 +11,10 @@ from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import wait
 
-from logitgate.workers import sandbox
-from logitgate.workers.addresses import Tier
-from logitgate.workers.caps import cap_memory, fork
+from logitgate.workers.channel import Tier
+from logitgate.workers.limits import cap_memory, fork
 from logitgate.workers.pool import Setup
-from logitgate.workers.worker import Worker
+from logitgate.workers.worker import Worker, serve
 from logitgate_grammar import (
     Input,
     JsonSchema,
@@ -79,7 +78,7 @@ def _jobs(setup: Setup, vocabulary: Vocabulary) -> list[Callable[[], None]]:
         worker.serve(listeners[address])
 
     jobs: list[Callable[[], None]] = [
-        partial(sandbox.serve, listeners[setup.addresses.sandbox], vocabulary, setup.limits)
+        partial(serve, listeners[setup.addresses.sandbox], vocabulary, setup.limits)
     ]
     return jobs + [partial(work, tier, each) for tier in Tier for each in setup.addresses.of(tier)]
 

@@ -1,4 +1,7 @@
-"""What the engine and the front ends ask of a worker, and what it replies."""
+"""What the engine and the front ends ask of a worker, and what it replies.
+
+Only workers compile one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +10,37 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from logitgate_grammar import Conflict, Edit, Options, Origin, Outcome, Span
+from logitgate_grammar import Outcome
+from logitgate_grammar.composed.parts import Span
+from logitgate_grammar.constraint import ForcedPrefix
+from logitgate_grammar.decoding.interface import Conflict, Edit, Options, Origin
 
 RELEASE = -1
 """The hold that holds nothing back."""
-
 TopProbs = dict[int, float]
 """The probabilities of the sampled token and of its likeliest rivals, before the mask."""
+
+
+class CompileRequest(NamedTuple):
+    source_text: str
+    """From `dump_source`."""
+    passages: tuple[str, ...] | None = None
+    """What its quotes are taken from, once the constraint alone has passed."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    min_tokens: int
+    shortest: str
+    warnings: tuple[str, ...]
+    forced_prefix: ForcedPrefix
+    has_quotes: bool = False
+    is_costly: bool = False
+    """Whether it takes long to compile."""
+    passage_tokens: int = 0
+    """How many more of `min_tokens` these passages need than the most favourable ones would."""
+    cached_bytes: int = 0
+    """The size of all the constraints that its worker then held."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from logitgate.settings import Limits
-from logitgate.workers.addresses import Addresses, Tier
+from logitgate.workers.channel import Addresses, Tier
 from logitgate_grammar import Vocabulary
 
 logger = logging.getLogger(__name__)

@@ -1,25 +1,42 @@
-"""A worker's loop. Lookups are answered at once, and all else takes turns."""
+"""A worker's loop, and the sandbox that tries a slow constraint where it holds up no answer.
+
+Lookups are answered at once, and all else takes turns.
+"""
 
 import gc
+import os
 import pickle
 import socket
+import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from multiprocessing.connection import Connection, wait
 from time import perf_counter
 
 import msgspec
 
-from logitgate.compiling.summary import Trial
+from logitgate.core.logs import describe_fault
 from logitgate.settings import Limits
-from logitgate.telemetry.logs import describe_fault
-from logitgate.workers import caps
 from logitgate.workers.channel import Channel, ready
 from logitgate.workers.constraints import QUICK_SECONDS, Constraints
 from logitgate.workers.decoder import Decoder
+from logitgate.workers.limits import (
+    CRASHED,
+    TIMED_OUT,
+    Overrun,
+    cap_memory,
+    die_after,
+    fork,
+    memory_error,
+    time_error,
+)
 from logitgate.workers.messages import (
     Close,
     Compile,
+    CompileRequest,
     Dropped,
     Gain,
     Open,
@@ -38,6 +55,8 @@ _STUCK_SECONDS = 2
 """Neither a step nor native code can be interrupted, so a worker that is stuck in one dies."""
 _MOST_MASKS = 1024
 _read_orders = msgspec.msgpack.Decoder(list[Order]).decode
+_NICENESS = 10
+_CACHE_BYTES = 128 << 20
 
 
 class _Caller(Channel):
@@ -81,7 +100,7 @@ class Worker:
 
     def serve(self, listener: socket.socket) -> None:
         door = _Caller(listener)
-        self._restart_watchdog = partial(caps.die_after, self._stuck_seconds)
+        self._restart_watchdog = partial(die_after, self._stuck_seconds)
         while True:
             if door in (callers := ready([door, *self._callers], 0 if self._jobs else None)):
                 callers.remove(door)
@@ -138,12 +157,12 @@ class Worker:
             case _:
                 self._jobs.append(partial(self._guarded, self._work_on, caller, order))
 
-    def _compile(self, caller: _Caller, trial: Trial) -> None:
+    def _compile(self, caller: _Caller, trial: CompileRequest) -> None:
         """A reply of None says that it would take this worker too long."""
         if caller in self._callers:
             try:
                 caller.send(pickle.dumps(self._constraints.summary(trial)))
-            except caps.Overrun:
+            except Overrun:
                 caller.send(pickle.dumps(None))
 
     def _work_on(self, caller: _Caller, order: Order) -> None:
@@ -157,14 +176,14 @@ class Worker:
 
     def _open(self, caller: _Caller, order: Open) -> None:
         spec: ProcessorSpec = pickle.loads(order.spec)
-        constraint = self._constraints.get(Trial(spec.source_text, spec.passages))
+        constraint = self._constraints.get(CompileRequest(spec.source_text, spec.passages))
         decoder = Decoder(order.name, spec, constraint, order.prompt, caller.place_of)
         gain = decoder.start()
         for sample in order.samples:
             self._restart_watchdog()
             gain = decoder.work_out(sample)
             if decoder.is_costly and not self._is_patient:
-                raise caps.Overrun
+                raise Overrun
         if decoder.history[: len(order.history)] != order.history:
             raise ValueError("The answer has come out differently in its replay.")
         caller.decoders[order.name] = decoder
@@ -187,7 +206,7 @@ class Worker:
     ) -> None:
         try:
             work(caller, order)
-        except (caps.Overrun, MemoryError):
+        except (Overrun, MemoryError):
             self._drop(caller, order.name)
         except BaseException as error:  # a panic in native code is no Exception
             self._drop(caller, order.name, describe_fault(error))
@@ -195,3 +214,37 @@ class Worker:
     def _drop(self, caller: _Caller, name: str, fault: str | None = None) -> None:
         caller.decoders.pop(name, None)
         caller.replies.append(Dropped(name, fault))
+
+
+def serve(listener: socket.socket, vocabulary: Vocabulary, limits: Limits) -> None:
+    while True:
+        with Connection(listener.accept()[0].detach()) as caller, suppress(EOFError, OSError):
+            (order,) = msgspec.msgpack.decode(caller.recv_bytes(), type=list[Compile])
+            _oversee(caller, pickle.loads(order.trial), vocabulary, limits)
+
+
+def _oversee(
+    caller: Connection, trial: CompileRequest, vocabulary: Vocabulary, limits: Limits
+) -> None:
+    """A trial ends when its caller leaves. Of one that was killed, the caller hears nothing."""
+
+    def compile_() -> None:
+        os.nice(_NICENESS)
+        cap_memory(limits.max_compile_mib << 20)
+        die_after(limits.max_compile_seconds)
+        started = time.process_time()
+        result = Constraints(vocabulary, limits, _CACHE_BYTES).summary(trial)
+        die_after(0)
+        if not isinstance(result, Exception):  # it may have come here only after a crash
+            result = replace(result, is_costly=time.process_time() - started > QUICK_SECONDS / 2)
+        with suppress(OSError):
+            caller.send_bytes(pickle.dumps(result))
+
+    process = fork(compile_)
+    if caller in wait([caller, process.sentinel]):
+        process.kill()
+    process.join()
+    if process.exitcode == TIMED_OUT:
+        caller.send(time_error(limits))
+    elif process.exitcode in CRASHED:
+        caller.send(memory_error(limits))

@@ -10,18 +10,15 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from logitgate_grammar import (
-    BareJson,
     Concatenation,
     ConstraintError,
     JsonSchema,
-    TaggedJson,
     Text,
-    Transcriber,
     Vocabulary,
     compile_constraint,
-    dump_source,
-    load_source,
 )
+from logitgate_grammar.arguments.transcriber import Transcriber
+from logitgate_grammar.sources import BareJson, TaggedJson, dump_source, load_source
 from tests.grammar import strategies
 from tests.grammar.conftest import MODELS
 from tests.grammar.models import allowed, hostile, insist, is_valid, parse_strictly

@@ -16,9 +16,8 @@ from logitgate_grammar import (
     Repetition,
     Text,
     compile_constraint,
-    dump_source,
-    load_source,
 )
+from logitgate_grammar.sources import dump_source, load_source
 from tests.grammar.models import hostile, produces, run, wanting
 
 ARGUMENTS = JsonSchema(

@@ -20,7 +20,6 @@ from logitgate_grammar import (
     Input,
     JsonSchema,
     Named,
-    Options,
     Regex,
     Repetition,
     Respelling,
@@ -29,9 +28,10 @@ from logitgate_grammar import (
     limit_caches,
 )
 from logitgate_grammar.decoding import plain
+from logitgate_grammar.decoding.interface import Options
+from logitgate_grammar.decoding.plain import choices_mask
 from logitgate_grammar.decoding.transitions import TransitionCache
-from logitgate_grammar.decoding.vetoes import choices_mask
-from logitgate_grammar.masks.cache import MaskCache
+from logitgate_grammar.masks.matcher import MaskCache
 from logitgate_grammar.masks.rows import allowed_tokens, allows, as_row
 from tests.grammar import strategies
 from tests.grammar.models import allowed, hostile, wanting

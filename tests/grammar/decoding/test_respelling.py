@@ -10,7 +10,6 @@ from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from logitgate_grammar import (
-    BareJson,
     Concatenation,
     ConstraintError,
     Input,
@@ -18,11 +17,11 @@ from logitgate_grammar import (
     Named,
     Regex,
     Respelling,
-    TaggedJson,
     Text,
-    Transcriber,
     compile_constraint,
 )
+from logitgate_grammar.arguments.transcriber import Transcriber
+from logitgate_grammar.sources import BareJson, TaggedJson
 from tests.grammar import strategies
 from tests.grammar.models import allowed, hostile, is_valid, parse_strictly
 

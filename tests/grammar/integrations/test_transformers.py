@@ -19,9 +19,9 @@ from logitgate_grammar import (
     JsonSchema,
     Regex,
     compile_constraint,
-    dump_source,
 )
 from logitgate_grammar.integrations.transformers import ConstraintLogitsProcessor
+from logitgate_grammar.sources import dump_source
 from tests.grammar import strategies
 from tests.grammar.models import is_valid, parse_strictly
 

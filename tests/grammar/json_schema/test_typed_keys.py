@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from logitgate_grammar import JsonSchema, compile_constraint
-from logitgate_grammar.json_schema.reading.typed_keys import as_strings
+from logitgate_grammar.json_schema.reading.repairs import as_strings
 from tests.grammar.models import is_valid
 
 LIMITS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]

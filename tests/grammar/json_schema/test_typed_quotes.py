@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
-from logitgate_grammar import ConstraintError, JsonSchema, Passages, TaggedJson, compile_constraint
+from logitgate_grammar import ConstraintError, JsonSchema, Passages, compile_constraint
+from logitgate_grammar.sources import TaggedJson
 from logitgate_grammar.spellings import date_readings
 from tests.grammar.decoding.test_respelling import DATE_STYLES, TAGS, holding, transcribed, write
 from tests.grammar.json_schema.test_quotes import QUOTE, record

@@ -9,15 +9,9 @@ import regex
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
-from logitgate_grammar import (
-    ConstraintError,
-    JsonSchema,
-    LarkGrammar,
-    Regex,
-    compile_constraint,
-    pattern_matches,
-)
+from logitgate_grammar import ConstraintError, JsonSchema, LarkGrammar, Regex, compile_constraint
 from logitgate_grammar.notations.classes import POSIX_CLASSES
+from logitgate_grammar.notations.regex import pattern_matches
 from tests.grammar.dialects import READINGS
 from tests.grammar.models import produces
 

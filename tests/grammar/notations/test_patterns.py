@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitgate_grammar import ConstraintError, Regex, compile_constraint, pattern_matches
+from logitgate_grammar import ConstraintError, Regex, compile_constraint
+from logitgate_grammar.notations.regex import pattern_matches
 from tests.grammar import strategies
 from tests.grammar.models import produces
 

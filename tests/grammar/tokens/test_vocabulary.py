@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitgate_grammar.tokens.trie import Trie
+from logitgate_grammar.tokens.vocabulary import Trie
 
 
 @given(st.lists(st.binary(max_size=4), min_size=1, max_size=12).filter(any))

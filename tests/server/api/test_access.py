@@ -7,9 +7,9 @@ from functools import partial
 import openai
 import pytest
 
+from logitgate.core import logs
 from logitgate.errors import StartupError
 from logitgate.settings import load_settings, unknown_variables
-from logitgate.telemetry import logs
 from tests.server.helpers import HELLO, wait_until
 
 PROMPT = {"prompt": "a confidential prompt"}

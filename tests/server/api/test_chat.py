@@ -4,7 +4,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from logitgate.generation import Sampling
+from logitgate.core.generation import Sampling
 from tests.server.helpers import HELLO, STORY, as_format
 from tests.server.scripted import MODEL
 

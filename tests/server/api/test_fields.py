@@ -12,13 +12,13 @@ from openai.types.shared_params import Reasoning as SdkReasoning
 from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer
 
-from logitgate.api.requests.chat import ChatRequest
-from logitgate.api.requests.completions import CompletionRequest
-from logitgate.api.requests.constraints import StructuredOutputs
-from logitgate.api.requests.conversation import Reasoning
-from logitgate.api.requests.other_fields import NO_EFFECT, REFUSED
-from logitgate.api.requests.responses import ResponsesRequest
-from logitgate.pipeline import Pipeline
+from logitgate.api.openai.requests.chat import ChatRequest
+from logitgate.api.openai.requests.completions import CompletionRequest
+from logitgate.api.openai.requests.constraints import StructuredOutputs
+from logitgate.api.openai.requests.conversation import Reasoning
+from logitgate.api.openai.requests.other_fields import NO_EFFECT, REFUSED
+from logitgate.api.openai.requests.responses import ResponsesRequest
+from logitgate.pipeline.pipeline import Pipeline
 from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings
 from tests.server.conftest import serving

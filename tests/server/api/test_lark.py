@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from logitgate.compiling.limits import LimitError, check_source
 from logitgate.settings import Limits
+from logitgate.workers.limits import LimitError, check_source
 from logitgate_grammar import JsonSchema, LarkGrammar, Named
 from tests.grammar.notations.test_lark import PATCH, PATCHES
 from tests.server.helpers import HELLO, generic_call

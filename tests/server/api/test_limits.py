@@ -12,16 +12,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitgate.api.requests.chat import ChatRequest
-from logitgate.api.requests.wire import has_more_values
-from logitgate.compiling.limits import LimitError, check_source
+from logitgate.api.openai.requests.chat import ChatRequest
+from logitgate.api.openai.requests.wire import has_more_values
+from logitgate.core.generation import Delta
 from logitgate.errors import RequestError, SlowClientError
-from logitgate.flow import merging
-from logitgate.flow.interruption import Interruption
-from logitgate.generation import Delta
-from logitgate.pipeline import Pipeline
+from logitgate.pipeline import streams
+from logitgate.pipeline.pipeline import Pipeline
+from logitgate.pipeline.streams import Interruption
 from logitgate.settings import Limits, Settings
 from logitgate.workers.compiler import Compiler
+from logitgate.workers.limits import LimitError, check_source
 from logitgate.workers.pool import running_workers
 from logitgate_grammar import (
     Alternatives,
@@ -372,7 +372,7 @@ def test_a_client_that_stops_reading_is_dropped_and_delays_nobody(client_with, e
 
 
 def test_unread_events_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr(merging, "MAX_BACKLOG", 50)
+    monkeypatch.setattr(streams, "MAX_BACKLOG", 50)
     written = []
 
     async def endless():
@@ -382,7 +382,7 @@ def test_unread_events_do_not_pile_up(monkeypatch):
             await asyncio.sleep(0)
 
     async def read_at_half_speed():
-        async for _ in merging.merge([endless()], Interruption()):
+        async for _ in streams.merge([endless()], Interruption()):
             await asyncio.sleep(0)
             await asyncio.sleep(0)
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from logitgate.api.anthropic import routes
 from logitgate.errors import EngineError
-from logitgate.pipeline import Pipeline
+from logitgate.pipeline.pipeline import Pipeline
 from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings
 from tests.server.conftest import serving

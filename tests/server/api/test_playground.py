@@ -11,7 +11,8 @@ import pytest
 from playwright.sync_api import expect
 
 from logitgate.errors import EngineError
-from logitgate_grammar import Regex, load_source
+from logitgate_grammar import Regex
+from logitgate_grammar.sources import load_source
 from tests.server.helpers import STORY, wait_until
 
 AWKWARD = "it's \"$HOME\" `id` \\n \\ !! ''' ü🦉 {x} %s\n\tnext"

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from openpyxl import Workbook, load_workbook
 from openpyxl.utils.escape import unescape
 
-from logitgate.batch.prompt_template import PromptTemplate
+from logitgate.batch.table_job import PromptTemplate
 from logitgate.batch.tables.base import ReadOptions
+from logitgate.batch.tables.json_lines import members_of
 from logitgate.batch.tables.kinds import kind_of_file
-from logitgate.batch.tables.members import members_of
 from logitgate.errors import LogitgateError
 from tests.grammar.strategies import values
 from tests.server.batch.helpers import read_rows

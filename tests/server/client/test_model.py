@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field, NaiveDatetime, ValidationError, field_val
 import logitgate
 from logitgate import AnswerWarning, LoadedModel, ReplyError, SomeFailedError
 from logitgate.client.servers import Servers
-from logitgate.generation import Overruled
-from logitgate.pipeline import Pipeline
+from logitgate.core.generation import Overruled
+from logitgate.pipeline.pipeline import Pipeline
 from logitgate.settings import Settings
 from logitgate_grammar import (
     Choice,

@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from logitgate.composing.composition import Content
-from logitgate.composing.tools import Tool, ToolUse
-from logitgate.inspecting.verdict import chat_style
-from logitgate.json_style import JsonStyle
+from logitgate.core.generation import JsonStyle
+from logitgate.prompts.composition import Content
 from logitgate.prompts.conversation import Conversation
+from logitgate.prompts.probing.chat_style import chat_style
 from logitgate.prompts.prompter import Prompter
+from logitgate.prompts.tools import Tool, ToolUse
 from logitgate.prompts.turns import PastCall, Turn
 from logitgate.settings import AnswerSettings
 from logitgate_grammar import Choice
-from tests.server.models.templates import FAMILIES
+from tests.server.prompts.families.templates import FAMILIES
 from tests.server.scripted import MODEL
 
 TAGS = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from logitgate.composing.composition import Content
-from logitgate.inspecting.verdict import chat_style
+from logitgate.prompts.composition import Content
 from logitgate.prompts.conversation import Conversation
+from logitgate.prompts.probing.chat_style import chat_style
 from logitgate.prompts.prompter import Prompter
 from logitgate.prompts.turns import PastCall, PlacedImage, Turn
 from logitgate.settings import AnswerSettings
 from logitgate_grammar import Choice
-from tests.server.models.templates import FAMILIES
+from tests.server.prompts.families.templates import FAMILIES
 from tests.server.scripted import MODEL
 
 ALTERNATING = """{% for m in messages %}

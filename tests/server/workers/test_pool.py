@@ -13,24 +13,17 @@ from pathlib import Path
 import psutil
 import pytest
 
-from logitgate.compiling.limits import LimitError
-from logitgate.compiling.summary import Summary, Trial
 from logitgate.engine.dispatch import Dispatcher
 from logitgate.errors import BusyError, CompileInterruptedError
 from logitgate.settings import Limits
 from logitgate.workers.compiler import Compiler
-from logitgate.workers.messages import ProcessorSpec
+from logitgate.workers.limits import LimitError
+from logitgate.workers.messages import CompileRequest, ProcessorSpec, Summary
 from logitgate.workers.pool import running_workers
-from logitgate_grammar import (
-    ConstraintError,
-    Gbnf,
-    JsonSchema,
-    Options,
-    Regex,
-    Vocabulary,
-    dump_source,
-)
+from logitgate_grammar import ConstraintError, Gbnf, JsonSchema, Regex, Vocabulary
+from logitgate_grammar.decoding.interface import Options
 from logitgate_grammar.masks.rows import allowed_tokens, as_row
+from logitgate_grammar.sources import dump_source
 from tests.server.helpers import wait_until
 from tests.server.scripted import MODEL
 
@@ -71,7 +64,7 @@ def pool(**limits):
 
 
 def submit(start, source):
-    return start(Trial(dump_source(source)))
+    return start(CompileRequest(dump_source(source)))
 
 
 def outcome(future):
@@ -114,7 +107,7 @@ def test_a_trial_with_passages_gives_their_shortest_answer_or_the_reason():
     with pool() as start:
 
         def bind(text, is_costly=False):
-            return start(Trial(digits, (text,)), is_costly)
+            return start(CompileRequest(digits, (text,)), is_costly)
 
         assert "No span of the text" in str(bind("no room").exception(120))
         assert bind("room " * 20_000 + "12").result(120).shortest == '"12"'

@@ -1,13 +1,49 @@
-"""Says which draft a subschema is read in. Whatever validates an answer must agree with it."""
+"""A subschema's draft, and where references lead. Whatever validates an answer must agree.
+
+Nothing is ever fetched.
+
+Whatever validates an answer must agree with it.
+
+Whatever validates an answer must agree with it.
+"""
 
 import re
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import Any
 
-from referencing import Specification
+from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+from referencing import Registry, Resource, Specification
 from referencing import jsonschema as specifications
+from referencing._core import Resolver
+from referencing.exceptions import NoSuchResource
 
-from .metaschemas import metaschema_around
+
+def _subschemas(resource: Resource[Any]) -> Iterator[Any]:
+    yield resource.contents
+    for inner in resource.subresources():
+        if isinstance(inner.contents, dict):
+            yield from _subschemas(inner)
+
+
+_BY_URI: dict[str, Resource[Any]] = {
+    f"{scheme}://{uri.partition('://')[2]}": REGISTRY[uri]
+    for uri in REGISTRY
+    for scheme in ("http", "https")
+    if "draft-03" not in uri
+}
+_AROUND = {id(inner): each.contents for each in _BY_URI.values() for inner in _subschemas(each)}
+
+
+def retrieve_metaschema(uri: str) -> Resource[Any]:
+    if uri not in _BY_URI:
+        raise NoSuchResource(uri)
+    return _BY_URI[uri]
+
+
+def metaschema_around(contents: object) -> dict[str, Any] | None:
+    """The bundled metaschema that this very object is, or is a subschema of."""
+    return _AROUND.get(id(contents))
 
 
 class Draft(IntEnum):
@@ -44,3 +80,31 @@ def draft_of(contents: dict[str, Any], root: object, inherited: Draft = Draft.V2
 def named_draft(contents: dict[str, Any]) -> Draft | None:
     found = "$schema" in contents and _DIALECT.fullmatch(str(contents["$schema"]))
     return Draft(int(found[1] or found[2] or found[3])) if found else None
+
+
+# A metaschema is retrieved only if the schema has nothing of its own by that URI.
+_REGISTRY: Registry[Any] = Registry(retrieve=retrieve_metaschema)  # type: ignore[call-arg]
+
+
+def root_resolver(root: Any, draft: Draft) -> Resolver[Any]:
+    return _REGISTRY.resolver_with_root(SPECIFICATIONS[draft].create_resource(root))
+
+
+def has_dynamic_anchors(text: str) -> bool:
+    """Whether the schema with this JSON text may have some."""
+    return "$dynamicAnchor" in text or "$recursiveAnchor" in text
+
+
+def scope_of(resolver: Resolver[Any], has_own_anchors: Callable[[], bool]) -> tuple[str, ...]:
+    """What a dynamic reference can tell of the way that led here, from the outside in.
+
+    All the metaschemas of a draft have the same anchor, so only the outermost has a say. Telling
+    the others apart would make a copy of each for every order in which they can be entered.
+    """
+    telling: dict[str, str] = {}
+    for uri, registry in reversed(list(resolver.dynamic_scope())):
+        if uri in registry and (metaschema := metaschema_around(registry.contents(uri))):
+            telling.setdefault(f"of {metaschema['$schema']}", uri)
+        elif has_own_anchors():
+            telling.setdefault(uri, uri)
+    return tuple(telling.values())

@@ -15,16 +15,22 @@ from referencing._core import Resolver
 from referencing.exceptions import Unresolvable
 
 from ...errors import ConstraintError
-from ...notations.pattern_hints import pattern_warnings
+from ...notations.pattern_text import pattern_warnings
 from ...notations.regex import parse_pattern
 from ...pointers import json_pointer
 from ...terms.algebra import Term
 from ...terms.chars import CharSet
 from ...work import TooInvolvedError
 from ..shapes.nodes import ANYTHING, NEVER, LoopError, Node, Shapes, all_of
-from .dialects import SPECIFICATIONS, draft_of, named_draft
+from .dialects import (
+    SPECIFICATIONS,
+    draft_of,
+    has_dynamic_anchors,
+    named_draft,
+    root_resolver,
+    scope_of,
+)
 from .dialects import Draft as Draft
-from .references import has_dynamic_anchors, root_resolver, scope_of
 from .rewriting import Lowered
 
 _MAX_WARNINGS = 20

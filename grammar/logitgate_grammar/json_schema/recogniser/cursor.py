@@ -88,11 +88,11 @@ class Cursor(ABC):
 
     def hints(self, key: Key, node: Node) -> list[Node]:
         """Parts of `node` that hold values which the conditions might want, likeliest first."""
-        wishes = [list(dict.fromkeys(condition.wishes(key))) for condition in self.conditions]
-        if not any(wishes):
+        targets = [list(dict.fromkeys(condition.targets(key))) for condition in self.conditions]
+        if not any(targets):
             return []
-        at_once = all_of([node, *(wished[0] for wished in wishes if wished)])
-        singly = (all_of([node, wish]) for wished in wishes for wish in wished)
+        at_once = all_of([node, *(listed[0] for listed in targets if listed)])
+        singly = (all_of([node, target]) for listed in targets for target in listed)
         return list(dict.fromkeys([at_once, *islice(singly, _MAX_HINTS), node]))
 
     def ways_on(self, key: Key, skip: int = 0) -> Iterator[tuple[bytes, "Cursor"]]:

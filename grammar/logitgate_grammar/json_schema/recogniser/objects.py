@@ -140,17 +140,17 @@ class ObjectCursor(Cursor):
         if self.can_close:
             return self._enclose([])
         table, shape = self.table, self.shape
-        situation: tuple[object, ...] = (id(self.spacing), self.size > 0)
+        context: tuple[object, ...] = (id(self.spacing), self.size > 0)
         if self.conditions or shape.min_size or shape.max_size < MAX_ENDING:
-            situation += self.position, self.used, self.size, self.others, self.conditions
+            context += self.position, self.used, self.size, self.others, self.conditions
         else:
-            situation += table.next_required(self.position), table.free_required & ~self.used
-        if (closing := table.closings.get(situation, False)) is False:
+            context += table.next_required(self.position), table.free_required & ~self.used
+        if (closing := table.closings.get(context, False)) is False:
             with CacheFill():
                 members = _Planner(self).plan([], self.conditions)
             closing = None if members is None else self._enclose(members)
             if not self.schema.is_recursing:
-                table.closings[situation] = closing
+                table.closings[context] = closing
                 self.schema.grow(_CLOSING_BYTES * (1 + len(self.others)) + len(closing or b""))
         return closing if isinstance(closing, bytes) else None
 

@@ -8,8 +8,7 @@ from itertools import compress, islice
 from ...memory import Cache
 from ...passages import Occurrences, Passages
 from ...sources import KeyOrder
-from ...terms.quotes import quote_endings
-from ...terms.search import shortest
+from ...terms.search import quote_endings, shortest
 from ...work import CacheFill, spend
 from ..shapes.containers import ArrayShape, ObjectShape
 from ..shapes.nodes import Node, Shape
@@ -27,9 +26,8 @@ from ..shapes.values import (
     parse,
 )
 from .arrays import ArrayCursor
-from .closure import Closure
 from .cursor import Cursor, Instance
-from .keys import KeyTable
+from .keys import Closure, KeyTable
 from .layout import Layout
 from .objects import ObjectCursor
 from .stack import shapes_of

@@ -12,8 +12,7 @@ from typing import cast
 from ...passages import Occurrences, Quotation
 from ...state import LONGEST_RESPELLED, Denial, Promise, Scalar, State, best_first
 from ...terms.algebra import ANY_TEXT, EMPTY_TEXT, NOTHING, Term, concat, literal, memoized
-from ...terms.quotes import quote_endings
-from ...terms.search import alternatives, likely_characters, shortest_from
+from ...terms.search import alternatives, likely_characters, quote_endings, shortest_from
 from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape, finish_number, is_number_prefix
 from ..shapes.scalars import ConstantShape, StringShape

@@ -28,8 +28,8 @@ class Condition(ABC):
         """Whether the container may close now, with `size` members."""
 
     @abstractmethod
-    def wishes(self, key: Key) -> Iterator[Node]:
-        """Where to look for a value that helps. With no wish, `after` must ignore the value."""
+    def targets(self, key: Key) -> Iterator[Node]:
+        """Where to look for a value that helps. With no target, `after` must ignore the value."""
 
     def names(self) -> Iterator[str]:
         """The keys that it speaks of."""
@@ -62,7 +62,7 @@ class Unique(Condition):
     def is_met(self, size: int) -> bool:
         return True
 
-    def wishes(self, key: Key) -> Iterator[Node]:
+    def targets(self, key: Key) -> Iterator[Node]:
         yield ANYTHING
 
 
@@ -78,7 +78,7 @@ class Repeated(Condition):
     def is_met(self, size: int) -> bool:
         return False
 
-    def wishes(self, key: Key) -> Iterator[Node]:
+    def targets(self, key: Key) -> Iterator[Node]:
         yield ANYTHING
 
 
@@ -104,7 +104,7 @@ class Contains(Condition):
     def is_met(self, size: int) -> bool:
         return self.least == 0
 
-    def wishes(self, key: Key) -> Iterator[Node]:
+    def targets(self, key: Key) -> Iterator[Node]:
         if int(key) >= self.start:
             yield self.node if self.least else ~self.node
 

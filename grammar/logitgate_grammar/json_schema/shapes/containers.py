@@ -221,12 +221,12 @@ class OneOfShapes(Condition):
     def is_met(self, size: int) -> bool:
         return any(option.is_complete(size) for option in self.options)
 
-    def wishes(self, key: Key) -> Iterator[Node]:
+    def targets(self, key: Key) -> Iterator[Node]:
         for option in self.options:
             if (node := option.node_at(str(key))) is not ANYTHING:
                 yield node
             for condition in option.conditions:
-                yield from condition.wishes(key)
+                yield from condition.targets(key)
 
     def names(self) -> Iterator[str]:
         return (name for option in self.options for name in option.names)
@@ -248,7 +248,7 @@ class SomeMember(Condition):
     def is_met(self, size: int) -> bool:
         return False
 
-    def wishes(self, key: Key) -> Iterator[Node]:
+    def targets(self, key: Key) -> Iterator[Node]:
         if self.rule.node is not ANYTHING and self.rule.covers(str(key)):
             yield self.rule.node
 

@@ -121,12 +121,12 @@ class Node:
         shapes = self.shapes[kind_of(value)]
         if shapes is WHOLE:
             return True
-        verdicts = value.verdicts if isinstance(value, Object) else {}
-        if self not in verdicts:
+        admitted = value.admitted if isinstance(value, Object) else {}
+        if self not in admitted:
             with CacheFill():
                 spend(len(shapes))
-                verdicts[self] = any(shape.admits(value) for shape in shapes)
-        return verdicts[self]
+                admitted[self] = any(shape.admits(value) for shape in shapes)
+        return admitted[self]
 
     def implies(self, other: "Node", depth: int) -> bool:
         if other is ANYTHING or self is NEVER or all(atom in self.atoms for atom in other.atoms):

@@ -19,7 +19,7 @@ class Object(dict[str, "Value"]):
     """It remembers which nodes admit it, or nested alternatives would ask exponentially often."""
 
     @cached_property
-    def verdicts(self) -> dict[object, bool]:
+    def admitted(self) -> dict[object, bool]:
         return {}
 
 

@@ -23,7 +23,7 @@ from ...terms.algebra import (
 )
 from ...terms.rules import Definitions, Reference
 from ...terms.search import is_proven_empty
-from .tokens import Position
+from .syntax import Position
 
 _Names = frozenset[str]
 _END: _Names = frozenset([""])

@@ -8,13 +8,21 @@ from ...sources import JsonSchema, LarkGrammar
 from ...terms.algebra import EMPTY_TEXT, Term, concat, non_empty, optional, repeat, union
 from ...terms.rules import Definitions, Reference, link
 from ...tokens.vocabulary import Vocabulary
-from .nodes import Expression, Json, Lazy, Name, Operation, ParsedGrammar, Recurring, Special
+from .parser import parse_grammar
 from .rivals import Lexeme, settle_rivals
 from .schemas import located, locating, source_of
-from .specials import closing_text, special_term
-from .statements import parse_grammar
-from .terminals import Terminals
-from .tokens import Position
+from .syntax import (
+    Expression,
+    Json,
+    Lazy,
+    Name,
+    Operation,
+    ParsedGrammar,
+    Position,
+    Recurring,
+    Special,
+)
+from .terminals import Terminals, closing_text, special_term
 
 Embedder = Callable[[JsonSchema], tuple[Term, tuple[str, ...]]]
 """Compiles a schema to a term that stands for it. Its warnings come second."""

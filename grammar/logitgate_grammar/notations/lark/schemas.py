@@ -6,8 +6,7 @@ from typing import Any
 
 from ...errors import ConstraintError
 from ...sources import JsonLayout, JsonSchema
-from .nodes import Json
-from .tokens import tokenise
+from .syntax import Json, tokenise
 
 _OPTIONS = "x-guidance"
 _SPACING = ("item_separator", "key_separator", "whitespace_flexible", "whitespace_pattern")

@@ -5,8 +5,7 @@ from functools import cache
 
 from ...terms.algebra import NOTHING, Term, concat, literal, optional, union
 from ...terms.chars import CharSet
-from .nodes import Substrings
-from .tokens import Token
+from .syntax import Substrings, Token
 
 _WORD = re.compile(r"\s+|\w+|[^\s\w]+")
 _TRIE_DEPTH = 8

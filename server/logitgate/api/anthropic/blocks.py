@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from logitgate.api.requests.wire import WireModel
+from logitgate.api.openai.requests.wire import WireModel
 from logitgate.errors import ImageError
 from logitgate.prompts.turns import PastCall, PlacedImage, Turn
 

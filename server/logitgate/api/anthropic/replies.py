@@ -9,10 +9,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from logitgate.api.anthropic.blocks import signature_of
-from logitgate.api.replies.base import ReplyModel, optional
-from logitgate.api.replies.choices import Findings, StreamedValue, findings, streamed_values
-from logitgate.generation import Call, Delta, Finish, Value
-from logitgate.pipeline import Run
+from logitgate.api.openai.replies.choices import Findings, StreamedValue, findings, streamed_values
+from logitgate.api.transport import ReplyModel, optional
+from logitgate.core.generation import Call, Delta, Finish, Value
+from logitgate.pipeline.pipeline import Run
 
 Fields = dict[str, Any]
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}

@@ -9,17 +9,24 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AliasChoices, Discriminator, Field, Tag
 
 from logitgate.api.anthropic.blocks import ImageBlock, Message, TextBlock, UnknownBlock, joined
-from logitgate.api.requests import other_fields
-from logitgate.api.requests.constraints import Catalogue
-from logitgate.api.requests.conversation import ConversationRequest, ThinkingSwitch
-from logitgate.api.requests.responses import SchemaFormat
-from logitgate.api.requests.tools import MAX_TOOLS, BuiltIn, Function, NamedTool, Offer, placed
-from logitgate.api.requests.wire import Body, StopStrings, WireModel
-from logitgate.composing.composition import Content
-from logitgate.composing.reasoning import Effort, ThinkingBudget
-from logitgate.composing.tools import Tool
-from logitgate.json_style import JsonStyle
-from logitgate.parts import as_json
+from logitgate.api.openai.requests import other_fields
+from logitgate.api.openai.requests.constraints import Catalogue
+from logitgate.api.openai.requests.conversation import ConversationRequest, ThinkingSwitch
+from logitgate.api.openai.requests.responses import SchemaFormat
+from logitgate.api.openai.requests.tools import (
+    MAX_TOOLS,
+    BuiltIn,
+    Function,
+    NamedTool,
+    Offer,
+    placed,
+)
+from logitgate.api.openai.requests.wire import Body, StopStrings, WireModel
+from logitgate.core.generation import JsonStyle
+from logitgate.core.parts import as_json
+from logitgate.prompts.composition import Content
+from logitgate.prompts.reasoning import Effort, ThinkingBudget
+from logitgate.prompts.tools import Tool
 from logitgate.prompts.turns import Turn
 
 _ATTRIBUTION = re.compile(r"\Ax-anthropic-billing-header:[^\n]*\n*")
@@ -40,7 +47,7 @@ class _Lenient(Body):
         return [self.PLACE + name[:80] for name in self.model_extra or () if not self._knows(name)]
 
 
-class Thinking(_Lenient, ThinkingSwitch):
+class ThinkingConfig(_Lenient, ThinkingSwitch):
     type: str = "adaptive"  # type: ignore[assignment]
     """`enabled` makes the model think, and `disabled` stops it. With any other, such as `adaptive`,
     a model thinks if it was made to."""
@@ -116,7 +123,7 @@ class MessagesRequest(_Lenient, ConversationRequest):
     """The tools that the model may call. A call's name and arguments are always enforced."""
     tool_choice: ToolChoice = ToolChoice()  # type: ignore[assignment]
     """Whether the model must call a tool, and which."""
-    thinking: Thinking | None = None
+    thinking: ThinkingConfig | None = None
     """Whether the model thinks before it answers. By default it does not."""
     output_config: OutputConfig = OutputConfig()
     """The answer's format, and the effort for thinking."""

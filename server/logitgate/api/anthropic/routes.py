@@ -7,13 +7,12 @@ from starlette.types import Send
 
 from logitgate.api.anthropic.replies import MessageBody, MessageWriter
 from logitgate.api.anthropic.requests import MessagesRequest
+from logitgate.api.dependencies import ParsedRoute, PipelineDep
 from logitgate.api.errors import AnthropicError, ErrorReply
-from logitgate.api.replies.base import ReplyModel
-from logitgate.api.replies.transport import EventStream, whole_reply
-from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
-from logitgate.api.routes.generating import start_conversation
-from logitgate.api.translation import prompt_of
-from logitgate.flow.tasks import first_of
+from logitgate.api.openai.routes import start_conversation
+from logitgate.api.openai.translation import prompt_of
+from logitgate.api.transport import EventStream, ReplyModel, whole_reply
+from logitgate.core.tasks import first_of
 
 router = APIRouter(
     route_class=ParsedRoute,

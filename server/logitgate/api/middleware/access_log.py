@@ -11,8 +11,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from logitgate.telemetry import logs, traces
-from logitgate.telemetry.metrics import Metrics
+from logitgate.core import logs, traces
+from logitgate.core.metrics import Metrics
 
 REQUEST_ID = "x-request-id"
 

@@ -8,8 +8,8 @@ from itertools import product
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from logitgate.api.errors import route_path
+from logitgate.core import logs
 from logitgate.errors import ApiKeyError
-from logitgate.telemetry import logs
 
 # A browser cannot send a key for a page, and these tell nothing of the traffic.
 _OPEN_PATHS = {"/", "/docs", "/health", "/openapi.json", "/redoc"}

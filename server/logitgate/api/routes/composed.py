@@ -8,14 +8,15 @@ from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
-from logitgate.api.requests.chat import ChatRequest
-from logitgate.api.requests.completions import CompletionRequest
-from logitgate.api.requests.constraints import Catalogue, ConstraintFields
-from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
-from logitgate.api.routes.generating import chat_completion, completion
-from logitgate.composing.composition import Content
-from logitgate.json_style import JsonStyle
-from logitgate_grammar import Alternatives, Concatenation, Named, Repetition, Source, load_source
+from logitgate.api.dependencies import ParsedRoute, PipelineDep
+from logitgate.api.openai.requests.chat import ChatRequest
+from logitgate.api.openai.requests.completions import CompletionRequest
+from logitgate.api.openai.requests.constraints import Catalogue, ConstraintFields
+from logitgate.api.openai.routes import chat_completion, completion
+from logitgate.core.generation import JsonStyle
+from logitgate.prompts.composition import Content
+from logitgate_grammar import Alternatives, Concatenation, Named, Repetition, Source
+from logitgate_grammar.sources import load_source
 
 router = APIRouter(prefix="/composed", route_class=ParsedRoute, include_in_schema=False)
 

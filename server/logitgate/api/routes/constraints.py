@@ -6,14 +6,14 @@ from fastapi import APIRouter, HTTPException, Path
 from fastapi.responses import JSONResponse
 from pydantic import ConfigDict
 
+from logitgate.api.dependencies import ParsedRoute, PipelineDep
 from logitgate.api.errors import report
-from logitgate.api.replies.base import ReplyModel
-from logitgate.api.requests.constraints import ConstraintFields
-from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
-from logitgate.compiling.named_constraints import NamedConstraint
-from logitgate.composing.composition import Composition
+from logitgate.api.openai.requests.constraints import ConstraintFields
+from logitgate.api.transport import ReplyModel
+from logitgate.core.generation import Generation
 from logitgate.errors import RequestError
-from logitgate.generation import Generation
+from logitgate.pipeline.named_constraints import NamedConstraint
+from logitgate.prompts.composition import Composition
 from logitgate_grammar import ConstraintError
 
 router = APIRouter(route_class=ParsedRoute)

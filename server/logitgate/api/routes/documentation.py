@@ -1,9 +1,11 @@
-"""/docs and /redoc. FastAPI's own would fetch their files from a CDN."""
+"""/openapi.json, /docs and /redoc. FastAPI's own would fetch their files from a CDN."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import fastapi_offline
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, FastAPI, HTTPException, Request
 from fastapi.openapi.docs import (
     get_redoc_html,
     get_swagger_ui_html,
@@ -11,8 +13,23 @@ from fastapi.openapi.docs import (
 )
 from fastapi.responses import FileResponse, HTMLResponse
 
+_QUESTION = "Is the sky blue?"
+_CHOICE = {"choice": ["yes", "no"]}
+_EXAMPLES = {
+    "ChatRequest": {"messages": [{"role": "user", "content": _QUESTION}], **_CHOICE},
+    "CompletionRequest": {"prompt": f"{_QUESTION} ", **_CHOICE},
+    "ResponsesRequest": {"input": _QUESTION, **_CHOICE},
+    "MessagesRequest": {"messages": [{"role": "user", "content": _QUESTION}], **_CHOICE},
+    "DecisionRequest": {
+        "input": "It is a clear day.",
+        "questions": [{"type": "predicate", "instructions": _QUESTION}],
+    },
+    "CheckRequest": _CHOICE,
+    "TokenizeRequest": {"prompt": _QUESTION},
+    "DetokenizeRequest": {"tokens": [100, 101, 102]},
+}
+"""Without them, "Try it out" would fill in every field, and so send several constraints at once."""
 router = APIRouter(include_in_schema=False)
-
 _FOLDER = Path(fastapi_offline.__file__).with_name("static")
 _MEDIA_TYPES = {
     "favicon.png": "image/png",
@@ -23,6 +40,35 @@ _MEDIA_TYPES = {
 # No other host is allowed. Nothing else stops ReDoc from fetching its logo.
 _POLICY = "default-src 'self' 'unsafe-inline' data: blob:"
 _METHODS = ["GET", "HEAD"]
+
+
+class DescribedApp(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            _name_the_formats(schemas := super().openapi()["components"]["schemas"])
+            for name, example in _EXAMPLES.items():
+                schemas[name]["examples"] = [example]
+        return super().openapi()
+
+
+def _name_the_formats(schemas: dict[str, Any]) -> None:
+    """Pydantic spells out a structural tag's `Format` in each format that holds another.
+
+    ReDoc sees a circle only by its name, and so would unfold these until it ran out of memory. A
+    named type alias would do too, but would halve how deep a request may nest its formats.
+    """
+    for union in list(_format_unions(schemas)):
+        schemas["Format"] = {key: union.pop(key) for key in ("oneOf", "discriminator")}
+        union["$ref"] = "#/components/schemas/Format"
+
+
+def _format_unions(node: Any) -> Iterator[dict[str, Any]]:
+    match node:
+        case {"discriminator": {"mapping": {"const_string": _}}}:
+            yield node
+        case dict() | list():
+            for inner in node.values() if isinstance(node, dict) else node:
+                yield from _format_unions(inner)
 
 
 @router.api_route("/docs", methods=_METHODS)

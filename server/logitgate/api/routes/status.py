@@ -1,16 +1,16 @@
 """What is served, and how it is doing."""
 
 import time
+from importlib import metadata
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from logitgate import __version__
-from logitgate.api.replies.base import ReplyModel
-from logitgate.api.routes.dependencies import PipelineDep
+from logitgate.api.dependencies import PipelineDep
+from logitgate.api.transport import ReplyModel
 from logitgate.errors import EngineDownError, EngineStalledError, UnknownModelError
-from logitgate.pipeline import Pipeline
+from logitgate.pipeline.pipeline import Pipeline
 
 router = APIRouter()
 
@@ -40,7 +40,7 @@ class ModelList(ReplyModel):
 
 
 class Version(ReplyModel):
-    version: str = __version__
+    version: str = metadata.version("logitgate")
     """The release of logitgate that is running."""
     vllm: str | None
     """The release of vLLM that it runs on, or null on another engine."""
@@ -68,8 +68,8 @@ async def health(pipeline: PipelineDep) -> dict[str, str]:
     """200 while requests can be served, 503 once the engine has stopped or while it is stuck."""
     if not pipeline.is_alive:
         raise EngineDownError
-    if pipeline.pulse.is_stalled:
-        raise EngineStalledError(pipeline.pulse.stuck_seconds)
+    if pipeline.heartbeat.is_stalled:
+        raise EngineStalledError(pipeline.heartbeat.stuck_seconds)
     return {"status": "ok"}
 
 

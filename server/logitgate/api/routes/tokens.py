@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import AliasChoices, Discriminator, Field, RootModel, StrictInt, Tag
 
-from logitgate.api.replies.base import ReplyModel
-from logitgate.api.requests.chat import ChatRequest
-from logitgate.api.requests.wire import Body
-from logitgate.api.routes.dependencies import ParsedRoute, PipelineDep
-from logitgate.api.translation import prompt_of
-from logitgate.pipeline import Pipeline
-from logitgate.planning import check_token_ids
+from logitgate.api.dependencies import ParsedRoute, PipelineDep
+from logitgate.api.openai.requests.chat import ChatRequest
+from logitgate.api.openai.requests.wire import Body
+from logitgate.api.openai.translation import prompt_of
+from logitgate.api.transport import ReplyModel
+from logitgate.pipeline.pipeline import Pipeline
+from logitgate.pipeline.planner import check_token_ids
 
 router = APIRouter(route_class=ParsedRoute)
 

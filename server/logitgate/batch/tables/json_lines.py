@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,8 +20,22 @@ from logitgate.batch.tables.base import (
     matches,
     reading_text,
 )
-from logitgate.batch.tables.members import members_of
 from logitgate.errors import LogitgateError
+
+_DECODE = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+_COLON = re.compile(r"\s*:\s*")
+
+
+def members_of(text: str) -> dict[str, str]:
+    """Each key with the text of its value. `text` must be a valid object."""
+    members, end = {}, 0
+    while (start := text.find('"', end)) >= 0:
+        key, end = _DECODE(text, start)
+        colon = _COLON.match(text, end)
+        assert colon
+        _, end = _DECODE(text, colon.end())
+        members[key] = text[colon.end() : end]
+    return members
 
 
 class JsonLinesTable:

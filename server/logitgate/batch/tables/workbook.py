@@ -14,8 +14,16 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
-from logitgate.batch.tables.base import ReadOptions, Record, WriteBytes, WriteRow, count_records
-from logitgate.batch.tables.headers import Header, MissingHeaderError, find_header
+from logitgate.batch.tables.base import (
+    Header,
+    MissingHeaderError,
+    ReadOptions,
+    Record,
+    WriteBytes,
+    WriteRow,
+    count_records,
+    find_header,
+)
 from logitgate.batch.tables.number_formats import spell_date, spell_number
 from logitgate.batch.tables.sheets import Area, Sheets
 from logitgate.errors import LogitgateError

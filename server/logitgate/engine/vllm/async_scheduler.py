@@ -14,7 +14,7 @@ from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.engine.core import EngineCoreProc
 from vllm.v1.request import Request
 
-from logitgate.engine.hosting import HostedAnswer
+from logitgate.engine.sequences import EngineSequence
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler, hosted_by
 from logitgate.workers.messages import DraftCost
@@ -153,7 +153,7 @@ class AsyncConstrainedScheduler(ConstrainedScheduler, AsyncScheduler):  # type: 
         self._slow.pop(request.request_id, None)
         return super()._free_request(request, *args, **kwargs)
 
-    def _note_next_step(self, request: Request, hosted: HostedAnswer) -> None:
+    def _note_next_step(self, request: Request, hosted: EngineSequence) -> None:
         if hosted.was_late:
             self._slow[request.request_id] = request
         elif self._slow:

@@ -4,24 +4,31 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 from vllm import AsyncEngineArgs
 from vllm.platforms import current_platform
+from vllm.transformers_utils.repo_utils import any_pattern_in_repo_files
 from vllm.usage.usage_lib import UsageContext
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 from logitgate.engine.base import KEY
 from logitgate.engine.vllm import adapters, compatibility, releases
 from logitgate.engine.vllm.async_scheduler import AsyncConstrainedScheduler
-from logitgate.engine.vllm.repositories import prefer_transformers_files
 from logitgate.engine.vllm.scheduler import ConstrainedScheduler
 from logitgate.errors import StartupError
 from logitgate.settings import Limits, Settings
 
+_IN_BOTH_WITH_VISION = (
+    "consolidated*.safetensors",
+    "config.json",
+    "model.safetensors.index.json",  # without it, vLLM would load the weights of both
+    "*processor_config.json",
+)
+_FORMATS = ("config_format", "load_format", "tokenizer_mode")
 logger = logging.getLogger(__name__)
-
 _CPU_WORKER = "logitgate.engine.vllm.cpu_worker.SafeCpuWorker"
 _GPU_WORKER = "logitgate.engine.vllm.gpu_worker.GpuWorker"
 _DEFAULTS = {
@@ -33,6 +40,15 @@ _TAKEN = {
     "allowed_local_media_path": "is not supported: no request can read a file",
     "allowed_media_domains": "is a setting of logitgate's, so write it outside `engine`",
 }
+
+
+def prefer_transformers_files(args: Any) -> None:
+    """For images. vLLM would take Mistral's own format, which needs Mistral's own prompts."""
+    has = partial(any_pattern_in_repo_files, args.model, revision=args.revision)
+    is_open = all(getattr(args, name) == "auto" for name in _FORMATS)
+    if is_open and all(has([file]) for file in _IN_BOTH_WITH_VISION):
+        for name in _FORMATS:
+            setattr(args, name, "hf")
 
 
 def build_config(settings: Settings, flags: Sequence[str] = ()) -> Any:

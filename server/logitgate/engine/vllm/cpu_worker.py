@@ -1,15 +1,37 @@
-"""vLLM's CPU worker with our runner, less two ways in which one request can kill the engine."""
+"""vLLM's CPU worker with our runner, less the ways in which one request can kill the engine."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from vllm.lora.ops.torch_ops import lora_ops
+from vllm.lora.punica_wrapper.punica_cpu import PunicaWrapperCPU
 from vllm.v1.worker.cpu_worker import CPUWorker
 
 from logitgate.engine.vllm import releases
-from logitgate.engine.vllm.cpu_adapters import mend_lora_kernels
 from logitgate.engine.vllm.sampler_hooks import SamplerHooks
 from logitgate.engine.vllm.seam import check_seam
+
+
+def mend_lora_kernels() -> None:
+    """To be called once, in the worker's process."""
+    lora_ops.bgmv_expand = _sparing_the_base(lora_ops.bgmv_expand)
+    lora_ops.bgmv_expand_slice = _sparing_the_base(lora_ops.bgmv_expand_slice)
+    # It expects one row of logits for each request, so a draft or a scored prompt would kill the
+    # engine. It has nothing to add, since adapters of the output layer are refused on a CPU.
+    PunicaWrapperCPU.add_lora_logits = lambda *_, **__: None
+
+
+def _sparing_the_base(expand: Callable[..., None]) -> Callable[..., None]:
+    """The base model's tokens have the slot -1, which torch reads as the last adapter's."""
+
+    def mended(
+        inputs: torch.Tensor, weights: Any, output: Any, slots: torch.Tensor, *rest: Any
+    ) -> None:
+        expand(inputs.masked_fill((slots < 0)[:, None], 0), weights, output, slots, *rest)
+
+    return mended
 
 
 class SafeCpuWorker(CPUWorker):  # type: ignore[misc]

@@ -3,9 +3,10 @@
 import itertools
 import math
 import pickle
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import aclosing, contextmanager
 from dataclasses import fields
+from threading import Thread
 from typing import Any
 
 import msgspec
@@ -13,20 +14,60 @@ from vllm import SamplingParams, __version__
 from vllm.sampling_params import RequestOutputKind
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
+from vllm.v1.engine.utils import bind_engine_zmq_listeners, launch_core_engines
+from vllm.v1.executor import Executor
 
-from logitgate.compiling.summary import Summary, Trial
+from logitgate.core.generation import Logprob, Sampling
+from logitgate.core.traces import SequenceTrace
 from logitgate.engine.base import FORCED, KEY, Job, ModelInfo, Step, vocabulary_loader
 from logitgate.engine.vllm.adapters import lora_requests
-from logitgate.engine.vllm.sharing import Connection
 from logitgate.engine.vllm.vision import VllmVision, engine_input
 from logitgate.errors import EngineDownError, EngineError, StartupError
-from logitgate.generation import Logprob, Sampling
-from logitgate.telemetry.traces import SequenceTrace
-from logitgate.workers.addresses import Addresses
+from logitgate.workers.channel import Addresses
 from logitgate.workers.compiler import Compiler
-from logitgate.workers.messages import Notes
+from logitgate.workers.messages import CompileRequest, Notes, Summary
 
+Connection = dict[str, Any]
+"""What one front end needs to reach the engines. It can be passed to a spawned process."""
 _read_notes = msgspec.json.Decoder(list[Notes]).decode
+
+
+@contextmanager
+def shared_engines(
+    config: Any, front_ends: int, on_death: Callable[[], object]
+) -> Iterator[list[Connection]]:
+    """Blocks until the model is loaded. `on_death` is called from another thread."""
+    listeners = bind_engine_zmq_listeners(config, front_ends)
+    launching = launch_core_engines(config, Executor.get_class(config), True, listeners.addresses)
+    try:
+        with launching as launch:
+            pass
+    except RuntimeError as error:
+        raise StartupError("vLLM failed to start; its log above says why") from error
+    shared = {"tensor_queue": launch.tensor_queue} if launch.tensor_queue else {}
+    if launch.coordinator:
+        shared["stats_update_address"] = launch.coordinator.get_stats_publish_address()
+
+    def watch() -> None:
+        launch.engine_manager.monitor_engine_liveness()
+        on_death()
+
+    Thread(target=watch, name="engine-watch", daemon=True).start()
+    try:
+        pairs = zip(listeners.inputs, listeners.outputs, strict=True)
+        yield [_connection(*pair) | shared for pair in pairs]
+    finally:
+        for manager in filter(None, [launch.engine_manager, launch.coordinator]):
+            manager.shutdown()
+
+
+def _connection(inputs: Any, outputs: Any) -> Connection:
+    return {
+        "input_address": inputs.address,
+        "output_address": outputs.address,
+        "input_listener": inputs.socket,
+        "output_listener": outputs.socket,
+    }
 
 
 class _SamplingParams(SamplingParams):  # type: ignore[misc]
@@ -78,7 +119,7 @@ class VllmEngine:
             except Exception as error:  # vLLM passes on only the text of a worker's error
                 raise StartupError(f"cannot load the adapter {name}: {error}") from error
 
-    async def compile(self, trial: Trial, is_costly: bool = False) -> Summary:
+    async def compile(self, trial: CompileRequest, is_costly: bool = False) -> Summary:
         return await self._compiler.compile(trial, is_costly)
 
     async def stuck_seconds(self) -> float:

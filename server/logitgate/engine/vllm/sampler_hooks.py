@@ -12,7 +12,7 @@ import torch
 from vllm.utils.torch_utils import async_tensor_h2d
 from vllm.v1.core.sched.output import GrammarOutput
 
-from logitgate.engine.unmasked import RIVALS, UnmaskedChoices
+from logitgate.engine.scoring import RIVALS, UnmaskedChoices
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.histories import keep_histories
 from logitgate.engine.vllm.seam import check_seam

@@ -32,17 +32,15 @@ from vllm.v1.structured_output.request import StructuredOutputRequest
 from logitgate.engine.base import FORCED, KEY, vocabulary_loader
 from logitgate.engine.batch_masks import BatchMasks
 from logitgate.engine.dispatch import Dispatcher
-from logitgate.engine.hardware import usable_cores
-from logitgate.engine.hosting import HostedAnswer, shared_length
-from logitgate.engine.lifetime import end_with_parent
-from logitgate.engine.scoring import Scoring
-from logitgate.engine.unmasked import UnmaskedChoices
+from logitgate.engine.hardware import end_with_parent, usable_cores
+from logitgate.engine.scoring import Scoring, UnmaskedChoices
+from logitgate.engine.sequences import EngineSequence, shared_length
 from logitgate.engine.vllm import releases
 from logitgate.engine.vllm.recurrent import RecurrentStates, has_recurrent_states
 from logitgate.engine.vllm.sampler_hooks import ATTRIBUTE, Masks
 from logitgate.engine.vllm.verifying import MOST_DRAFTING
 from logitgate.settings import Limits
-from logitgate.workers.addresses import Addresses
+from logitgate.workers.channel import Addresses
 from logitgate.workers.drafts import MAX_DRAFT, SEARCHED_TOKENS
 from logitgate.workers.messages import DraftCost, TopProbs
 from logitgate.workers.pool import running_workers
@@ -201,7 +199,10 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
         return Masks(list(answers), rows, scored=scored)
 
     def _masks_for_drafts(
-        self, answers: dict[str, HostedAnswer], drafts: dict[str, list[int]], scored: frozenset[str]
+        self,
+        answers: dict[str, EngineSequence],
+        drafts: dict[str, list[int]],
+        scored: frozenset[str],
     ) -> Masks:
         """A request may take as many tokens as it has true masks. Its other rows are filler."""
         if self.num_spec_tokens:
@@ -279,7 +280,7 @@ class ConstrainedScheduler(Scheduler):  # type: ignore[misc]
             gain, request.stop_reason = hosted.report(gain, may_hold=not stopped)
         return gain, stopped
 
-    def _note_next_step(self, request: Request, hosted: HostedAnswer) -> None:
+    def _note_next_step(self, request: Request, hosted: EngineSequence) -> None:
         """Only a scheduler that starts steps ahead has to foresee jumps."""
 
     def _least_jump(self, request: Request) -> int:
@@ -396,13 +397,13 @@ def _leave_out(names: set[str], cached: CachedRequestData) -> None:
         column[:] = compress(column, stays)
 
 
-def _mask_by(hosted: Future[HostedAnswer] | Scoring, request: Request) -> None:
+def _mask_by(hosted: Future[EngineSequence] | Scoring, request: Request) -> None:
     unread = StructuredOutputsParams(json_object=True)
     request.structured_output_request = StructuredOutputRequest(params=unread, _grammar=hosted)
 
 
-def hosted_by(request: Request) -> HostedAnswer:
-    hosted: HostedAnswer = request.structured_output_request._grammar
+def hosted_by(request: Request) -> EngineSequence:
+    hosted: EngineSequence = request.structured_output_request._grammar
     return hosted
 
 

@@ -8,9 +8,9 @@ from PIL.Image import Image
 from vllm.inputs import mm_input, tokens_input
 from vllm.multimodal.inputs import MultiModalKwargsItems
 
+from logitgate.core.generation import PromptImage
 from logitgate.engine.base import Job
 from logitgate.errors import RequestError
-from logitgate.generation import PromptImage
 
 _IMAGE = "image"
 

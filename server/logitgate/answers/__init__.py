@@ -1,1 +1,0 @@
-"""From the engine's steps to a request's events."""

@@ -1,1 +1,0 @@
-"""Validates a JSON answer with the jsonschema package, in bounded time."""

@@ -1,0 +1,1 @@
+"""OpenAI's API, with the fields of other servers and our own."""

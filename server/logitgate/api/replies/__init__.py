@@ -1,1 +1,0 @@
-"""Writes events in each endpoint's wire format, whole or streamed."""

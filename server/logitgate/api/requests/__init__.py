@@ -1,1 +1,0 @@
-"""Wire models. They parse and check a body, and know nothing of the server's state."""

@@ -1,0 +1,1 @@
+"""What all the other folders use: the values that they pass on, tasks, logs, metrics and traces."""

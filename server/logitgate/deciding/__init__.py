@@ -1,1 +1,0 @@
-"""Questions with fixed options, each of which gets a probability. Nothing is sampled."""

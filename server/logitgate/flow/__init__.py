@@ -1,1 +1,0 @@
-"""Flow control: how many answers are open, how far a reader may lag, and how all end at once."""

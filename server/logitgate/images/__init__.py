@@ -1,1 +1,0 @@
-"""The images of a request, from their URLs to their pixels."""

@@ -1,1 +1,0 @@
-"""Finds out what a chat template can show and which formats it writes, by running it."""

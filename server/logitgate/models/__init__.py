@@ -1,1 +1,0 @@
-"""How each family of models calls tools and thinks. Grammars and parsers both follow this."""

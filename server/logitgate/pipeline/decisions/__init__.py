@@ -1,0 +1,1 @@
+"""Questions with fixed options, which are scored and not sampled."""

@@ -1,0 +1,219 @@
+"""Has the engine score an inquiry's options, and divides out what it would say of any input."""
+
+import asyncio
+import math
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import aclosing
+from functools import partial
+from statistics import fmean
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+from PIL.Image import Image
+
+from logitgate.core.generation import Finish, PromptImage, Sampling, Scheduling
+from logitgate.core.tasks import by_size, each_of
+from logitgate.engine.base import Engine, Job
+from logitgate.errors import EngineError, RequestError
+from logitgate.pipeline.accounting import Accounts
+from logitgate.pipeline.admission import Ticket
+from logitgate.pipeline.decisions.prompts import (
+    Answers,
+    Prepared,
+    Preparer,
+    QuestionPrompt,
+    Tokens,
+    Wording,
+)
+from logitgate.pipeline.decisions.questions import DecisionTask, OptionScores
+from logitgate.pipeline.planner import check_priority
+from logitgate.prompts.images.decoding import decode_images
+from logitgate.prompts.images.loader import ImageLoader
+from logitgate.prompts.prompter import Prompter
+from logitgate.settings import Settings
+
+_REMEMBERED_OPTIONS = 1 << 19
+"""About 20 MiB."""
+_LEAST_CHANCE = 1e-38
+"""Below it, float32 has only zero, which could not be divided by a prior."""
+_LEAST_PRIOR = 0.1
+"""Of an even share, where the model is told the options. A capable model is sure that a blank is
+"other", or no threat, and it is right. Dividing all of that out would overturn its sure answers."""
+_AT_ONCE = 64
+_AT_ONCE_WITH_IMAGES = 4
+"""Each job carries a copy of their pixels to the engine."""
+
+
+class Priors:
+    """The options' logprobs for blank inputs. Belongs to the event loop's thread."""
+
+    def __init__(self) -> None:
+        self.known: LRUCache[bytes, list[float]] = LRUCache(
+            _REMEMBERED_OPTIONS, lambda prior: len(prior) + 8
+        )
+        self._locks = WeakValueDictionary[bytes, asyncio.Lock]()
+
+    def lock(self, key: bytes) -> asyncio.Lock:
+        """Whoever holds it works the prior out. If that request ends, the next one takes over."""
+        return self._locks.setdefault(key, asyncio.Lock())
+
+
+class _Reading(NamedTuple):
+    logprobs: Sequence[float]
+    cached_tokens: int
+    passes: int
+
+
+class Scorer:
+    """Of one inquiry's questions."""
+
+    def __init__(
+        self, engine: Engine, priors: Priors, scheduling: Scheduling, at_once: int
+    ) -> None:
+        """The engine gets only `at_once` jobs at a time."""
+        self._engine = engine
+        self._priors = priors
+        self._scheduling = scheduling
+        self._at_once = at_once
+        self._window = asyncio.Semaphore(at_once)
+
+    async def score_all(self, question: Prepared) -> OptionScores:
+        """Raises EngineError."""
+        wordings = question.wordings
+        readings = await each_of(partial(self._corrected, question), wordings, len(wordings))
+        logs = _mean_logprobs(readings)
+        return OptionScores(
+            list(map(math.exp, _normalised(logs))),
+            math.exp(_normalised([_log_total(logs), 0])[0]),
+            sum(len(wording.prompt.tokens) for wording in wordings),
+            sum(reading.cached_tokens for reading in readings),
+            sum(reading.passes for reading in readings),
+        )
+
+    async def _corrected(self, question: Prepared, wording: Wording) -> _Reading:
+        own = await self._read(question.answers, wording.prompt)
+        if not question.correction:
+            return own
+        prior, passes = await self._prior(question.answers, wording)
+        least = math.log(_LEAST_PRIOR / len(prior)) if wording.tells_options else -math.inf
+        pairs = zip(own.logprobs, prior, strict=True)
+        logprobs = [mine - question.correction * max(usual, least) for mine, usual in pairs]
+        return _Reading(logprobs, own.cached_tokens, own.passes + passes)
+
+    async def _prior(self, answers: Answers, wording: Wording) -> tuple[list[float], int]:
+        """With the passes that it took."""
+        key, blanks = wording.prior_key, wording.blanks
+        async with self._priors.lock(key):
+            if prior := self._priors.known.get(key):
+                return prior, 0
+            readings = await each_of(partial(self._read, answers), blanks, len(blanks))
+            self._priors.known[key] = prior = _normalised(_mean_logprobs(readings))
+        return prior, sum(reading.passes for reading in readings)
+
+    async def _read(self, answers: Answers, prompt: QuestionPrompt) -> _Reading:
+        """Whole labels count. Their later words say as much about the input as their first."""
+        score = partial(self._score, (*prompt.tokens, *answers.opening), prompt.images)
+        logprobs, cached = zip(*await each_of(score, answers.rests, self._at_once), strict=True)
+        return _Reading(logprobs, min(*cached, len(prompt.tokens)), sum(map(len, answers.rests)))
+
+    async def _score(
+        self, prompt: Tokens, images: tuple[PromptImage, ...], tokens: Tokens
+    ) -> tuple[float, int]:
+        """The logprob of the tokens, and how much of the prompt was cached."""
+        job = Job(
+            prompt=prompt,
+            sampling=Sampling(temperature=0),
+            max_tokens=len(tokens),
+            ignore_eos=True,
+            scheduling=self._scheduling,
+            images=images,
+            forced=tokens,
+        )
+        async with self._window, aclosing(self._engine.generate(job)) as steps:
+            taken = [step async for step in steps]
+        chances = [chance for step in taken for _, chance in step.notes.chances]
+        if len(chances) != len(tokens) or any(map(math.isnan, chances)):
+            raise EngineError("The model gave an option no probability.")
+        return sum(math.log(max(each, _LEAST_CHANCE)) for each in chances), taken[-1].cached_tokens
+
+
+def _log_total(logs: Sequence[float]) -> float:
+    most = max(logs)
+    return most + math.log(math.fsum(math.exp(log - most) for log in logs))
+
+
+def _normalised(logs: Sequence[float]) -> list[float]:
+    total = _log_total(logs)
+    return [log - total for log in logs]
+
+
+def _mean_logprobs(readings: Sequence[_Reading]) -> list[float]:
+    return list(map(fmean, zip(*(reading.logprobs for reading in readings), strict=True)))
+
+
+class Decider:
+    def __init__(
+        self,
+        settings: Settings,
+        engine: Engine,
+        prompter: Prompter,
+        images: ImageLoader,
+        accounts: Accounts,
+    ) -> None:
+        self._settings = settings
+        self._engine = engine
+        self._prompter = prompter
+        self._images = images
+        self._accounts = accounts
+        self._priors = Priors()
+
+    async def decide(self, inquiry: DecisionTask, ticket: Ticket | None) -> list[OptionScores]:
+        began, count = time.perf_counter(), len(inquiry.questions)
+        self._check(inquiry)
+        if ticket:
+            ticket.reserve(count, "questions")
+        questions = await self._prepare(inquiry, ticket)
+        most = _AT_ONCE_WITH_IMAGES if inquiry.images else _AT_ONCE
+        jobs = sum(len(each.answers.rests) * len(each.wordings) for each in questions)
+        at_once = min(jobs, most, self._settings.max_open_answers)
+        if ticket:
+            ticket.reserve(max(count, at_once), "questions")
+        scorer = Scorer(self._engine, self._priors, inquiry.scheduling, at_once)
+
+        async def answer(question: Prepared) -> OptionScores:
+            scores = await scorer.score_all(question)
+            finish = Finish(0, "stop", scores.passes)
+            self._accounts.add_prompt(scores.prompt_tokens)
+            self._accounts.add_answer("decision", finish, time.perf_counter() - began)
+            return scores
+
+        return await each_of(answer, questions, at_once)
+
+    def _check(self, inquiry: DecisionTask) -> None:
+        check_priority(inquiry.scheduling, self._engine.model)
+        count, limit = inquiry.option_count, self._settings.max_decision_options
+        if count > limit:
+            raise RequestError(
+                f"The questions have {count:,} options in all, above the limit of {limit:,} "
+                "(max_decision_options). Ask them in several requests.",
+                param="questions",
+                code="limit_exceeded",
+            )
+
+    async def _prepare(self, inquiry: DecisionTask, ticket: Ticket | None) -> list[Prepared]:
+        def prepare(pictures: Mapping[str, Image]) -> list[Prepared]:
+            model = self._engine.model
+            prepared = Preparer(inquiry, pictures, self._prompter, model, self._settings).prepare()
+            return ticket.collect(prepared) if ticket else list(prepared)
+
+        if not inquiry.images:
+            return await by_size(_work_of(inquiry), prepare, {})
+        files, pixels = await self._images.gather(inquiry.images), self._settings.max_image_pixels
+        return await self._images.offload(lambda: prepare(decode_images(files, pixels)))
+
+
+def _work_of(inquiry: DecisionTask) -> int:
+    """In bytes of a prompt. Rendering a question's eight prompts takes as long as 8,000."""
+    return len(inquiry.questions) * (len(repr(inquiry.turns)) + 8000) + len(repr(inquiry.questions))

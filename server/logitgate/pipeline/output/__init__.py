@@ -1,0 +1,1 @@
+"""Turns the engine's steps into an answer's events, and validates the answer."""

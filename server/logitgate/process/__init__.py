@@ -1,1 +1,0 @@
-"""The life of the server's process: start, drain and supervision."""

@@ -1,0 +1,1 @@
+"""How each family of models writes its calls and its thinking."""

@@ -1,0 +1,1 @@
+"""A request's images, from their URLs to pixels."""

@@ -1,1 +1,0 @@
-"""What shows how a server is doing: logs, metrics and drift."""

@@ -9,10 +9,12 @@ OTHER := .venv-vllm-$(VLLM)
 # The server checks this too, but only after gigabytes have been installed.
 HAS_COMPILER = $${CC:-cc} -fsyntax-only -xc /dev/null 2>/dev/null -include \
   "$$($(UV) run -q --no-sync python -c 'import sysconfig as s; print(s.get_config_var("INCLUDEPY"))')/Python.h"
+# Two at a time, since an engine starts on one core. The engine's tests come first, being the slowest.
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 # Each runs the module of its name in loadtests/.
 LOADTESTS := accuracy quality scaling soak stalls validity
 
-.PHONY: setup serve test lint format check bench bench-library bench-scheduler gpu-check wheel
+.PHONY: setup serve test test-all lint format check bench bench-library bench-scheduler gpu-check wheel
 .PHONY: bench-batch bench-bystanders bench-gpu bench-steps check-vllm
 .PHONY: $(LOADTESTS)
 
@@ -21,9 +23,11 @@ setup: $(READY)
 serve: setup
 	$(BIN)/logitgate serve $(ARGS)
 
-# Two at a time, since an engine starts on one core. The engine's tests come first, being the slowest.
 test: setup
-	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not (slow or extra)' $(ARGS)
+
+test-all: setup
+	$(PYTEST) $(ARGS)
 
 lint: setup
 	$(BIN)/ruff format --check .

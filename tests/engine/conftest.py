@@ -1,10 +1,6 @@
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import grpc
 import pytest
-from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as trace_service
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from loadtests.servers import running
 from logitgate.engine import hardware
@@ -28,25 +24,12 @@ if hardware.device() == "cpu":
     ENV["CXX"] = "no-such-compiler"  # a fresh machine has none
 
 
-class Collector(trace_service.TraceServiceServicer):
-    def __init__(self):
-        self.spans = []
-
-    def Export(self, request, context):
-        scopes = (scope for each in request.resource_spans for scope in each.scope_spans)
-        self.spans += [span for scope in scopes for span in scope.spans]
-        return ExportTraceServiceResponse()
-
-
 @pytest.fixture(scope="session")
 def collector():
-    """OpenTelemetry's, on loopback."""
-    collector, listener = Collector(), grpc.server(ThreadPoolExecutor(1))
-    trace_service.add_TraceServiceServicer_to_server(collector, listener)
-    collector.url = f"http://127.0.0.1:{listener.add_insecure_port('127.0.0.1:0')}"
-    listener.start()
-    yield collector
-    listener.stop(None)
+    from tests.engine.collector import collecting  # a host that runs only set-ups needs no gRPC
+
+    with collecting() as collector:
+        yield collector
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,7 @@ class UnmaskedChoices(NamedTuple):
 
 
 class Scoring:
-    """Stands in for a `EngineSequence`. Its masks force the tokens, one in each step.
+    """Stands in for an `EngineSequence`. Its masks force the tokens, one in each step.
 
     vLLM's logprobs would not do. Those of an answer are taken after the mask, and those of a
     prompt bypass the prefix cache.

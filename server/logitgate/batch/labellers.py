@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Self
 
 from pydantic import PydanticUserError
 
@@ -42,26 +42,6 @@ class Label(NamedTuple):
         return min(self.confidences_in(column).values(), default=1)
 
 
-class Labeller(Protocol):
-    path: str
-    source: str | None
-    """The constraint in full, since a request may give only its name."""
-    columns: list[str]
-    fields: list[str]
-    """The columns that have a confidence."""
-    quoted: list[str]
-    """Those that may hold a quote."""
-
-    def body(self, messages: list[Any]) -> dict[str, Any]: ...
-
-    def objection_to(self, reply: Any) -> str | None: ...
-
-    def label(self, reply: Any) -> Label: ...
-
-    def as_formerly(self) -> "Labeller":
-        """As earlier releases made it of the same flags."""
-
-
 class Extractor:
     """A column for each of a schema's fields, and one for any answer that is not just those."""
 
@@ -72,6 +52,7 @@ class Extractor:
         self._options = fields
         self._request = {"temperature": 0, **given.fields, **fields, "confidence": True}
         self.source: str | None = dump_source(source)
+        """The constraint in full, since a request may give only its name."""
         self._is_json = isinstance(source, JsonSchema)
         root = _root_of(source.schema) if isinstance(source, JsonSchema) else {}
         keys = _fields_of(root)
@@ -79,7 +60,9 @@ class Extractor:
         if not (keys and _is_closed(root)):
             self._pointers[f"model_{_REST}" if _REST in keys else _REST] = ""
         self.columns = self.fields = list(self._pointers)
+        """`fields` are the columns that have a confidence."""
         self.quoted = list[str]()
+        """Those that may hold a quote."""
         if isinstance(source, JsonSchema) and given.has_quotes:
             with suppress(Exception):  # a malformed schema is the server's to refuse
                 flat = FlatSchema(source.schema)
@@ -98,8 +81,11 @@ class Extractor:
         cells = {name: members.get(name) if at else text for name, at in self._pointers.items()}
         return Label(cells, self._pointers, result.confidence, result.doubts, result.quotes)
 
-    def as_formerly(self) -> Labeller:
-        """A class had pydantic's own schema. The class checks each saved answer again."""
+    def as_formerly(self) -> "Extractor":
+        """As earlier releases made it of the same flags.
+
+        A class had pydantic's own schema. The class checks each saved answer again.
+        """
         source, adapter = self._constraint.source, self._constraint.adapter
         if adapter and isinstance(source, JsonSchema):
             with suppress(PydanticUserError):  # then the class writes its schema itself
@@ -134,8 +120,11 @@ class Classifier:
         cells: dict[str, str | None] = {n: json.dumps(v, ensure_ascii=False) for n, v in values}
         return Label(cells, {"decision": ""}, {"": chance}, [])
 
-    def as_formerly(self) -> Labeller:
+    def as_formerly(self) -> Self:
         return self
+
+
+Labeller = Extractor | Classifier
 
 
 def _root_of(schema: Any) -> dict[str, Any]:

@@ -4,11 +4,12 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from io import RawIOBase
 from pathlib import Path
 from typing import Any
 
 from logitgate.batch.runner import RowResult, WriteResult
-from logitgate.batch.tables.base import ReadOptions, Record, TextOutput, WriteBytes, count_records
+from logitgate.batch.tables.base import ReadOptions, Record, count_records, text_writer
 from logitgate.batch.tables.json_lines import read_objects
 from logitgate.client import bodies
 from logitgate.client.servers import Servers, body_of
@@ -55,8 +56,8 @@ class OpenAiBatch:
         return self._body_of(record).get("model"), reply["body"].get("model")
 
     @contextmanager
-    def writing(self, output: WriteBytes) -> Iterator[WriteResult]:
-        file = TextOutput(output)
+    def writing(self, output: RawIOBase) -> Iterator[WriteResult]:
+        file = text_writer(output)
 
         def write(record: Record, result: RowResult) -> bool:
             code = "invalid_request" if record.fault else "no_reply"

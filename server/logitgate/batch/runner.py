@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from io import RawIOBase
 from typing import Any, NamedTuple, Protocol, Self
 
 from tqdm import tqdm
 
-from logitgate.batch.journal import Journal
-from logitgate.batch.output import FileWatch, Output
-from logitgate.batch.tables.base import Record, WriteBytes
+from logitgate.batch.output import FileWatch, Journal, Output
+from logitgate.batch.tables.base import Record
 from logitgate.client.servers import Servers
 from logitgate.core.tasks import end_all
 from logitgate.errors import LogitgateError, OverruledError, ReplyError
@@ -84,7 +84,7 @@ class BatchJob(Protocol):
     def models_of(self, record: Record, reply: Any) -> tuple[Any, Any]:
         """The one that the request names and the one that the reply names, or None for either."""
 
-    def writing(self, output: WriteBytes) -> AbstractContextManager[WriteResult]: ...
+    def writing(self, output: RawIOBase) -> AbstractContextManager[WriteResult]: ...
 
 
 @dataclass
@@ -111,12 +111,14 @@ class BatchRun:
 
     async def write(self, output: Output, watch: FileWatch) -> Tally:
         watch.check()
-        with self._bar, output.writing() as write_bytes, self._job.writing(write_bytes) as write:
+        with self._bar, output.writing(), self._job.writing(output) as write:
             try:
-                for record in watch.checked(self._job.records()):
+                for record in self._job.records():
+                    watch.check()  # before any record that was read from a changed file
                     self._open.append((record, asyncio.create_task(self._result(record))))
                     if len(self._open) >= _ROWS_AHEAD * self._servers.width:
                         await self._write_first(write)
+                watch.check()
                 while self._open:
                     await self._write_first(write)
             finally:

@@ -6,13 +6,14 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from io import RawIOBase
 from typing import Any, NamedTuple
 
-from logitgate.batch.journal import Restated
 from logitgate.batch.labellers import Label, Labeller
+from logitgate.batch.output import Restated
 from logitgate.batch.runner import RowResult, WriteResult
-from logitgate.batch.tables.base import Record, Table, WriteBytes, folded
-from logitgate.batch.truth import Truth
+from logitgate.batch.tables.base import Record, Table, folded
+from logitgate.batch.thresholds import Truth
 from logitgate.client import bodies
 from logitgate.client.results import place_of
 from logitgate.client.servers import Servers
@@ -134,7 +135,7 @@ class Labelling:
         return self._model, reply.get("model")
 
     @contextmanager
-    def writing(self, output: WriteBytes) -> Iterator[WriteResult]:
+    def writing(self, output: RawIOBase) -> Iterator[WriteResult]:
         added = [*self._labeller.columns, *self._score_columns(), "review", "error"]
 
         def write(record: Record, result: RowResult) -> bool:

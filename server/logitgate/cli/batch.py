@@ -9,11 +9,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from logitgate.batch.journal import Journal, digest_of_file, open_journal
-from logitgate.batch.output import FileWatch, Output
+from logitgate.batch.output import FileWatch, Journal, Output, digest_of_file, open_journal
 from logitgate.batch.runner import BatchJob, BatchRun, Tally, models_in_use
-from logitgate.batch.thresholds import plot
-from logitgate.batch.truth import Truth
+from logitgate.batch.thresholds import Truth, plot
 from logitgate.cli import constraint_args, remote
 from logitgate.cli.batch_jobs import make_job, model_facts, read_options
 from logitgate.client.child import ChildServer

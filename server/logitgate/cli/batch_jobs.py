@@ -5,15 +5,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from logitgate.batch.journal import journal_path
 from logitgate.batch.labellers import Classifier, Extractor, Labeller
 from logitgate.batch.openai_files import OpenAiBatch
+from logitgate.batch.output import journal_path
 from logitgate.batch.runner import BatchJob
 from logitgate.batch.table_job import Labelling, PromptTemplate, Review
 from logitgate.batch.tables.base import OptionalColumn, ReadOptions, matches
 from logitgate.batch.tables.json_lines import JsonLinesTable
 from logitgate.batch.tables.kinds import kind_of_file
-from logitgate.batch.truth import Truth
+from logitgate.batch.thresholds import Truth
 from logitgate.cli import constraint_args
 from logitgate.client import bodies
 from logitgate.core.generation import JsonStyle

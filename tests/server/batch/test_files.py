@@ -57,7 +57,7 @@ def texts_of(table):
 
 def rewrite(table, name, *cells):
     added = [f"new{place}" for place in range(len(cells))]
-    with Path(name).open("wb") as file, table.writing(file.write, added) as write:
+    with Path(name).open("wb") as file, table.writing(file, added) as write:
         for record in table.records():
             write(record, cells)
 

@@ -12,7 +12,7 @@ import pytest
 from openpyxl import Workbook
 from pydantic import TypeAdapter
 
-from logitgate.batch.journal import Journal
+from logitgate.batch.output import Journal
 from logitgate.client.servers import Servers
 from tests.server.batch.helpers import (
     REQUESTS,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from logitgate.batch.truth import agrees
+from logitgate.batch.thresholds import agrees
 from tests.server.batch.helpers import read_rows
 from tests.server.helpers import STORY
 

@@ -2,10 +2,12 @@
 
 import codecs
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from io import RawIOBase
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TextIO
@@ -41,7 +43,6 @@ class ReadOptions(NamedTuple):
     quoting: bool | None = None
 
 
-WriteBytes = Callable[[bytes], object]
 WriteRow = Callable[[Record, Sequence[str | None]], None]
 """Each added cell is JSON text, which keeps both its type and its digits. None is no cell."""
 
@@ -50,29 +51,23 @@ class Table(Protocol):
     """Its constructor reads the whole file once, and raises LogitgateError for a bad one."""
 
     total: int
-    longest_cell: float
+    names: Collection[str]
+    """Of its own columns."""
+    longest_cell: float = math.inf
     """The most characters that it can write in one."""
 
-    @property
-    def names(self) -> Collection[str]:
-        """Of its own columns."""
+    def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None: ...
 
     def records(self) -> Iterator[Record]: ...
 
     def writing(
-        self, output: WriteBytes, added: Sequence[str]
+        self, output: RawIOBase, added: Sequence[str]
     ) -> AbstractContextManager[WriteRow]: ...
 
 
-class TextOutput:
+def text_writer(output: RawIOBase, encoding: str = "utf-8") -> codecs.StreamWriter:
     """It holds nothing back. A lone surrogate gets the escape that JSON has for it."""
-
-    def __init__(self, output: WriteBytes, encoding: str = "utf-8") -> None:
-        self._output = output
-        self._encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
-
-    def write(self, text: str) -> None:
-        self._output(self._encoder.encode(text))
+    return codecs.getwriter(encoding)(output, "backslashreplace")
 
 
 def folded(name: str) -> str:

@@ -2,14 +2,14 @@
 
 import csv
 import json
-import math
 import re
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
+from io import RawIOBase
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import clevercsv
 
@@ -18,13 +18,13 @@ from logitgate.batch.tables.base import (
     MissingHeaderError,
     ReadOptions,
     Record,
-    TextOutput,
-    WriteBytes,
+    Table,
     WriteRow,
     count_records,
     encoding_of,
     find_header,
     reading_text,
+    text_writer,
 )
 from logitgate.errors import LogitgateError
 
@@ -45,37 +45,41 @@ class SplitRow(NamedTuple):
     fault: str | None = None
 
 
-def split_rows(path: Path, text: Iterable[str], dialect: dict[str, Any]) -> Iterator[SplitRow]:
+def split_rows(path: Path, text: TextIO, dialect: dict[str, Any]) -> Iterator[SplitRow]:
     """Raises LogitgateError where a row's end is unclear, since any row after it may be made up."""
-    lines, unclosed = _Lines(text), None
+    returned, unclosed = deque[str](), None
     for number in count(1):
-        if (row := _next_row(number, lines, dialect)) is None:
+        taken: list[str] = []
+        reader = csv.reader(_lines(text, returned, taken), strict=True, **dialect)
+        try:
+            row = SplitRow(number, next(reader))
+        except StopIteration:
             return
-        if unclosed and any(map(_has_odd_quotes, lines.taken)):
+        except csv.Error as error:  # an open quote would swallow the rows after it
+            returned.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            fault = f"A quotation mark is not closed, or is not doubled within its cell ({error})."
+            cells = taken[0].rstrip("\r\n").split(dialect["delimiter"])
+            row = SplitRow(number, cells, f"{fault} {_NO_QUOTING}.")
+        if unclosed and any(map(_has_odd_quotes, taken)):
             raise LogitgateError(
                 f"{path}: row {unclosed} has a quotation mark that is not closed or not doubled, "
                 f"so it is unclear where that row ends. Mend it. {_NO_QUOTING}"
             )
-        if row.fault and _has_odd_quotes(lines.taken[0]):
+        if row.fault and _has_odd_quotes(taken[0]):
             unclosed = number
-        if "quoting" not in dialect and _could_be_rows(lines.taken, dialect["delimiter"]):
+        if "quoting" not in dialect and _could_be_rows(taken, dialect["delimiter"]):
             raise LogitgateError(
-                f"{path}: row {number} could be one row or {len(lines.taken)}. Say with --quoting "
+                f"{path}: row {number} could be one row or {len(taken)}. Say with --quoting "
                 "or --no-quoting whether quotation marks enclose cells"
             )
         yield row
 
 
-def _next_row(number: int, lines: "_Lines", dialect: dict[str, Any]) -> SplitRow | None:
-    lines.taken.clear()
-    try:
-        cells = next(csv.reader(lines, strict=True, **dialect), None)
-    except csv.Error as error:  # an open quote would swallow the rows after it
-        lines.give_back_all_but_first()
-        fault = f"A quotation mark is not closed, or is not doubled within its cell ({error})."
-        cells = lines.taken[0].rstrip("\r\n").split(dialect["delimiter"])
-        return SplitRow(number, cells, f"{fault} {_NO_QUOTING}.")
-    return None if cells is None else SplitRow(number, cells)
+def _lines(text: TextIO, returned: deque[str], taken: list[str]) -> Iterator[str]:
+    while line := returned.popleft() if returned else text.readline():
+        taken.append(line)
+        yield line
 
 
 def _has_odd_quotes(line: str) -> bool:
@@ -88,27 +92,7 @@ def _could_be_rows(lines: list[str], delimiter: str) -> bool:
     return delimiter == "\t" and len(lines) > 1 and len(tabs) == 1 and tabs != {0}
 
 
-class _Lines:
-    def __init__(self, lines: Iterable[str]) -> None:
-        self._lines = iter(lines)
-        self._returned: deque[str] = deque()
-        self.taken: list[str] = []
-
-    def __iter__(self) -> "_Lines":
-        return self
-
-    def __next__(self) -> str:
-        self.taken.append(self._returned.popleft() if self._returned else next(self._lines))
-        return self.taken[-1]
-
-    def give_back_all_but_first(self) -> None:
-        self._returned.extendleft(reversed(self.taken[1:]))
-        del self.taken[1:]
-
-
-class DelimitedTable:
-    longest_cell = math.inf
-
+class DelimitedTable(Table):
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
         csv.field_size_limit(_LONGEST_CELL)
         self._path, self._encoding = path, encoding_of(path, options)
@@ -123,7 +107,7 @@ class DelimitedTable:
         elif all(name.startswith(" ") for name in names[1:]):
             self._dialect["skipinitialspace"] = True
         self._header = self._find_header(wanted, options)
-        self.names = self._header.names
+        self.names: list[str] = self._header.names
         self.total = count_records(path, self.records())
 
     def records(self) -> Iterator[Record]:
@@ -134,11 +118,11 @@ class DelimitedTable:
                 yield Record(number, cells, fault=fault) if fault else sound
 
     @contextmanager
-    def writing(self, output: WriteBytes, added: Sequence[str]) -> Iterator[WriteRow]:
+    def writing(self, output: RawIOBase, added: Sequence[str]) -> Iterator[WriteRow]:
         # A code page lacks most of what a model can write, and Excel needs the mark for UTF-8.
         is_kept = self._encoding in ("utf-8", "utf-16", "utf-32")
         encoding = self._encoding if is_kept else "utf-8-sig"
-        writer = csv.writer(TextOutput(output, encoding), delimiter=self._delimiter)
+        writer = csv.writer(text_writer(output, encoding), delimiter=self._delimiter)
         writer.writerow([*self.names, *(_defused(name, self._delimiter) for name in added)])
         yield lambda record, cells: writer.writerow(
             [*self._fitted(record.original), *(_as_text(c, self._delimiter) for c in cells)]

@@ -1,10 +1,10 @@
 """JSON Lines: an object on each line, whose keys are the columns."""
 
 import json
-import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import RawIOBase
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,13 @@ from logitgate.batch.tables.base import (
     OptionalColumn,
     ReadOptions,
     Record,
-    TextOutput,
-    WriteBytes,
+    Table,
     WriteRow,
     count_records,
     encoding_of,
     matches,
     reading_text,
+    text_writer,
 )
 from logitgate.errors import LogitgateError
 
@@ -38,9 +38,7 @@ def members_of(text: str) -> dict[str, str]:
     return members
 
 
-class JsonLinesTable:
-    longest_cell = math.inf
-
+class JsonLinesTable(Table):
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
         self._path, self._wanted, self._options = path, wanted, options
         self.names: set[str] = set()
@@ -51,8 +49,8 @@ class JsonLinesTable:
             yield record if record.fault else self._with_texts(record)
 
     @contextmanager
-    def writing(self, output: WriteBytes, added: Sequence[str]) -> Iterator[WriteRow]:
-        file = TextOutput(output)
+    def writing(self, output: RawIOBase, added: Sequence[str]) -> Iterator[WriteRow]:
+        file = text_writer(output)
         keys = [json.dumps(name, ensure_ascii=False) for name in added]
 
         def write(record: Record, cells: Sequence[str | None]) -> None:

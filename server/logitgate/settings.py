@@ -224,11 +224,6 @@ class Settings(Limits, AnswerSettings, Listening, BaseSettings):
         return self.model_name, *self.lora_modules
 
     @property
-    def has_several_front_ends(self) -> bool:
-        """Whether there are several front ends."""
-        return (self.api_server_count or 1) > 1
-
-    @property
     def is_quiet(self) -> bool:
         """Whether the libraries' warnings and progress bars are left out of the log."""
         return self.log_level in ("warning", "error")

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from logitgate.cli.serve import add_settings, read_settings
-from logitgate.runtime.front_end import LAST_WORDS_SECONDS
+from logitgate.runtime.server import LAST_WORDS_SECONDS
 from logitgate.settings import configs_folder, unknown_variables
 
 FOLDER = configs_folder() / "kubernetes"

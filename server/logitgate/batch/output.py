@@ -56,8 +56,8 @@ class Restated(NamedTuple):
 
 def _digests_of(fact: Any) -> list[str]:
     """The first is the one to save."""
-    forms = fact if isinstance(fact, Restated) else [fact]
-    return [hashlib.sha256(json.dumps(form).encode()).hexdigest() for form in forms]
+    versions = fact if isinstance(fact, Restated) else [fact]
+    return [hashlib.sha256(json.dumps(each).encode()).hexdigest() for each in versions]
 
 
 @contextmanager

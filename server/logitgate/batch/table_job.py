@@ -104,6 +104,9 @@ class Labelling:
     ) -> None:
         self._table, self._template, self._system = table, template, system
         self._labeller, self._review = labeller, review
+        self._scored = labeller.fields if review.shows_scores else []
+        self._quoted = labeller.quoted if review.shows_scores else []
+        self._places = ["start", "end", *["column"] * (len(template.columns) > 1)]
         self.total = table.total
         self.records = table.records
         self._model = labeller.body([]).get("model")
@@ -136,7 +139,9 @@ class Labelling:
 
     @contextmanager
     def writing(self, output: RawIOBase) -> Iterator[WriteResult]:
-        added = [*self._labeller.columns, *self._score_columns(), "review", "error"]
+        scores = [f"{field}_confidence" for field in self._scored]
+        scores += [f"{field}_{place}" for field in self._quoted for place in self._places]
+        added = [*self._labeller.columns, *scores, "review", "error"]
 
         def write(record: Record, result: RowResult) -> bool:
             label = self._labeller.label(result.reply) if result.reply else None
@@ -145,36 +150,21 @@ class Labelling:
                 write_row(record, [*[None] * (len(added) - 1), _as_cell(result.error)])
                 return False
             reasons = self._review.reasons(label)
-            cells = [*label.cells.values(), *self._scores(record, label)]
-            write_row(record, [*cells, _as_cell("; ".join(reasons)), _as_cell(result.error)])
+            notes = [*self._scores(record, label), "; ".join(reasons), result.error]
+            write_row(record, [*label.cells.values(), *map(_as_cell, notes)])
             return bool(reasons)
 
         with self._table.writing(output, _apart(added, self._table.names)) as write_row:
             yield write
 
-    @property
-    def _places(self) -> list[str]:
-        return ["start", "end", *["column"] * (len(self._template.columns) > 1)]
-
-    def _score_columns(self) -> list[str]:
-        labeller = self._labeller
-        names = [f"{field}_confidence" for field in labeller.fields]
-        names += [f"{field}_{place}" for field in labeller.quoted for place in self._places]
-        return names if self._review.shows_scores else []
-
-    def _scores(self, record: Record, label: Label) -> list[str | None]:
-        fields = self._labeller.fields
-        scores: list[Any] = [
-            label.confidence_of(f) if label.confidences_in(f) else None for f in fields
-        ]
-        for field in self._labeller.quoted:
-            quote = label.quotes.get(label.pointers[field])
-            is_in_row = quote and quote.passage == bool(self._system)
-            place = (
-                quote and is_in_row and self._template.locate(record.texts, quote.start, quote.end)
-            )
-            scores += (place or (None, None, None))[: len(self._places)]
-        return list(map(_as_cell, scores)) if self._review.shows_scores else []
+    def _scores(self, record: Record, label: Label) -> Iterator[str | float | None]:
+        for field in self._scored:
+            yield label.confidence_of(field) if label.confidences_in(field) else None
+        for field in self._quoted:
+            quote, place = label.quotes.get(label.pointers[field]), None
+            if quote and quote.passage == bool(self._system):
+                place = self._template.locate(record.texts, quote.start, quote.end)
+            yield from (place or (None, None, None))[: len(self._places)]
 
 
 def _asked_by(labeller: Labeller) -> list[Any]:

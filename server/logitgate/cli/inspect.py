@@ -9,13 +9,13 @@ from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
-from logitgate.cli import model_files
 from logitgate.cli.model_files import check_files
 from logitgate.cli.serve import add_settings, read_settings
 from logitgate.engine import hardware
 from logitgate.engine.base import vocabulary_loader
 from logitgate.errors import StartupError
 from logitgate.prompts.probing.chat_style import examine, load_prompter
+from logitgate.prompts.prompter import Prompter
 from logitgate.runtime.quiet import quieten_libraries
 from logitgate.settings import Settings
 
@@ -35,21 +35,17 @@ def add_command(commands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     settings = read_settings(args)
-    check_files(settings, args.engine_flags)
+    tokenizer = check_files(settings, args.engine_flags)
     os.environ.update(hardware.environment(settings.log_level))
     if settings.is_quiet:
         quieten_libraries()
     with redirect_stdout(sys.stderr):  # where vLLM logs, and a model's own code may print
-        report = _report(settings, args.engine_flags)
+        report = _report(settings, args.engine_flags, load_prompter(settings, *tokenizer))
     print(json.dumps(report, indent=2))
 
 
-def _report(settings: Settings, engine_flags: Sequence[str]) -> dict[str, Any]:
-    flags = model_files.read_flags([*settings.engine_flags, *engine_flags])
-    tokenizer = model_files.tokenizer_of(settings.model, flags)
-    findings = asdict(
-        examine(load_prompter(settings, *tokenizer, flags.trust_remote_code), settings)
-    )
+def _report(settings: Settings, engine_flags: Sequence[str], prompter: Prompter) -> dict[str, Any]:
+    findings = asdict(examine(prompter, settings))
     warnings, context_length = findings.pop("warnings"), None
     try:
         context_length = _context_length(settings, engine_flags)

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -49,19 +50,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_flags(engine_flags: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("logitgate", add_help=False)
-    add_arguments(parser)
-    parser.add_argument("--tokenizer")
-    parser.add_argument("--tokenizer-revision")
-    return parser.parse_known_args(list(map(_dashed, engine_flags)))[0]
-
-
-def tokenizer_of(model: str, flags: argparse.Namespace) -> tuple[str, str | None]:
-    """Its name and revision, as vLLM picks them."""
-    return flags.tokenizer or model, flags.tokenizer_revision or flags.revision
-
-
 def use_token(token: str | None) -> None:
     """Every library that downloads reads the variable, in child processes too."""
     if token:
@@ -73,38 +61,35 @@ def _dashed(word: str) -> str:
     return f"{name.replace('_', '-')}{equals}{value}" if word.startswith("--") else word
 
 
-def check_files(settings: Settings, engine_flags: Sequence[str]) -> None:
-    """Raises StartupError. It also puts `--hf-token` to use, for this and all later downloads."""
-    flags = [*settings.engine_flags, *engine_flags]
-    use_token(read_flags(flags).hf_token)
+def check_files(settings: Settings, engine_flags: Sequence[str]) -> tuple[str, str | None, bool]:
+    """Raises StartupError. It also puts `--hf-token` to use, for this and all later downloads.
+
+    A model that vLLM would look for in some other place is left to it. Gives the tokenizer's name
+    and revision, as vLLM picks them, and whether its code may run.
+    """
+    words = list(map(_dashed, [*settings.engine_flags, *engine_flags]))
+    parser = argparse.ArgumentParser("logitgate", add_help=False)
+    add_arguments(parser)
+    parser.add_argument("--tokenizer")
+    parser.add_argument("--tokenizer-revision")
+    flags, model = parser.parse_known_args(words)[0], settings.model
+    tokenizer = flags.tokenizer or model, flags.tokenizer_revision or flags.revision
+    use_token(flags.hf_token)
     read_chat_template(settings)
-    check_servable(settings.model, flags)
-    for name, path in settings.lora_modules.items():
-        for files in _ADAPTER_FILES if not _has_other_hub() else ():
-            _require(f"the adapter {name} from", path, files)
-
-
-def check_servable(model: str, engine_flags: Sequence[str]) -> None:
-    """Raises StartupError. A model that vLLM would look for in some other place is left to it."""
-    is_relocated = (
-        ":" in model
-        or Path(model).is_file()
-        or any(flag.replace("_", "-").startswith(_RELOCATING_FLAGS) for flag in engine_flags)
-        or _has_other_hub()
-    )
-    if not is_relocated:
-        flags = read_flags(engine_flags)
-        _require("the model", model, _CONFIGS, flags.revision)
-        check_tokenizer(*tokenizer_of(model, flags))
+    if not any(map(os.environ.get, _RELOCATING_VARIABLES)):
+        is_relocated = any(word.startswith(_RELOCATING_FLAGS) for word in words)
+        if not (is_relocated or ":" in model or Path(model).is_file()):
+            _require("the model", model, _CONFIGS, flags.revision)
+            check_tokenizer(*tokenizer)
+        for name, path in settings.lora_modules.items():
+            for files in _ADAPTER_FILES:
+                _require(f"the adapter {name} from", path, files)
+    return *tokenizer, flags.trust_remote_code
 
 
 def check_tokenizer(model: str, revision: str | None = None) -> None:
     """Raises StartupError."""
     _require("the model", model, _TOKENIZERS, revision)
-
-
-def _has_other_hub() -> bool:
-    return any(map(os.environ.get, _RELOCATING_VARIABLES))
 
 
 def _require(what: str, name: str, one_of: Sequence[str], revision: str | None = None) -> None:
@@ -124,13 +109,9 @@ def _holds(name: str, one_of: Sequence[str], revision: str | None) -> bool:
     if name.startswith((".", "/", "~")):
         raise NotADirectoryError
     cached = (try_to_load_from_cache(name, file, revision=revision) for file in one_of)
-    is_cached = any(isinstance(path, str) for path in cached)
-    return is_cached or any(_downloads(name, file, revision) for file in one_of)
-
-
-def _downloads(name: str, file: str, revision: str | None) -> bool:
-    try:
-        hf_hub_download(name, file, revision=revision)
-    except RemoteEntryNotFoundError:
-        return False
-    return True
+    if any(isinstance(path, str) for path in cached):
+        return True
+    for file in one_of:
+        with suppress(RemoteEntryNotFoundError):
+            return bool(hf_hub_download(name, file, revision=revision))
+    return False

@@ -91,7 +91,7 @@ def run(args: argparse.Namespace, private: socket.socket | None = None) -> None:
     with ExitStack() as stack:
         # vLLM, OpenMP and the Prometheus client read their variables on import.
         os.environ.update(hardware.environment(settings.log_level))
-        if settings.has_several_front_ends:
+        if settings.api_server_count != 1:
             folder = TemporaryDirectory(prefix="logitgate-metrics-")
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(folder)
         from logitgate.runtime.server import serve

@@ -11,7 +11,7 @@ from contextlib import closing
 from dataclasses import replace
 from enum import EnumType
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args, get_origin, overload
+from typing import Any, Literal, Self, TypeVar, get_args, get_origin, overload
 
 from pydantic import TypeAdapter
 from tqdm import tqdm
@@ -76,25 +76,21 @@ async def ask_each(
     return results
 
 
-class Form(NamedTuple):
-    fields: dict[str, Any]
-    parse: Callable[[str], Any]
-
-
-def form_of(output: Any) -> Form:
+def constraint_of(output: Any) -> tuple[dict[str, Any], Callable[[str], Any]]:
+    """The request's fields, and what parses the answer."""
     if output is None:
-        return Form({}, str)
+        return {}, str
     if isinstance(output, Source):
-        return Form(constraint_fields(output), json.loads if type(output) is JsonSchema else str)
+        return constraint_fields(output), json.loads if type(output) is JsonSchema else str
     if isinstance(output, dict):
-        return Form({"json_schema": output}, json.loads)
+        return {"json_schema": output}, json.loads
     if isinstance(output, str | list | tuple):
         raise TypeError(
             f"{output!r:.80} is no type, schema or source. For a pattern or for options, use "
             "Regex or Choice from logitgate_grammar."
         )
     adapter = TypeAdapter(output)
-    return Form({"json_schema": JsonSchema(output).schema}, adapter.validate_json)
+    return {"json_schema": JsonSchema(output).schema}, adapter.validate_json
 
 
 def options_of(choices: Any) -> tuple[Iterable[Any] | None, Mapping[Any, Any]]:
@@ -176,14 +172,12 @@ class LoadedModel:
         chat: use the model's chat template. Without it, the answer continues the text.
         options: fields of a request, such as `max_tokens`. `temperature` is 0 unless it is given.
         """
-        form = form_of(output)
-        path, body = _request(
-            form, system, chat, {"confidence": full and bool(form.fields)} | options
-        )
+        fields, parse = constraint_of(output)
+        path, body = _request(fields, system, chat, {"confidence": full and bool(fields)} | options)
         results: list[Result[Any]] = []
 
         def read(reply: Any) -> Any:
-            results.append(result := read_result(reply, form.parse))
+            results.append(result := read_result(reply, parse))
             return result if full else result.value
 
         answers = self._ask(prompts, path, body, read, progress)
@@ -204,11 +198,10 @@ class LoadedModel:
 
         The last has the pointer `""`, and the value that `generate` would have given.
         """
-        self._check_open()
-        form = form_of(output)
-        path, body = _request(form, system, chat, {"confidence": True} | options)
+        fields, parse = constraint_of(output)
+        path, body = _request(fields, system, chat, {"confidence": True} | options)
         streaming = {"stream": True, "stream_options": {"include_values": True}}
-        return _values(self._connect().stream(path, body(_checked(prompt, 0)) | streaming), form)
+        return _values(self._servers().stream(path, body(_checked(prompt, 0)) | streaming), parse)
 
     @overload
     def decide(
@@ -252,30 +245,30 @@ class LoadedModel:
         read: Callable[[Any], Any],
         progress: bool,
     ) -> Any:
-        self._check_open()
         if isinstance(prompts, Mapping):
             raise TypeError(
                 "A prompt is a text or a list of messages, so put the message in a list."
             )
         prompts = prompts if isinstance(prompts, str) else list(prompts)
         if _is_one_prompt(prompts):
-            return wait_for(ask_one(self._connect(), path, body(prompts), read))
+            return wait_for(ask_one(self._servers(), path, body(prompts), read))
         each = [body(_checked(prompt, place)) for place, prompt in enumerate(prompts)]
-        return wait_for(ask_each(self._connect(), path, each, read, progress))
+        return wait_for(ask_each(self._servers(), path, each, read, progress))
 
-    def _check_open(self) -> None:
+    def _servers(self) -> Servers:
         if not self._close.alive:
             raise LogitgateError("The model is closed.")
+        return self._connect()
 
 
 def _request(
-    form: Form, system: str | None, chat: bool, options: dict[str, Any]
+    fields: dict[str, Any], system: str | None, chat: bool, options: dict[str, Any]
 ) -> tuple[str, Callable[[OnePrompt], dict[str, Any]]]:
     """Its path, and what makes its body of a prompt."""
     _check_options(options, system, chat)
-    if clash := (form.fields.keys() & options.keys()) - set(bodies.STYLE_FIELDS):
+    if clash := (fields.keys() & options.keys()) - set(bodies.STYLE_FIELDS):
         raise TypeError(f"{clash.pop()} and output both say what the answer is. Give only one.")
-    shared = {"temperature": 0} | form.fields | options
+    shared = {"temperature": 0} | fields | options
     path = bodies.CHAT if chat else bodies.COMPLETIONS
 
     def body(prompt: OnePrompt) -> dict[str, Any]:
@@ -285,7 +278,7 @@ def _request(
     return f"/composed{path}" if "source" in shared else path, body
 
 
-def _values(chunks: Iterable[Any], form: Form) -> Iterator[Value]:
+def _values(chunks: Iterable[Any], parse: Callable[[str], Any]) -> Iterator[Value]:
     """The root waits for the stream's end, by which the answer has passed its validation."""
     texts, notes, roots = [], list[str](), list[Value]()
     for chunk in chunks:
@@ -298,7 +291,7 @@ def _values(chunks: Iterable[Any], form: Form) -> Iterator[Value]:
             else:
                 roots.append(value)
     whole = {"choices": [choice | {"text": "".join(texts)}], "warnings": notes}
-    result = read_result(whole, form.parse if roots else str)  # one that is cut off has no root
+    result = read_result(whole, parse if roots else str)  # one that is cut off has no root
     for message in _warnings([result]):
         warnings.warn(message, AnswerWarning, stacklevel=2)
     yield from (replace(root, value=result.value) for root in roots)

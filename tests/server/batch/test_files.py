@@ -18,7 +18,7 @@ from openpyxl.utils.escape import unescape
 from logitgate.batch.table_job import PromptTemplate
 from logitgate.batch.tables.base import ReadOptions
 from logitgate.batch.tables.json_lines import members_of
-from logitgate.batch.tables.kinds import kind_of_file
+from logitgate.cli.batch import kind_of_file
 from logitgate.errors import LogitgateError
 from tests.grammar.strategies import values
 from tests.server.batch.helpers import read_rows

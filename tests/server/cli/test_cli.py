@@ -3,6 +3,7 @@ import re
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -163,3 +164,11 @@ def test_a_models_samples_vary_and_pass_the_validators(command, client, engine):
 def test_with_a_url_the_names_are_the_servers(command, client_with, tmp_path):
     url = client_with(constraints=tmp_path / "own").url
     assert re.fullmatch(r"(\d{4}\n){3}", command(f"sample pin --url {url}")[1])
+
+
+def test_a_server_that_declines_conflicts_still_gives_samples(command, client_with, engine):
+    Path("a.json").write_text('{"type": "integer", "maximum": 99}')
+    engine.script, engine.shows_wishes = "125", True
+    url = client_with(on_conflict="error").url
+    [record] = command(f"sample a.json --url {url} -n 1 --seed 1")[1].splitlines()
+    assert int(record) <= 99

@@ -9,8 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from logitgate.cli import main
-from logitgate.cli.model_files import check_servable
+from logitgate.cli.model_files import check_files
 from logitgate.errors import StartupError
+from logitgate.settings import Settings
 
 COMMANDS = [["serve"], ["inspect"], ["check", "a.regex"], ["sample", "a.regex"]]
 
@@ -107,9 +108,9 @@ def test_another_file_that_is_missing(tmp_path, monkeypatch, capsys, command, fl
 
 def test_what_vllm_would_find_elsewhere_is_left_to_it(tmp_path):
     with pytest.raises(StartupError, match=r"it has no config\.json"):
-        check_servable(str(tmp_path), [])
-    check_servable(str(tmp_path), ["--hf_config_path=other"])
-    check_servable("s3://bucket/model", [])
+        check_files(Settings(model=str(tmp_path)), [])
+    check_files(Settings(model=str(tmp_path)), ["--hf_config_path=other"])
+    check_files(Settings(model="s3://bucket/model"), [])
 
 
 def test_a_damaged_tokenizer(tmp_path, capsys):

@@ -10,7 +10,7 @@ import pytest
 
 from logitgate.errors import StartupError
 from logitgate.pipeline.pipeline import Pipeline
-from logitgate.runtime import front_end
+from logitgate.runtime import server
 from logitgate.settings import Settings
 from tests.server.scripted import MODEL
 
@@ -24,13 +24,13 @@ def files(tmp_path):
 
 
 def test_it_serves_https_under_a_root_path(engine, prompter, files, monkeypatch, capsys):
-    monkeypatch.setattr(front_end, "_keep_the_loop_lively", lambda: None)
+    monkeypatch.setattr(server, "_keep_the_loop_lively", lambda: None)
     settings = Settings(model=MODEL, api_keys="k", root_path="/llm/", **files)
-    front_end.check_tls(settings)
+    server.check_tls(settings)
 
     async def ask(listener):
         pipeline = Pipeline(settings, engine, prompter)
-        serving = asyncio.create_task(front_end.listen(pipeline, listener))
+        serving = asyncio.create_task(server.listen(pipeline, listener))
         context = ssl.create_default_context(cafile=files["ssl_certfile"])
         url = f"https://127.0.0.1:{listener.getsockname()[1]}"
         async with httpx.AsyncClient(
@@ -49,6 +49,6 @@ def test_it_serves_https_under_a_root_path(engine, prompter, files, monkeypatch,
 
 def test_a_bad_file_is_named_at_once(files):
     with pytest.raises(StartupError, match="needs --ssl-certfile"):
-        front_end.check_tls(Settings(model=MODEL, ssl_keyfile=files["ssl_keyfile"]))
+        server.check_tls(Settings(model=MODEL, ssl_keyfile=files["ssl_keyfile"]))
     with pytest.raises(StartupError, match="certificate and key"):
-        front_end.check_tls(Settings(model=MODEL, ssl_certfile=files["ssl_certfile"]))
+        server.check_tls(Settings(model=MODEL, ssl_certfile=files["ssl_certfile"]))

@@ -50,6 +50,8 @@ WriteRow = Callable[[Record, Sequence[str | None]], None]
 class Table(Protocol):
     """Its constructor reads the whole file once, and raises LogitgateError for a bad one."""
 
+    takes: Collection[str]
+    """Which of the ReadOptions."""
     total: int
     names: Collection[str]
     """Of its own columns."""

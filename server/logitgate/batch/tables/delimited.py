@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from io import RawIOBase
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 import clevercsv
 
@@ -39,20 +39,14 @@ _BEFORE_FORMULA = r'(?:"*(?=[-+@])|[ \t"]*(?==))'
 """A spreadsheet drops quotation marks at a cell's start, and may trim the spaces before a `=`."""
 
 
-class SplitRow(NamedTuple):
-    number: int
-    cells: list[str]
-    fault: str | None = None
-
-
-def split_rows(path: Path, text: TextIO, dialect: dict[str, Any]) -> Iterator[SplitRow]:
+def split_rows(path: Path, text: TextIO, dialect: dict[str, Any]) -> Iterator[Record]:
     """Raises LogitgateError where a row's end is unclear, since any row after it may be made up."""
     returned, unclosed = deque[str](), None
     for number in count(1):
         taken: list[str] = []
         reader = csv.reader(_lines(text, returned, taken), strict=True, **dialect)
         try:
-            row = SplitRow(number, next(reader))
+            row = Record(number, next(reader))
         except StopIteration:
             return
         except csv.Error as error:  # an open quote would swallow the rows after it
@@ -60,7 +54,7 @@ def split_rows(path: Path, text: TextIO, dialect: dict[str, Any]) -> Iterator[Sp
             del taken[1:]
             fault = f"A quotation mark is not closed, or is not doubled within its cell ({error})."
             cells = taken[0].rstrip("\r\n").split(dialect["delimiter"])
-            row = SplitRow(number, cells, f"{fault} {_NO_QUOTING}.")
+            row = Record(number, cells, fault=f"{fault} {_NO_QUOTING}.")
         if unclosed and any(map(_has_odd_quotes, taken)):
             raise LogitgateError(
                 f"{path}: row {unclosed} has a quotation mark that is not closed or not doubled, "
@@ -93,6 +87,8 @@ def _could_be_rows(lines: list[str], delimiter: str) -> bool:
 
 
 class DelimitedTable(Table):
+    takes = ("encoding", "delimiter", "quoting", "header_row")
+
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
         csv.field_size_limit(_LONGEST_CELL)
         self._path, self._encoding = path, encoding_of(path, options)
@@ -111,7 +107,7 @@ class DelimitedTable(Table):
         self.total = count_records(path, self.records())
 
     def records(self) -> Iterator[Record]:
-        for number, cells, fault in self._rows():
+        for number, cells, _, fault in self._rows():
             if number > self._header.number and (fault or any(map(str.strip, cells))):
                 fault = fault or self._miscount(cells)
                 sound = self._header.record(number, cells, cells)
@@ -143,7 +139,7 @@ class DelimitedTable(Table):
             hint = f"If its cells are not divided by {self._delimiter!r}, give --delimiter"
             raise MissingHeaderError(f"{error}. {hint}") from None
 
-    def _rows(self) -> Generator[SplitRow]:
+    def _rows(self) -> Generator[Record]:
         with reading_text(self._path, self._encoding) as file:
             yield from split_rows(self._path, file, self._dialect)
 

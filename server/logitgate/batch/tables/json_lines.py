@@ -39,6 +39,8 @@ def members_of(text: str) -> dict[str, str]:
 
 
 class JsonLinesTable(Table):
+    takes = ("encoding",)
+
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
         self._path, self._wanted, self._options = path, wanted, options
         self.names: set[str] = set()

@@ -9,12 +9,13 @@ import re
 import shutil
 import sqlite3
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from io import RawIOBase
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
@@ -23,7 +24,7 @@ from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
-from openpyxl.worksheet._reader import FORMULA_TAG, ROW_TAG, WorkSheetParser
+from openpyxl.worksheet._reader import FORMULA_TAG, ROW_TAG, VALUE_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
@@ -45,15 +46,8 @@ _NO_XML = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-
 _LONGEST_CELL = 32_767
 _EXACT_NUMBER = re.compile(r"-?(\d\.?){1,15}")
 """Excel keeps 15 digits."""
-
-
-class Area(NamedTuple):
-    """Counted from 1, with both ends."""
-
-    left: int
-    top: int
-    right: int
-    bottom: int
+Area = tuple[int, int, int, int]
+"""Left, top, right and bottom. Counted from 1, with both ends."""
 
 
 class Sheets:
@@ -91,10 +85,11 @@ class Sheets:
         with self._blaming(), self._book[title]._get_source() as source:
             found = (each for each in _elements(source, ROW_TAG, _MERGE_TAG) if each.tag != ROW_TAG)
             bounds: Iterator[Any] = (range_boundaries(each.get("ref")) for each in found)
-            return [Area(*each) for each in bounds if all(each)]
+            return list(filter(all, bounds))
 
     def _cell(self, sheet: Any, element: Any, fields: Any) -> ReadOnlyCell:
-        is_blank = fields["value"] is None or (self._has_placeholders and _is_zero(element))
+        is_placeholder = self._has_placeholders and element.findtext(VALUE_TAG) == "0"
+        is_blank = fields["value"] is None or is_placeholder
         if is_blank and element.get("t", "n") == "n" and element.find(FORMULA_TAG) is not None:
             fields |= {"value": None, "data_type": "f"}
         return ReadOnlyCell(sheet, **fields)
@@ -125,7 +120,8 @@ class _Reader(ExcelReader):
         if part := self.package.find(SHARED_STRINGS):
             with self.archive.open(part.PartName.removeprefix("/")) as source:
                 items = _elements(source, f"{{{SHEET_MAIN_NS}}}si")
-                self.shared_strings = _Texts(map(_content_of, items))
+                texts: Iterator[Any] = map(Text.from_tree, items)
+                self.shared_strings = _Texts(text.content for text in texts)
 
 
 class _Texts:
@@ -154,15 +150,6 @@ def _elements(source: IO[bytes], *tags: str) -> Iterator[Any]:
             ancestors[-1].remove(element)
 
 
-def _content_of(item: Any) -> str:
-    text: Any = Text.from_tree(item)
-    return str(text.content)
-
-
-def _is_zero(cell: Any) -> bool:
-    return bool(cell.findtext(f"{{{SHEET_MAIN_NS}}}v") == "0")
-
-
 def _placed(cells: list[ReadOnlyCell]) -> list[Any]:
     """A file leaves out the empty ones."""
     by_column = {cell.column: cell for cell in cells}
@@ -172,6 +159,7 @@ def _placed(cells: list[ReadOnlyCell]) -> list[Any]:
 class WorkbookTable(Table):
     """Formulas are read as the values that were saved with them."""
 
+    takes = ("sheet", "header_row")
     longest_cell = _LONGEST_CELL
 
     def __init__(self, path: Path, wanted: Sequence[str], options: ReadOptions) -> None:
@@ -179,15 +167,23 @@ class WorkbookTable(Table):
         self._title, self._header = self._find_sheet(wanted, options)
         self.names: list[str] = self._header.names
         self._width = len(self.names)
-        areas = self._sheets.merged_areas(self._title)
-        self._merged = [area for area in areas if area.top > self._header.number]
+        self._merges = _merges_by_row(self._sheets.merged_areas(self._title), self._header)
+        self._check_formulas()
         self.total = count_records(path, self._surveyed())
 
     def records(self) -> Iterator[Record]:
-        merges = _Merges(self._merged, self._header)
+        """Gives a merged cell's value to the empty cells that it covers, as the rows pass."""
+        covering: list[tuple[int, int, Any]] = []
         for number, cells in self._sheets.rows(self._title):
             if number > self._header.number and any(self._text_of(c).strip() for c in cells):
-                yield self._record(number, merges.filled(number, cells))
+                for places, bottom in self._merges.get(number, ()):
+                    if places[0] < len(cells):
+                        covering += [(place, bottom, cells[places[0]]) for place in places]
+                covering = [each for each in covering if each[1] >= number]
+                for place, _, first in covering:
+                    cells += [EMPTY_CELL] * (place + 1 - len(cells))
+                    cells[place] = first if cells[place].value is None else cells[place]
+                yield self._record(number, cells)
 
     @contextmanager
     def writing(self, output: RawIOBase, added: Sequence[str]) -> Iterator[WriteRow]:
@@ -229,7 +225,6 @@ class WorkbookTable(Table):
 
     def _surveyed(self) -> Iterator[Record]:
         """Cells to the right of the header are kept too."""
-        self._check_formulas()
         for record in self.records():
             filled = [at for at, cell in enumerate(record.original, 1) if cell.value is not None]
             self._width = max(self._width, filled[-1])
@@ -267,29 +262,15 @@ class WorkbookTable(Table):
         return spell_date(value)
 
 
-class _Merges:
-    """Gives a merged cell's value to the empty cells that it covers, as the rows pass in order."""
-
-    def __init__(self, areas: Iterable[Area], header: Header) -> None:
-        named = [column for column, name in enumerate(header.names, 1) if name.strip()]
-        self._starting: dict[int, list[Area]] = {}
-        for area in areas:
-            is_heading = area.left <= named[0] and named[-1] <= area.right  # of the rows below it
-            right = area.left if is_heading else min(area.right, named[-1])
-            self._starting.setdefault(area.top, []).append(
-                area._replace(right=max(right, area.left))
-            )
-        self._open: list[tuple[Area, Any]] = []
-
-    def filled(self, number: int, cells: list[Any]) -> list[Any]:
-        starting = (area for area in self._starting.get(number, ()) if area.left <= len(cells))
-        self._open = [(area, first) for area, first in self._open if area.bottom >= number]
-        self._open += [(area, cells[area.left - 1]) for area in starting]
-        for area, first in self._open:
-            cells = cells + [EMPTY_CELL] * (area.right - len(cells))
-            for place in range(area.left - 1, area.right):
-                cells[place] = first if cells[place].value is None else cells[place]
-        return cells
+def _merges_by_row(areas: Iterable[Area], header: Header) -> dict[int, list[tuple[range, int]]]:
+    """For those that start in a row: the places that they cover, and their last rows."""
+    named = [column for column, name in enumerate(header.names, 1) if name.strip()]
+    merges = defaultdict(list)
+    for left, top, right, bottom in areas:
+        is_heading = left <= named[0] and named[-1] <= right  # of the rows below it
+        last = left if is_heading else min(right, named[-1])
+        merges[top].append((range(left - 1, max(last, left)), bottom))
+    return merges
 
 
 def _save(book: Workbook, output: RawIOBase) -> None:

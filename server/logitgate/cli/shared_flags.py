@@ -1,6 +1,10 @@
-"""Finds the constraint that a command names: a file, a name, or a class as `models.py:Ticket`."""
+"""The flags of the commands that can use running servers, or that name a constraint.
+
+That is a file, a name, or a class as `models.py:Ticket`.
+"""
 
 import argparse
+import asyncio
 import importlib.util
 import os
 import pkgutil
@@ -14,16 +18,16 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from logitgate.cli import remote
 from logitgate.client.bodies import GivenConstraint
-from logitgate.client.model import wait_for
+from logitgate.client.servers import Servers
 from logitgate.core.generation import JsonStyle
 from logitgate.errors import LogitgateError
 from logitgate.pipeline.named_constraints import KINDS, load_named_constraints, read_constraint
 from logitgate.settings import configs_folder, load_settings
 from logitgate_grammar import Choice, Gbnf, LarkGrammar, Regex, Source, SqlQuery
 
-HELP = f"a file ({', '.join(KINDS)}), a named constraint, or a class as models.py:Ticket"
+CONCURRENCY = 64
+CONSTRAINT_HELP = f"a file ({', '.join(KINDS)}), a named constraint, or a class as models.py:Ticket"
 
 _CLASS = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>[\w.]+)")
 _NOTATIONS: dict[str, Callable[[Any], Source]] = {
@@ -35,12 +39,40 @@ _NOTATIONS: dict[str, Callable[[Any], Source]] = {
 }
 
 
-def add_arguments(parser: Any) -> None:
+def add_server_flags(parser: Any, about: str) -> None:
+    parser.add_argument("--url", dest="urls", metavar="URL", action="append", help=about)
+    parser.add_argument("--api-key", help="for --url (default: the first in LOGITGATE_API_KEYS)")
+
+
+def connect(args: argparse.Namespace, concurrency: int | None = None) -> Servers:
+    keys = (args.api_key or os.environ.get("LOGITGATE_API_KEYS", "")).replace(",", " ").split()
+    if keys and not (keys[0].isascii() and keys[0].isprintable()):
+        raise LogitgateError("the API key has a character that a header cannot carry")
+    return Servers(args.urls, concurrency or CONCURRENCY, api_key=keys[0] if keys else None)
+
+
+async def model_of(servers: Servers, asked: str | None) -> str:
+    """The one that they all answer with. A server would take a name that it lacks for its own."""
+    served = list(map(list, await servers.list_each("/v1/models")))
+    name: str = asked or served[0][0]
+    for url, names in zip(servers.urls, served, strict=True):
+        if name not in (names if asked else names[:1]):
+            raise LogitgateError(f"{url} serves {', '.join(names)}, and not {name}")
+    return name
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is no whole number of at least 1")
+    return int(text)
+
+
+def add_constraint_flags(parser: Any) -> None:
     parser.add_argument("--kind", choices=sorted({*KINDS.values()}), help="overrides the suffix")
     parser.add_argument("--constraints", metavar="FOLDER", help="your own named constraints")
 
 
-def pick(word: str, args: argparse.Namespace, style: JsonStyle) -> GivenConstraint:
+def find_constraint(word: str, args: argparse.Namespace, style: JsonStyle) -> GivenConstraint:
     """With `--url`, the names are the server's. Raises LogitgateError."""
     if args.urls and args.constraints:
         raise LogitgateError("--constraints does not go with --url")
@@ -88,7 +120,11 @@ def _from_folders(name: str, args: argparse.Namespace, style: JsonStyle) -> Give
 
 
 def _from_server(name: str, args: argparse.Namespace, style: JsonStyle) -> GivenConstraint:
-    first, *others = wait_for(remote.constraints_of_each(args))
+    async def list_each() -> list[dict[str, Any]]:
+        async with connect(args, 1) as servers:
+            return await servers.list_each("/v1/constraints")
+
+    first, *others = asyncio.run(list_each())
     if name not in first:
         raise _unknown(name, first)
     if any(other.get(name) != first[name] for other in others):

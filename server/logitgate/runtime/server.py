@@ -302,6 +302,8 @@ def check_tls(settings: Settings) -> None:
         settings.ssl_keyfile or settings.ssl_ca_certs or settings.ssl_cert_reqs
     ):
         raise StartupError("TLS needs --ssl-certfile")
+    if settings.ssl_cert_reqs and not settings.ssl_ca_certs:
+        raise StartupError("--ssl-cert-reqs needs --ssl-ca-certs, or no certificate would pass")
     try:
         uvicorn.Config(
             lambda: None, log_config=None, factory=True, **_uvicorn_flags(settings)

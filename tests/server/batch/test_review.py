@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from openpyxl import Workbook
 
 from logitgate.batch.thresholds import agrees
 from tests.server.batch.helpers import read_rows
@@ -79,3 +80,24 @@ def test_a_wrong_name_is_refused_before_any_row(batch, engine, flags, words):
 )
 def test_the_truth_may_be_in_any_spelling(cell, right, wrong):
     assert agrees(cell, right) and not agrees(cell, wrong)
+
+
+def test_a_truth_that_no_line_has_is_refused_before_any_row(batch, engine):
+    Path("in.jsonl").write_text('{"text": "owl", "label": "owl"}')
+    status, said = batch("--truth", "word=lable", source="in.jsonl")
+    assert status == 1 and "no key 'lable'" in said and not engine.jobs
+
+
+@pytest.mark.parametrize("source", ["in.xlsx", "in.jsonl"])
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_a_truth_that_cannot_be_read_costs_no_answer(batch, source, is_finished):
+    book = Workbook()
+    for row in (["text", "label"], ["owl", "owl"], ["bat", "#N/A"]):  # as a lookup leaves it
+        book.active.append(row)
+    book.save("in.xlsx")
+    lines = [{"text": "owl", "label": "owl"}, {"text": "bat", "Label": "a", "LABEL": "b"}]
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    if is_finished:
+        batch(source=source)
+    status, said = batch("--truth", "word=label", "--scores", source=source)
+    assert status == 0 and "2 answered" in said and "1 of 1 right" in said

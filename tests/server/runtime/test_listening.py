@@ -52,3 +52,10 @@ def test_a_bad_file_is_named_at_once(files):
         server.check_tls(Settings(model=MODEL, ssl_keyfile=files["ssl_keyfile"]))
     with pytest.raises(StartupError, match="certificate and key"):
         server.check_tls(Settings(model=MODEL, ssl_certfile=files["ssl_certfile"]))
+
+
+def test_a_clients_certificate_needs_an_authority(files):
+    with pytest.raises(StartupError, match="needs --ssl-ca-certs"):
+        server.check_tls(Settings(model=MODEL, ssl_cert_reqs=2, **files))
+    authority = str(files["ssl_certfile"])
+    server.check_tls(Settings(model=MODEL, ssl_cert_reqs=2, ssl_ca_certs=authority, **files))

@@ -30,7 +30,7 @@ class Record(NamedTuple):
 
 
 class OptionalColumn(str):
-    """The name of a column that a line of JSON may lack."""
+    """The name of a column that a line of JSON may lack, and whose bad cell fails no row."""
 
 
 class ReadOptions(NamedTuple):

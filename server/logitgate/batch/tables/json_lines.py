@@ -45,6 +45,9 @@ class JsonLinesTable(Table):
         self._path, self._wanted, self._options = path, wanted, options
         self.names: set[str] = set()
         self.total = count_records(path, self.records())
+        for name in wanted:
+            if not matches(name, names := sorted(self.names)):
+                raise LogitgateError(f"{path} has no key {name!r}. Its keys are {names[:30]}")
 
     def records(self) -> Iterator[Record]:
         for record in read_objects(self._path, self._options):
@@ -68,12 +71,11 @@ class JsonLinesTable(Table):
         self.names.update(keys := list(members))
         texts = {}
         for name in self._wanted:
-            if not (places := matches(name, keys)) and isinstance(name, OptionalColumn):
-                continue
-            if len(places) != 1:
+            if len(places := matches(name, keys)) == 1:
+                texts[name] = _text_of(members[keys[places[0]]])
+            elif not isinstance(name, OptionalColumn):
                 fault = f"It has {'several keys like' if places else 'no key'} {name!r}"
                 return record._replace(fault=f"{fault}. Its keys are {keys[:30]}.")
-            texts[name] = _text_of(members[keys[places[0]]])
         return record._replace(texts=texts)
 
 

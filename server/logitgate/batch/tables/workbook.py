@@ -31,6 +31,7 @@ from openpyxl.xml.functions import iterparse
 from logitgate.batch.tables.base import (
     Header,
     MissingHeaderError,
+    OptionalColumn,
     ReadOptions,
     Record,
     Table,
@@ -243,7 +244,10 @@ class WorkbookTable(Table):
         texts = self._texts_of(cells)
         for name, place in self._header.places.items():
             if place < len(cells) and cells[place].data_type == "e":
-                return Record(number, cells, fault=f"Its {name!r} is the error {texts[place]!r}.")
+                if not isinstance(name, OptionalColumn):
+                    fault = f"Its {name!r} is the error {texts[place]!r}."
+                    return Record(number, cells, fault=fault)
+                texts[place] = ""
         return self._header.record(number, cells, texts)
 
     def _texts_of(self, cells: Sequence[Any]) -> list[str]:

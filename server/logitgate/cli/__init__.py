@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from logitgate import __version__
-from logitgate.cli import batch, constraints, inspect, serve
+from logitgate.cli import batch, constraints, serve
 from logitgate.errors import LogitgateError
 from logitgate_grammar import ConstraintError
 
@@ -16,9 +16,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    serve.add_command(commands)
+    serve.add_serve_command(commands)
     batch.add_command(commands)
-    inspect.add_command(commands)
+    serve.add_inspect_command(commands)
     constraints.add_commands(commands)
     args, unknown = parser.parse_known_args(argv)
     if unknown and args.command not in ("serve", "batch", "inspect"):

@@ -1,15 +1,15 @@
 """Compiles arguments that are not written as JSON to a recogniser and a grammar for masks."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from os.path import commonprefix
 from typing import NamedTuple, cast
 
 from ..errors import ConstraintError
-from ..json_schema.compiler import compile_json_schema
-from ..json_schema.masks.members import MemberSyntax, write_members
+from ..json_schema.compiler import Masks, compile_json_schema
+from ..json_schema.masks.members import MemberSyntax, MemberWriter
 from ..json_schema.masks.numbers import number_term
 from ..json_schema.masks.writer import MaskWriter, string_term
 from ..json_schema.recogniser.base_state import JsonState
@@ -74,7 +74,7 @@ class TaggedMasks(MaskWriter):
     def _root(self, root: Node) -> str | None:
         shapes = [shape for shape in self._shapes(root, 0) if isinstance(shape, ObjectShape)]
         syntax = MemberSyntax("", self._tagged_key, partial(self._tagged_value, shapes))
-        forms = [write_members(self._schema.table(s), syntax, self._writer) for s in shapes]
+        forms = [MemberWriter(self._schema.table(s), syntax, self._writer).write() for s in shapes]
         may_be_empty = any(self._schema.open(shape, 0).can_close for shape in shapes)
         return self._writer.rule(" | ".join([*filter(None, forms), *['""'] * may_be_empty]))
 
@@ -181,7 +181,7 @@ class Syntax(NamedTuple):
     """How the text begins, if there is any."""
     layout: JsonLayout
     delimiters: Delimiters
-    masks: Callable[[CompiledSchema, LarkWriter], MaskWriter]
+    masks: Masks
 
 
 def syntax_of(source: Arguments, vocabulary: Vocabulary) -> Syntax:

@@ -6,11 +6,11 @@ could make a value unwritable, but never an answer invalid.
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, reduce
-from operator import and_, getitem
+from operator import and_
 from typing import Any
-from urllib.parse import unquote
 
 from ..json_schema.reading.repairs import repair
+from ..pointers import steps_along
 
 _Types = frozenset[str]
 _NUMBERS = frozenset({"integer", "number"})
@@ -58,16 +58,10 @@ class MemberTypes:
         return combined
 
     def _target(self, schema: dict[str, Any]) -> Any:
-        first, *steps = unquote(str(schema.get("$ref"))).split("/")
-        names = (step.replace("~1", "/").replace("~0", "~") for step in steps)
-        try:
-            return reduce(_inside, names, self._root) if first == "#" else None
-        except (LookupError, TypeError, ValueError):
-            return None
-
-
-def _inside(holder: Any, name: str) -> Any:
-    return getitem(holder, int(name) if isinstance(holder, list) else name)
+        reference = str(schema.get("$ref"))
+        if steps := reference.startswith("#") and steps_along(reference, self._root):
+            return steps[-1][2]
+        return self._root if reference == "#" else None
 
 
 def _own_types(schema: dict[str, Any]) -> _Types:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import get_args
 
 from ..errors import ConstraintError
@@ -20,6 +21,8 @@ from .recogniser.schema import CompiledSchema
 from .recogniser.states import start_of
 from .shapes.nodes import LoopError, Shape
 from .shapes.values import Kind
+
+Masks = Callable[[CompiledSchema, LarkWriter], MaskWriter]
 
 _MAX_WARNINGS = 10
 _KEY_ORDERS = get_args(KeyOrder)
@@ -66,7 +69,7 @@ def compile_json_schema(
     source: JsonSchema,
     alphabet: CharSet,
     writer: LarkWriter,
-    mask_writer: Callable[[CompiledSchema, LarkWriter], MaskWriter] = MaskWriter,
+    masks_of: Masks = MaskWriter,
 ) -> Language:
     if source.layout not in LAYOUTS:
         raise ConstraintError(f"Unknown layout {source.layout!r}. Use one of {[*LAYOUTS]}.")
@@ -74,27 +77,20 @@ def compile_json_schema(
         problem = f"Unknown key order {source.key_order!r}"
         raise ConstraintError(f"{problem}. Use one of {[*_KEY_ORDERS]}.")
     repaired = repair(source.schema)
-
-    def masks_of(schema: CompiledSchema) -> MaskWriter:
-        return mask_writer(schema, writer)
-
     if not source.extra_keys:
         # Leaving keys out is a preference, and must never be why a schema is refused.
         with suppress(ConstraintError, RecursionError):
-            return _compile(source, repaired, alphabet, masks_of, extra_keys=False)
-    return _compile(source, repaired, alphabet, masks_of, extra_keys=True)
+            return _compile(source, repaired, alphabet, writer, masks_of)
+    return _compile(replace(source, extra_keys=True), repaired, alphabet, writer, masks_of)
 
 
 def _compile(
-    source: JsonSchema,
-    repaired: Repaired,
-    alphabet: CharSet,
-    masks_of: Callable[[CompiledSchema], MaskWriter],
-    extra_keys: bool,
+    source: JsonSchema, repaired: Repaired, alphabet: CharSet, writer: LarkWriter, masks_of: Masks
 ) -> Language:
+    extra_keys = source.extra_keys
     document = Document(repaired.schema, alphabet, KEYWORDS if extra_keys else MARKING_KEYWORDS)
     schema = CompiledSchema(LAYOUTS[source.layout], source.key_order, extra_keys)
-    masks = masks_of(schema)
+    masks = masks_of(schema, writer)
     try:
         with WorkLimit(MAX_COMPILE_WORK):
             if schema.shortest(document.root, 0) is None:

@@ -18,7 +18,7 @@ from logitgate_grammar import (
     Text,
     compile_constraint,
 )
-from logitgate_grammar.json_schema.recogniser import blame
+from logitgate_grammar.json_schema.recogniser import denials
 from tests.grammar import strategies
 from tests.grammar.models import allowed, hostile, insist, is_valid, parse_strictly
 
@@ -234,5 +234,5 @@ def test_no_wish_can_break_the_guarantee(vocabulary, schema, layout, jump, seed)
 @given(st.lists(st.recursive(st.text('"\\[]a'), st.lists)), st.text('"\\[]a'))
 def test_a_value_is_found_from_its_end(items, text):
     before = b'{"[\\"": [[], '
-    assert blame.array_start(before + json.dumps(items).encode()[:-1]) == len(before)
-    assert blame.string_start(before + json.dumps(text).encode()[:-1]) == len(before) + 1
+    assert denials.array_start(before + json.dumps(items).encode()[:-1]) == len(before)
+    assert denials.string_start(before + json.dumps(text).encode()[:-1]) == len(before) + 1

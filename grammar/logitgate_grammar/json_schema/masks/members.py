@@ -15,70 +15,6 @@ from ..recogniser.keys import MASK_BITS, KeyTable
 from ..shapes.nodes import Node
 
 
-class Members(NamedTuple):
-    """The rules of an object's members, by when each may be written."""
-
-    leading: list[str]  # once each, before all the rest
-    required: list[str]  # once, anywhere
-    optional: list[str]  # at most once, anywhere
-    ordered: list[str]  # once each, in this order
-    untracked: list[str]  # anywhere, and as often as the recogniser lets them
-    other: str | None  # any number of times, after the ordered ones
-
-
-def write_unordered(members: Members, comma: str, writer: LarkWriter) -> str:
-    """The symbol for one member or more."""
-    some, rest = writer.new_name(), writer.new_name()
-    writer.rule(" | ".join(_next_members(members, rest)), f"{some}::_")
-    end, go_on = _when('""', _completion(members)), _when(f"{comma} {some}::_", _room(members))
-    writer.rule(f"{end} | {go_on}", f"{rest}::_")
-    leading = f" {comma} ".join(members.leading)
-    return f"{leading} {rest}::0x0" if leading else f"{some}::0x0"
-
-
-def _next_members(members: Members, rest: str) -> list[str]:
-    tracked, counter = enumerate(members.required + members.optional), _counter(members)
-    options = [f"{each} {rest}::set_bit({bit}) %if bit_clear({bit})" for bit, each in tracked]
-    for count, each in enumerate(members.ordered):
-        options.append(f"{each} {rest}::incr({counter}) %if eq({counter}, {count})")
-    options += [f"{each} {rest}::_" for each in members.untracked]
-    if members.other:
-        options.append(_when(f"{members.other} {rest}::_", _past_ordered(members)))
-    return options
-
-
-def _counter(members: Members) -> str:
-    return f"[{len(members.required) + len(members.optional)}:{MASK_BITS}]"
-
-
-def _past_ordered(members: Members) -> str | None:
-    return f"eq({_counter(members)}, {len(members.ordered)})" if members.ordered else None
-
-
-def _completion(members: Members) -> str | None:
-    return _both(_all_set(len(members.required)), _past_ordered(members))
-
-
-def _room(members: Members) -> str | None:
-    """Without this, masks would allow a comma after the last key."""
-    if members.untracked or members.other:
-        return None
-    tracked = len(members.required) + len(members.optional)
-    return f"not({_both(_all_set(tracked), _past_ordered(members))})"
-
-
-def _all_set(count: int) -> str | None:
-    return f"is_ones([0:{count}])" if count else None
-
-
-def _both(first: str | None, second: str | None) -> str | None:
-    return f"and({first}, {second})" if first and second else first or second
-
-
-def _when(option: str, condition: str | None) -> str:
-    return f"{option} %if {condition}" if condition else option
-
-
 class MemberSyntax(NamedTuple):
     comma: str
     key: Callable[[str | Term], str]
@@ -87,14 +23,9 @@ class MemberSyntax(NamedTuple):
     """The symbol for the value under a listed key, or under others. None if it has no instance."""
 
 
-def write_members(table: KeyTable, syntax: MemberSyntax, writer: LarkWriter) -> str | None:
-    """The symbol for one member or more."""
-    spend(len(table.names))
-    return _MemberWriter(table, syntax, writer).write()
-
-
-class _MemberWriter:
+class MemberWriter:
     def __init__(self, table: KeyTable, syntax: MemberSyntax, writer: LarkWriter) -> None:
+        spend(len(table.names))
         self._table = table
         self._syntax = syntax
         self._writer = writer
@@ -102,13 +33,14 @@ class _MemberWriter:
         self._values = list(map(syntax.value, table.nodes, table.names))
 
     def write(self) -> str | None:
+        """The symbol for one member or more."""
         table, comma = self._table, self._syntax.comma
         if table.is_wide:
             named = self._named_members(range(len(table.names)))
             member = self._writer.either([*named, *filter(None, [self._other])])
             return member and f"{member} ({comma} {member})*"
         if any(self._values[index] for index in table.free):
-            return write_unordered(self._by_order(), comma, self._writer)
+            return self._in_any_order()
         return self._in_order()
 
     def _in_order(self) -> str | None:
@@ -132,22 +64,42 @@ class _MemberWriter:
                 later = writer.rule(f"{comma} {member} | {later}")
         return writer.either([*firsts, f"{other} {others} {later}"] if others else firsts)
 
-    def _by_order(self) -> Members:
-        table, values = self._table, self._values
-
-        def each(indices: Iterable[int]) -> list[str]:
-            return [f"{self._syntax.key(table.names[i])} {values[i]}" for i in indices if values[i]]
-
+    def _in_any_order(self) -> str:
+        table, comma, writer = self._table, self._syntax.comma, self._writer
         free = sorted(table.free)
         tracked = [index for index in free if table.tracked >> index & 1]
-        return Members(
-            leading=each(range(table.lead)),
-            required=each(index for index in tracked if table.free_required >> index & 1),
-            optional=each(index for index in tracked if not table.free_required >> index & 1),
-            ordered=each(table.ordered[table.lead :]),
-            untracked=self._named_members(index for index in free if index not in tracked),
-            other=self._other,
-        )
+        leading = self._each(range(table.lead))  # once each, before all the rest
+        required = self._each(i for i in tracked if table.free_required >> i & 1)  # once, anywhere
+        # At most once, anywhere.
+        optional = self._each(i for i in tracked if not table.free_required >> i & 1)
+        ordered = self._each(table.ordered[table.lead :])  # once each, in this order
+        # Anywhere, and as often as the recogniser lets them.
+        untracked = self._named_members(index for index in free if index not in tracked)
+
+        some, rest = writer.new_name(), writer.new_name()
+        bits = len(required) + len(optional)
+        counter = f"[{bits}:{MASK_BITS}]"
+        is_past_ordered = f"eq({counter}, {len(ordered)})" if ordered else None
+        options = [
+            f"{each} {rest}::set_bit({bit}) %if bit_clear({bit})"
+            for bit, each in enumerate(required + optional)
+        ]
+        for count, each in enumerate(ordered):
+            options.append(f"{each} {rest}::incr({counter}) %if eq({counter}, {count})")
+        options += [f"{each} {rest}::_" for each in untracked]
+        if self._other:  # any number of times, after the ordered ones
+            options.append(_when(f"{self._other} {rest}::_", is_past_ordered))
+        writer.rule(" | ".join(options), f"{some}::_")
+
+        end = _when('""', _all_set(len(required), is_past_ordered))
+        # Without this, masks would allow a comma after the last key.
+        has_room = None if untracked or self._other else f"not({_all_set(bits, is_past_ordered)})"
+        writer.rule(f"{end} | {_when(f'{comma} {some}::_', has_room)}", f"{rest}::_")
+        return f"{f' {comma} '.join(leading)} {rest}::0x0" if leading else f"{some}::0x0"
+
+    def _each(self, indices: Iterable[int]) -> list[str]:
+        names, values = self._table.names, self._values
+        return [f"{self._syntax.key(names[i])} {values[i]}" for i in indices if values[i]]
 
     def _named_members(self, indices: Iterable[int]) -> list[str]:
         """The keys that share a kind of value make one lexeme."""
@@ -164,3 +116,13 @@ class _MemberWriter:
                 named = names if keys is ANY_TEXT else filter(keys.matches, names)
                 members.append(f"{self._syntax.key(intersect(keys, negate(words(named))))} {value}")
         return self._writer.either(members)
+
+
+def _all_set(count: int, besides: str | None) -> str | None:
+    if not count:
+        return besides
+    return f"and(is_ones([0:{count}]), {besides})" if besides else f"is_ones([0:{count}])"
+
+
+def _when(option: str, condition: str | None) -> str:
+    return f"{option} %if {condition}" if condition else option

@@ -14,7 +14,7 @@ from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape
 from ..shapes.scalars import ConstantShape, StringShape
 from ..shapes.values import KINDS, Kind
-from .members import MemberSyntax, write_members
+from .members import MemberSyntax, MemberWriter
 from .numbers import number_term
 
 _MAX_MASKED_LENGTH = 2048
@@ -117,7 +117,7 @@ class MaskWriter:
             key=partial(self._key, spacing),
             value=lambda node, _: self._node(node, spacing.inner_depth),
         )
-        return write_members(self._schema.table(shape), syntax, self._writer)
+        return MemberWriter(self._schema.table(shape), syntax, self._writer).write()
 
     def _key(self, spacing: Spacing, keys: str | Term) -> str:
         writer = self._writer

@@ -21,16 +21,16 @@ from ...pointers import json_pointer
 from ...terms.algebra import Term
 from ...terms.chars import CharSet
 from ...work import TooInvolvedError
-from ..shapes.nodes import ANYTHING, NEVER, LoopError, Node, Shapes, all_of
+from ..shapes.nodes import ANYTHING, NEVER, LoopError, Node, Shapes, all_of, with_negation
 from .dialects import (
     SPECIFICATIONS,
+    Draft,
     draft_of,
     has_dynamic_anchors,
     named_draft,
     root_resolver,
     scope_of,
 )
-from .dialects import Draft as Draft
 from .rewriting import Lowered
 
 _MAX_WARNINGS = 20
@@ -233,7 +233,7 @@ class Document:
             except (LoopError, TooInvolvedError) as error:
                 raise self._locate(error, schema) from None
 
-        node: Node = Node(partial(expand, False), lambda: Node(partial(expand, True), lambda: node))
+        node = with_negation(partial(expand, False), partial(expand, True))
         self._read.append((schema, node, meaning))
         return node
 

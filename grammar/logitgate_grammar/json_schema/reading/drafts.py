@@ -9,7 +9,8 @@ from functools import partial
 from ..shapes.containers import ANY_OBJECT, ObjectShape, OtherKeys
 from ..shapes.nodes import WHOLE, Node, Shapes, all_of, any_of, only, restriction
 from ..shapes.values import Kind
-from .document import Draft, Keyword, Subschema
+from .dialects import Draft
+from .document import Keyword, Subschema
 from .keywords import SINCE_DRAFT
 from .tags import branches_of
 from .unevaluated import unevaluated_items, unevaluated_properties

@@ -2,6 +2,7 @@
 
 import math
 from base64 import urlsafe_b64encode
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -75,10 +76,51 @@ def _uuid(versions: str) -> str:
 
 
 class _Format(NamedTuple):
-    pattern: str
+    pattern: str | Callable[[], Term]
     plausible: str = "(?s).*"
     """Every value that any validator accepts matches this. A `not` needs to know."""
     max_length: float = math.inf
+
+
+def _ipv4_networks() -> str:
+    """A network has no bit set beyond its prefix."""
+    forms = [r"0\.0\.0\.0/0"]
+    for length in range(1, 33):
+        whole, bits = divmod(length - 1, 8)
+        octets = "|".join(map(str, range(0, 256, 1 << 7 - bits))) if bits < 7 else _OCTET
+        forms.append(rf"({_OCTET}\.){{{whole}}}({octets})(\.0){{{3 - whole}}}/{length}")
+    return "|".join(forms)
+
+
+_IPV6_NETWORKS = "|".join(
+    ["::/0", f"{_IPV6}/128", *(f"{_groups(1, n)}::/{16 * n}" for n in range(1, 8))]
+)
+
+
+def _email() -> Term:
+    domain = intersect(parse_pattern("[A-Za-z]{2,63}"), negate(parse_pattern(_RESERVED_DOMAINS)))
+    return concat(parse_pattern(_MAILBOX), domain)
+
+
+def _uri(extra: str = "", relative: bool = False, schemes: str = _SCHEME) -> Term:
+    """URIs by RFC 3986 that browsers' URL parsers, which pydantic and zod follow, also accept."""
+    char = rf"([\w.~!$&'()*+,;=:@{extra}-]|%{_HEX}{{2}})"
+    path, end = f"(/{char}*)*", rf"(\?({char}|[/?])*)?(#({char}|[/?])*)?"
+    other_scheme = intersect(parse_pattern(schemes), negate(parse_pattern(_WEB_SCHEMES)))
+    not_file = intersect(parse_pattern(schemes), negate(parse_pattern("(?i)file")))
+    starts = [
+        concat(not_file, parse_pattern(f":{_AUTHORITY}")),
+        concat(other_scheme, parse_pattern(f":/?{char}+")),
+        concat(
+            intersect(parse_pattern(schemes), parse_pattern("file")),
+            parse_pattern(f"://({_HOST}|/{char}*)"),
+        ),
+    ]
+    located = concat(union(starts), parse_pattern(path + end))
+    if not relative:
+        return located
+    first = char.replace(":", "")
+    return union([located, parse_pattern(f"(({_AUTHORITY}|/{char}+|{first}+){path}|/|){end}")])
 
 
 _FORMATS = {
@@ -111,70 +153,22 @@ _FORMATS = {
     "e164": _Format(r"\+[1-9][0-9]{6,14}"),
     "ulid": _Format("[0-7][0-9A-HJKMNP-TV-Z]{25}"),
     "jwt": _Format(rf"({_JWT_HEADERS})\.{_BASE64_URL}\.{_BASE64_URL}", r"(?s).*\..*\..*"),
-}
-
-
-def _ipv4_networks() -> str:
-    """A network has no bit set beyond its prefix."""
-    forms = [r"0\.0\.0\.0/0"]
-    for length in range(1, 33):
-        whole, bits = divmod(length - 1, 8)
-        octets = "|".join(map(str, range(0, 256, 1 << 7 - bits))) if bits < 7 else _OCTET
-        forms.append(rf"({_OCTET}\.){{{whole}}}({octets})(\.0){{{3 - whole}}}/{length}")
-    return "|".join(forms)
-
-
-_IPV6_NETWORKS = "|".join(
-    ["::/0", f"{_IPV6}/128", *(f"{_groups(1, n)}::/{16 * n}" for n in range(1, 8))]
-)
-_FORMATS |= {
     "ipv4network": _Format(_ipv4_networks()),
     "ipv6network": _Format(_IPV6_NETWORKS),
     "ipvanynetwork": _Format(f"{_ipv4_networks()}|{_IPV6_NETWORKS}"),
-}
-
-
-def _email() -> Term:
-    domain = intersect(parse_pattern("[A-Za-z]{2,63}"), negate(parse_pattern(_RESERVED_DOMAINS)))
-    return concat(parse_pattern(_MAILBOX), domain)
-
-
-def _uri(extra: str = "", relative: bool = False, schemes: str = _SCHEME) -> Term:
-    """URIs by RFC 3986 that browsers' URL parsers, which pydantic and zod follow, also accept."""
-    char = rf"([\w.~!$&'()*+,;=:@{extra}-]|%{_HEX}{{2}})"
-    path, end = f"(/{char}*)*", rf"(\?({char}|[/?])*)?(#({char}|[/?])*)?"
-    other_scheme = intersect(parse_pattern(schemes), negate(parse_pattern(_WEB_SCHEMES)))
-    not_file = intersect(parse_pattern(schemes), negate(parse_pattern("(?i)file")))
-    starts = [
-        concat(not_file, parse_pattern(f":{_AUTHORITY}")),
-        concat(other_scheme, parse_pattern(f":/?{char}+")),
-        concat(
-            intersect(parse_pattern(schemes), parse_pattern("file")),
-            parse_pattern(f"://({_HOST}|/{char}*)"),
-        ),
-    ]
-    located = concat(union(starts), parse_pattern(path + end))
-    if not relative:
-        return located
-    first = char.replace(":", "")
-    return union([located, parse_pattern(f"(({_AUTHORITY}|/{char}+|{first}+){path}|/|){end}")])
-
-
-_BUILT = {
-    "email": (_email, "(?s).*@.*", 254),
-    "idn-email": (_email, "(?s).*@.*", 254),
-    "name-email": (
+    "email": _Format(_email, "(?s).*@.*", 254),
+    "idn-email": _Format(_email, "(?s).*@.*", 254),
+    "name-email": _Format(
         lambda: concat(parse_pattern("[A-Za-z]+( [A-Za-z]+)* <"), _email(), parse_pattern(">")),
-        "(?s).*",
-        254,
+        max_length=254,
     ),
-    "uri": (_uri, "(?s).*:.*", math.inf),
-    "iri": (lambda: _uri(_INTERNATIONAL), "(?s).*:.*", math.inf),
-    "uri-reference": (lambda: _uri(relative=True), "(?s).*", math.inf),
-    "iri-reference": (lambda: _uri(_INTERNATIONAL, relative=True), "(?s).*", math.inf),
-    "http-url": (lambda: _uri(schemes="https?"), "(?s).*:.*", math.inf),
+    "uri": _Format(_uri, "(?s).*:.*"),
+    "iri": _Format(lambda: _uri(_INTERNATIONAL), "(?s).*:.*"),
+    "uri-reference": _Format(lambda: _uri(relative=True)),
+    "iri-reference": _Format(lambda: _uri(_INTERNATIONAL, relative=True)),
+    "http-url": _Format(lambda: _uri(schemes="https?"), "(?s).*:.*"),
 }
-KNOWN_FORMATS = frozenset(_FORMATS) | frozenset(_BUILT)
+KNOWN_FORMATS = frozenset(_FORMATS)
 SPELLED_OUT_FORMATS = frozenset(
     {"cuid", "cuid2", "nanoid", "ksuid", "xid", "emoji", "hex", "mac"}
     | {"includes", "starts_with", "ends_with", "lowercase", "uppercase"}
@@ -184,16 +178,11 @@ SPELLED_OUT_FORMATS = frozenset(
 
 @cache
 def conforming(name: str) -> StringShape:
-    if name in _BUILT:
-        build, _, max_length = _BUILT[name]
-        return StringShape(build(), 0, max_length, "format")
-    known = _FORMATS[name]
-    return StringShape(
-        parse_pattern(known.pattern), 0, known.max_length, "format", is_date=name == "date"
-    )
+    pattern, _, max_length = _FORMATS[name]
+    term = parse_pattern(pattern) if isinstance(pattern, str) else pattern()
+    return StringShape(term, 0, max_length, "format", is_date=name == "date")
 
 
 @cache
 def violating(name: str) -> StringShape:
-    plausible = _BUILT[name][1] if name in _BUILT else _FORMATS[name].plausible
-    return StringShape(negate(parse_pattern(plausible, surely=False)))
+    return StringShape(negate(parse_pattern(_FORMATS[name].plausible, surely=False)))

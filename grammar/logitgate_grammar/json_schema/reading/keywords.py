@@ -6,16 +6,34 @@ from functools import partial
 from typing import Any
 
 from ...terms.algebra import NOTHING, negate, union
-from ..shapes.conditions import Contains, Repeated, Unique
-from ..shapes.containers import ArrayShape, KeyRule, ObjectShape, SomeMember
-from ..shapes.nodes import ANYTHING, NEVER, WHOLE, Node, Shape, Shapes, all_of, any_of, restriction
+from ..shapes.containers import (
+    ArrayShape,
+    Contains,
+    KeyRule,
+    ObjectShape,
+    Repeated,
+    SomeMember,
+    Unique,
+)
+from ..shapes.nodes import (
+    ANYTHING,
+    NEVER,
+    WHOLE,
+    Node,
+    Shape,
+    Shapes,
+    all_of,
+    any_of,
+    restriction,
+    with_negation,
+)
 from ..shapes.numbers import NumberShape, exact
 from ..shapes.scalars import ConstantShape, StringShape, strings_of
 from ..shapes.values import CONSTANTS, Kind
-from .dialects import TYPES
-from .document import Draft, Keyword, Subschema
+from .dialects import TYPES, Draft
+from .document import Keyword, Subschema
 from .formats import KNOWN_FORMATS, SPELLED_OUT_FORMATS, conforming, violating
-from .literals import one_of_values
+from .literals import one_of_values, wrong_items
 from .tags import branches_of, rivals
 
 _INTEGERS, _FRACTIONS = NumberShape(is_integer=True), NumberShape(avoided_steps=(1,))
@@ -37,11 +55,9 @@ def type_(schema: Subschema) -> Node:
 
 
 def _typed(names: set[str]) -> Node:
-    node: Node = Node(
-        lambda: _kinds(names, _INTEGERS),
-        lambda: Node(lambda: _kinds(_other_types(names), _FRACTIONS), lambda: node),
+    return with_negation(
+        lambda: _kinds(names, _INTEGERS), lambda: _kinds(_other_types(names), _FRACTIONS)
     )
-    return node
 
 
 def _other_types(names: set[str]) -> set[str]:
@@ -127,12 +143,7 @@ def quote(schema: Subschema) -> Node:
 
 def prefix_items(schema: Subschema, keyword: str = "prefixItems") -> Node:
     nodes = schema.nodes(keyword)
-
-    def violations() -> Iterator[ArrayShape]:
-        for index, node in enumerate(nodes):
-            yield ArrayShape((*[ANYTHING] * index, ~node), min_size=index + 1)
-
-    return restriction(Kind.ARRAY, lambda: [ArrayShape(tuple(nodes))], violations)
+    return restriction(Kind.ARRAY, lambda: [ArrayShape(tuple(nodes))], lambda: wrong_items(nodes))
 
 
 def items(schema: Subschema) -> Node:
@@ -289,13 +300,11 @@ def one_of(schema: Subschema) -> Node:
         pairs = zip(nodes, rivals(nodes), strict=True)
         return any_of(all_of([node, *(~o for o in others)]) for node, others in pairs).shapes
 
-    def none_or_two() -> Node:
+    def none_or_two() -> Shapes:
         twice = (all_of([node, any_of(nodes[i + 1 :])]) for i, node in enumerate(nodes))
-        either_way = any_of([all_of(~node for node in nodes), *twice])
-        return Node(lambda: either_way.shapes, lambda: whole)
+        return any_of([all_of(~node for node in nodes), *twice]).shapes
 
-    whole = Node(exactly_one, none_or_two)
-    return whole
+    return with_negation(exactly_one, none_or_two)
 
 
 def if_(schema: Subschema) -> Node:

@@ -7,10 +7,20 @@ from typing import Any
 
 from ...terms.algebra import negate, words
 from ..shapes.containers import ArrayShape, KeyRule, ObjectShape, SomeMember
-from ..shapes.nodes import ANYTHING, NEVER, WHOLE, Node, Shape, Shapes, any_of
+from ..shapes.nodes import (
+    ANYTHING,
+    NEVER,
+    WHOLE,
+    Node,
+    Shape,
+    Shapes,
+    any_of,
+    restriction,
+    with_negation,
+)
 from ..shapes.numbers import NumberShape, exact
 from ..shapes.scalars import ConstantShape, StringShape
-from ..shapes.values import CONSTANTS
+from ..shapes.values import CONSTANTS, Kind
 from .document import Subschema
 
 
@@ -63,20 +73,12 @@ def _scalars(values: list[Any], schema: Subschema) -> Node:
         present = (constants, numbers, strings, True, True)
         return tuple(union if any_ else WHOLE for union, any_ in zip(shapes, present, strict=True))
 
-    node: Node = Node(equal, lambda: Node(different, lambda: node))
-    return node
+    return with_negation(equal, different)
 
 
-def _exactly(shape: Shape, differences: Iterator[Shape]) -> Node:
-    def among(union: tuple[Any, ...], others: tuple[Any, ...]) -> Shapes:
-        return tuple(union if kind == shape.kind else others for kind in range(5))
-
-    def negation() -> Node:
-        shapes = among(tuple(differences), WHOLE)
-        return Node(lambda: shapes, lambda: node)
-
-    node: Node = Node(lambda: among((shape,), ()), negation)
-    return node
+def wrong_items(items: list[Node]) -> Iterator[ArrayShape]:
+    for index, item in enumerate(items):
+        yield ArrayShape((*[ANYTHING] * index, ~item), min_size=index + 1)
 
 
 def _array(items: list[Node]) -> Node:
@@ -84,10 +86,10 @@ def _array(items: list[Node]) -> Node:
         if items:
             yield ArrayShape(max_size=len(items) - 1)
         yield ArrayShape(min_size=len(items) + 1)
-        for index, item in enumerate(items):
-            yield ArrayShape((*[ANYTHING] * index, ~item), min_size=index + 1)
+        yield from wrong_items(items)
 
-    return _exactly(ArrayShape(tuple(items), NEVER, len(items), len(items)), differences())
+    equal = ArrayShape(tuple(items), NEVER, len(items), len(items))
+    return ~restriction(Kind.ARRAY, differences, lambda: [equal])
 
 
 def _object(members: dict[str, Node]) -> Node:
@@ -97,5 +99,5 @@ def _object(members: dict[str, Node]) -> Node:
         yield from (ObjectShape({key: ~member}) for key, member in members.items())
         yield ObjectShape(conditions=(SomeMember(KeyRule(ANYTHING, exempt=names)),))
 
-    closed = KeyRule(NEVER, exempt=names)
-    return _exactly(ObjectShape(members, tuple(members), (closed,)), differences())
+    equal = ObjectShape(members, tuple(members), (KeyRule(NEVER, exempt=names),))
+    return ~restriction(Kind.OBJECT, differences, lambda: [equal])

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ...pointers import json_pointer
 from .dialects import TYPES, Draft
-from .rewriting import HOLDING_LIST, HOLDING_NAMED, HOLDING_ONE, Lowered, Place, rewrite
+from .rewriting import HOLDING_LIST, HOLDING_NAMED, HOLDING_ONE, Lowered, Place, Rewriting
 
 _UNSPELLED = {"multipleOf", "not", "allOf", "anyOf", "oneOf", "if", "$ref"}
 _UNLIMITED = {"integer": "^(0|-?[1-9][0-9]*)$", "number": r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"}
@@ -114,7 +114,7 @@ def repair(schema: Any) -> Repaired:
     if not isinstance(schema, dict):
         return Repaired(schema, ())
     found: dict[str, list[tuple[Place, str]]] = {}
-    repaired = rewrite(schema, partial(_repair_subschema, found))
+    repaired = Rewriting(schema, partial(_repair_subschema, found)).result()
     return Repaired(repaired, tuple(_warning(*each) for each in found.items()))
 
 

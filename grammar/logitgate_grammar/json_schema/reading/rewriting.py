@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote, urldefrag, urljoin
+from urllib.parse import urldefrag, urljoin
 
-from ...pointers import json_pointer
+from ...pointers import json_pointer, steps_along
 from .dialects import SPECIFICATIONS, Draft, named_draft
 
 HOLDING_ONE = frozenset({
@@ -48,12 +48,7 @@ class Lowered(dict[str, Any]):
     """Keywords that were moved down into a new subschema. Messages name their old place."""
 
 
-def rewrite(root: dict[str, Any], visit: Callable[[Place], None]) -> dict[str, Any]:
-    """`root` itself, unless `visit` gave some place other contents."""
-    return _Rewriting(root, visit).result()
-
-
-class _Rewriting:
+class Rewriting:
     def __init__(self, root: dict[str, Any], visit: Callable[[Place], None]) -> None:
         self._root = root
         self._visit = visit
@@ -64,6 +59,7 @@ class _Rewriting:
         self._is_changed = False
 
     def result(self) -> dict[str, Any]:
+        """`root` itself, unless `visit` gave some place other contents."""
         self._walk(Place(self._root, None, (), Draft.V2020, ""))
         followed = set()
         for place, keyword in self._referrers:  # it grows meanwhile
@@ -118,20 +114,12 @@ class _Rewriting:
             self._walk(Place(target, owner, keys, owner.draft, owner.base_uri))
 
     def _steps(self, base_uri: str, reference: str) -> list[tuple[Any, str, Any]]:
-        """Each container on a pointer's way, with a key and its value, if it leads anywhere."""
-        steps = []
         try:
             is_local = reference.startswith("#")
             uri = base_uri if is_local else urldefrag(urljoin(base_uri, reference)).url
-            container: Any = self._resources[uri]
-            for token in unquote(reference.partition("#")[2]).split("/")[1:]:
-                key = token.replace("~1", "/").replace("~0", "~")
-                value = container[int(key) if isinstance(container, list) else key]
-                steps.append((container, key, value))
-                container = value
-        except (LookupError, TypeError, ValueError):
+        except ValueError:
             return []
-        return steps
+        return steps_along(reference.partition("#")[2], self._resources.get(uri))
 
     def _redirect(self, referrer: Place, keyword: str) -> None:
         reference, old, new = referrer.contents[keyword], list[str](), list[str | int]()

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ..shapes.nodes import ANYTHING, Node, all_of, any_of
-from .document import Draft, Subschema
+from .dialects import Draft
+from .document import Subschema
 from .keywords import items_from, other_properties, present
 
 _MAX_GUARDS = 10
@@ -37,29 +38,24 @@ _Reader = Callable[[Subschema, bool], _Evaluated]
 
 
 def unevaluated_properties(schema: Subschema) -> Node:
-    def read(each: Subschema, is_outermost: bool) -> _Evaluated:
-        inner = not is_outermost and "unevaluatedProperties" in each.contents
-        patterns = [(each, pattern) for pattern in each.mapping("patternProperties")]
-        everything = inner or "additionalProperties" in each.contents
-        return _Evaluated([*each.mapping("properties")], patterns, math.inf if everything else 0)
+    def rest(seen: _Evaluated, node: Node) -> Node:
+        return other_properties(seen.names, seen.patterns, node)
 
-    node = schema.node("unevaluatedProperties")
-    return _by_cases(
-        schema,
-        "unevaluatedProperties",
-        read,
-        lambda seen: other_properties(seen.names, seen.patterns, node),
-    )
+    return _by_cases(schema, "unevaluatedProperties", _evaluated_properties, rest)
 
 
 def unevaluated_items(schema: Subschema) -> Node:
-    node = schema.node("unevaluatedItems")
-    return _by_cases(
-        schema,
-        "unevaluatedItems",
-        _evaluated_items,
-        lambda seen: items_from(int(seen.prefix), any_of([node, *seen.contained])),
-    )
+    def rest(seen: _Evaluated, node: Node) -> Node:
+        return items_from(int(seen.prefix), any_of([node, *seen.contained]))
+
+    return _by_cases(schema, "unevaluatedItems", _evaluated_items, rest)
+
+
+def _evaluated_properties(schema: Subschema, is_outermost: bool) -> _Evaluated:
+    inner = not is_outermost and "unevaluatedProperties" in schema.contents
+    patterns = [(schema, pattern) for pattern in schema.mapping("patternProperties")]
+    everything = inner or "additionalProperties" in schema.contents
+    return _Evaluated([*schema.mapping("properties")], patterns, math.inf if everything else 0)
 
 
 def _evaluated_items(schema: Subschema, is_outermost: bool) -> _Evaluated:
@@ -75,9 +71,9 @@ def _evaluated_items(schema: Subschema, is_outermost: bool) -> _Evaluated:
 
 
 def _by_cases(
-    schema: Subschema, keyword: str, read: _Reader, rest: Callable[[_Evaluated], Node]
+    schema: Subschema, keyword: str, read: _Reader, rest: Callable[[_Evaluated, Node], Node]
 ) -> Node:
-    if schema.node(keyword) is ANYTHING:
+    if (node := schema.node(keyword)) is ANYTHING:
         return ANYTHING
     by_guard: dict[Node, _Evaluated] = {ANYTHING: read(schema, True)}
     for guard, each in _applied(schema, ANYTHING, 0):
@@ -95,7 +91,7 @@ def _by_cases(
             for guard in held:
                 seen = seen | by_guard[guard]
             others = [guard for guard in by_guard if guard not in held]
-            yield held, others, ANYTHING if seen.prefix == math.inf else rest(seen)
+            yield held, others, ANYTHING if seen.prefix == math.inf else rest(seen, node)
 
     # More guards holding only evaluates more, so passing needs no proof that the others fail.
     return Node(

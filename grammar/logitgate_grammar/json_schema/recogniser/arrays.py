@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from ...state import MAX_ENDING
-from ..shapes.conditions import Condition, Contains, Key, advance
-from ..shapes.containers import ArrayShape
+from ..shapes.containers import ArrayShape, Condition, Contains, Key, advance
 from ..shapes.nodes import Node, all_of
 from ..shapes.values import Value
-from .blame import condition_keyword
-from .cursor import MAX_MASKED_COUNT, Cursor, SchemaLookup
+from .cursor import MAX_MASKED_COUNT, Cursor, SchemaLookup, condition_keyword
 from .layout import Spacing
 
 _MAX_DETOURS = 60

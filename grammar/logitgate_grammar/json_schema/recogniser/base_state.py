@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from ...state import Scalar, State
 from ...work import spend
-from . import blame
+from . import denials
 from .stack import Frame
 
 _EFFORT = 150
@@ -53,10 +53,6 @@ class JsonState(State):
         return False
 
     @property
-    def level(self) -> int:
-        return self.frame.level
-
-    @property
     def has_loose_mask(self) -> bool:
         return self.frame.judge is not None
 
@@ -85,7 +81,7 @@ class JsonState(State):
         return state is not None and next(state.endings(), None) is not None
 
     def _scalar_at(self, start: int, written: bytes) -> Scalar:
-        return Scalar(start, blame.member_start(self.frame, written[:start]), self.pointer)
+        return Scalar(start, denials.member_start(self.frame, written[:start]), self.pointer)
 
     def endings(self) -> Iterator[bytes]:
         return self._endings_to(None, iter(range(_EFFORT)))
@@ -96,7 +92,7 @@ class JsonState(State):
 
     def _endings_to(self, goal: Frame | None, effort: Iterator[int]) -> Iterator[bytes]:
         """Texts that finish the value at `goal`, or the answer, and pass each judge on the way."""
-        if goal is not None and self.level < goal.level:
+        if goal is not None and self.frame.level < goal.level:
             return iter([b""])
         judge = self.frame.judge
         if judge is goal or judge is None:
@@ -147,14 +143,18 @@ def _detours(
 
     state: JsonState | None = start
     for at in range(len(ending) + 1):
-        if state is None or (goal is not None and state.level < goal.level):
+        if state is None or (goal is not None and state.frame.level < goal.level):
             break
         if state.is_structural:
             later.append((at, state))
         else:
             yield from leave(at, state)
             settled = state.settled()  # only the byte after a number shows that it has ended
-            if settled and settled.is_structural and (goal is None or settled.level >= goal.level):
+            if (
+                settled
+                and settled.is_structural
+                and (goal is None or settled.frame.level >= goal.level)
+            ):
                 later.append((at, settled))
         state = state.feed(ending[at : at + 1])
     yield from chain.from_iterable(leave(*stop) for stop in later)

@@ -1,13 +1,13 @@
 """What arrays and objects have in common while they are written."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import islice
 from typing import ClassVar, Protocol
 
 from ...passages import Occurrences
 from ...work import spend
-from ..shapes.conditions import Condition, Key
+from ..shapes.containers import Condition, Contains, Key, Unique
 from ..shapes.nodes import Node, Shape, all_of
 from ..shapes.values import Kind, Value
 from .layout import Spacing
@@ -123,3 +123,12 @@ class Cursor(ABC):
         if not members:
             return close
         return self.spacing.before(self.size).text + self.spacing.comma.text.join(members) + close
+
+
+def condition_keyword(cursors: Iterable[Cursor]) -> str | None:
+    for condition in (condition for cursor in cursors for condition in cursor.conditions):
+        if isinstance(condition, Unique):
+            return "uniqueItems"
+        if isinstance(condition, Contains):
+            return "contains" if condition.least else "maxContains"
+    return None

@@ -9,8 +9,15 @@ from ...terms.algebra import ANY_TEXT, Term, chars, concat, intersect, negate
 from ...terms.chars import CharSet
 from ...terms.search import distinct_matches
 from ...work import CacheFill, spend
-from ..shapes.conditions import Condition, Key, advance
-from ..shapes.containers import KeyRule, ObjectShape, OneOfShapes, SomeMember
+from ..shapes.containers import (
+    Condition,
+    Key,
+    KeyRule,
+    ObjectShape,
+    OneOfShapes,
+    SomeMember,
+    advance,
+)
 from ..shapes.nodes import NEVER, Node, all_of
 from ..shapes.values import Value, escape
 from .cursor import Cursor, SchemaLookup

@@ -4,13 +4,13 @@ All readings of a text agree on where its values begin and end. So one stack ser
 branches of a schema: each level holds the positions that are still possible there.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from itertools import compress
 
 from ...pointers import json_pointer
 from ...work import CacheFill
-from ..shapes.conditions import Key
-from ..shapes.containers import ANY_OBJECT, ArrayShape
+from ..shapes.containers import ANY_OBJECT, ArrayShape, Key
 from ..shapes.nodes import WHOLE, Node, Shape
 from ..shapes.numbers import NumberShape
 from ..shapes.scalars import ConstantShape, StringShape
@@ -30,6 +30,7 @@ def shapes_of(node: Node, kind: Kind) -> tuple[Shape, ...]:
     return _WHOLE_SHAPES[kind : kind + 1] if shapes is WHOLE else shapes
 
 
+@dataclass(slots=True, eq=False)
 class Frame:
     """Where a value is being written, and what each enclosing branch wants of it.
 
@@ -37,43 +38,26 @@ class Frame:
     depends on that value, so endings are known in advance only as far as the nearest `judge`.
     """
 
-    __slots__ = (
-        "_context",
-        "_rests",
-        "depth",
-        "judge",
-        "key",
-        "level",
-        "members",
-        "nodes",
-        "parent",
-        "schema",
-        "signature",
-        "slots",
-    )
-
-    def __init__(self, root: Node, schema: SchemaLookup, depth: int) -> None:
-        self.schema = schema
-        self.depth = depth
-        self.nodes = [root]
-        self.level = 0
-        self.key: Key = ""
-        self.parent: Frame | None = None
-        self.judge: Frame | None = None
-        self.members: Members = None  # those before it in its container
-        self.slots: list[tuple[Cursor, Node]] = []
-        self.signature: Hashable | None = ()  # all that masks know of what follows its value
-        self._rests: dict[Shape, bytes] | None = None
-        self._context: Hashable | None = None
+    schema: SchemaLookup
+    depth: int
+    nodes: list[Node]
+    parent: "Frame | None" = None
+    level: int = 0
+    key: Key = ""
+    slots: Sequence[tuple[Cursor, Node]] = ()
+    members: Members = None  # those before it in its container
+    judge: "Frame | None" = None
+    signature: Hashable | None = ()  # all that masks know of what follows its value
+    _rests: dict[Shape, bytes] | None = None
+    _context: Hashable | None = None
 
     def inside(self, cursors: list[Cursor], key: Key, members: Members) -> "Frame | None":
         """The frame of the next member of the container that is being written here."""
         slots = [(cursor, node) for cursor in cursors if (node := cursor.node_at(key))]
         if not slots:
             return None
-        frame = Frame(slots[0][1], self.schema, cursors[0].spacing.inner_depth)
-        frame.parent, frame.level, frame.key = self, self.level + 1, key
-        frame.slots, frame.members = slots, members
+        depth = cursors[0].spacing.inner_depth
+        frame = Frame(self.schema, depth, [slots[0][1]], self, self.level + 1, key, slots, members)
         positions = ((cursor.signature_after(key), node) for cursor, node in slots)
         frame.signature = (self.signature, *positions) if self.level < _MAX_SIGNED_LEVEL else None
         hints = [g for cursor, node in slots if cursor.conditions for g in cursor.hints(key, node)]

@@ -17,7 +17,7 @@ from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape, finish_number, is_number_prefix
 from ..shapes.scalars import ConstantShape, StringShape
 from ..shapes.values import CONSTANTS, KINDS, Kind, Number, Value, escape
-from . import blame, denials
+from . import denials
 from .arrays import ArrayCursor
 from .base_state import Consumed, JsonState
 from .cursor import Cursor, SchemaLookup
@@ -41,7 +41,7 @@ _Track = tuple[StringShape, Term]
 
 
 def start_of(root: Node, schema: SchemaLookup, depth: int = 0) -> JsonState:
-    return _BeforeValue(Frame(root, schema, depth), EMPTY_TEXT)
+    return _BeforeValue(Frame(schema, depth, [root]), EMPTY_TEXT)
 
 
 def _complete(frame: Frame, matched: list[Shape], value: Value) -> JsonState | None:
@@ -174,7 +174,7 @@ class _BeforeValue(JsonState):
         return Promise(rest_of(self._gap) + opening) if opening and _is_fixed(self._gap) else None
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
-        return forced[:1].isdigit() and not blame.has_no_choice(self.frame)
+        return forced[:1].isdigit() and not denials.has_no_choice(self.frame)
 
     @property
     def has_loose_mask(self) -> bool:
@@ -277,7 +277,7 @@ class _InNumber(JsonState):
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
         if last or forced[:1].isdigit():
-            return not blame.has_no_choice(self.frame)
+            return not denials.has_no_choice(self.frame)
         return (settled := self.settled()) is not None and settled.hides_conflict(last, forced)
 
     @property
@@ -364,12 +364,12 @@ class _InString(JsonState):
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
         is_layout = refused[:1] < b" " or (refused.isspace() and not self._length)
-        if is_layout or blame.has_no_choice(self.frame):
+        if is_layout or denials.has_no_choice(self.frame):
             return Denial()
         return denials.in_string(self.frame, self._tracks[0], self._length, refused, written)
 
     def scalar(self, written: bytes) -> Scalar:
-        scalar = self._scalar_at(blame.string_start(written) - 1, written)
+        scalar = self._scalar_at(denials.string_start(written) - 1, written)
         scalar = scalar._replace(pending=len(self._pending))
         if self._has_form and self._length <= LONGEST_RESPELLED:
             return scalar
@@ -399,7 +399,7 @@ class _InString(JsonState):
         if self._pending.startswith(b"\\u"):  # the answer has only those that begin with 00
             return True
         is_short = self._length <= _SHORT_WORD
-        if not (self._length and (last or is_short)) or blame.has_no_choice(self.frame):
+        if not (self._length and (last or is_short)) or denials.has_no_choice(self.frame):
             return False
         if any(shape.keyword != "enum" for shape, _ in self._tracks):
             return bool(last)

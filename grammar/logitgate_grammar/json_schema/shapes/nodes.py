@@ -154,17 +154,20 @@ def only(kind: Kind, shapes: Iterable[Shape | None], others: Shapes = NO_KIND) -
     return (*others[:kind], tuple(filter(None, shapes)), *others[kind + 1 :])
 
 
+def with_negation(expand: Callable[[], Shapes], negated: Callable[[], Shapes]) -> Node:
+    node: Node = Node(expand, lambda: Node(negated, lambda: node))
+    return node
+
+
 def restriction(
     kind: Kind,
     allowed: Callable[[], Iterable[Shape | None]],
     violations: Callable[[], Iterable[Shape | None]],
 ) -> Node:
     """A keyword that limits values of one kind, and like most of them ignores all others."""
-    node: Node = Node(
-        lambda: only(kind, allowed(), EVERY_KIND),
-        lambda: Node(lambda: only(kind, violations()), lambda: node),
+    return with_negation(
+        lambda: only(kind, allowed(), EVERY_KIND), lambda: only(kind, violations())
     )
-    return node
 
 
 def all_of(nodes: Iterable[Node]) -> Node:

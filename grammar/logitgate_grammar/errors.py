@@ -21,13 +21,6 @@ class ConstraintError(ValueError):
         self.line = line
         self.column = column
 
-    @staticmethod
-    def in_grammar(text: str, offset: int, problem: str) -> "ConstraintError":
-        """A fault at `text[offset]`. `problem` is a clause, with no capital and no full stop."""
-        line = text.count("\n", 0, offset) + 1
-        column = offset - text.rfind("\n", 0, offset)
-        return ConstraintError(f"At line {line}, column {column}: {problem}.", None, line, column)
-
 
 class BudgetError(ConstraintError):
     """The token budget is below the shortest valid answer, which takes `needed` tokens."""

@@ -70,10 +70,6 @@ class CacheFill:
             _current.meter.uncached = self._before
 
 
-def spent() -> int:
-    return _current.meter.spent
-
-
 def spent_uncached() -> int:
     """It grows alike whatever is cached, so an answer may depend on it."""
     return _current.meter.uncached

@@ -11,12 +11,8 @@ NO_BARE_KEY = re.compile("^$|^}|:")
 """A key that has to be quoted."""
 
 
-def bare_start(quote: bytes) -> Reading:
-    return Reading(_Structure(quote), b"")
-
-
 @dataclass(frozen=True, slots=True)
-class _Structure(Reader):
+class Structure(Reader):
     quote: bytes
     brackets: bytes = b""
     """Those that are open."""
@@ -35,11 +31,11 @@ class _Structure(Reader):
         elif byte != b'"' and not self.quote.startswith(byte):
             yield Reading(self._after(byte), byte)
 
-    def _after(self, byte: bytes) -> "_Structure":
+    def _after(self, byte: bytes) -> "Structure":
         if byte in b"[{":
-            return _Structure(self.quote, self.brackets + byte, byte == b"{")
+            return Structure(self.quote, self.brackets + byte, byte == b"{")
         if byte in b"]}":
-            return _Structure(self.quote, self.brackets[:-1], is_over=len(self.brackets) < 2)
+            return Structure(self.quote, self.brackets[:-1], is_over=len(self.brackets) < 2)
         return replace(self, is_key_next=self.brackets.endswith(b"{")) if byte == b"," else self
 
     def write(self, json: bytes) -> Writing | None:

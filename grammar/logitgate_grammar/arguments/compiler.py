@@ -45,7 +45,7 @@ from ..terms.algebra import (
 from ..terms.chars import SPECIAL, UNICODE, CharSet
 from ..terms.state import TextState, encode
 from ..tokens.vocabulary import Vocabulary
-from .bare import NO_BARE_KEY, bare_start
+from .bare import NO_BARE_KEY, Structure
 from .reader import Reading
 from .state import ArgumentsState
 from .tagged import PYTHON_CONSTANTS, Tags
@@ -188,9 +188,8 @@ def syntax_of(source: Arguments, vocabulary: Vocabulary) -> Syntax:
     if isinstance(source, BareJson):
         quote = encode(vocabulary.with_markers(source.quote, [source.quote]))
         delimiters = Delimiters(quote, (quote,), False, b",")
-        return Syntax(
-            bare_start(quote), b"{", "compact", delimiters, partial(BareMasks, quote, vocabulary)
-        )
+        start, masks = Reading(Structure(quote), b""), partial(BareMasks, quote, vocabulary)
+        return Syntax(start, b"{", "compact", delimiters, masks)
     tags = Tags(source, vocabulary)
     heads = tags.before_string, tags.before_other
     delimiters = Delimiters(b"", tags.closers, False, tags.after_member, tags.before_key, heads)

@@ -8,6 +8,7 @@ from ..json_schema.recogniser.base_state import JsonState
 from ..passages import Quotation
 from ..state import Delimiters, Denial, Promise, Scalar, State, best_first
 from ..terms.chars import CharSet
+from ..terms.state import ParallelState
 from .reader import Delimited, Reader, Reading, read, split_string, write
 
 _MAX_ENDINGS = 32
@@ -40,7 +41,7 @@ class _Thread(NamedTuple):
         return state is not None and state.accepting
 
 
-class ArgumentsState(State):
+class ArgumentsState(ParallelState):
     __slots__ = ("_delimiters", "_threads", "accepting")
     accepting: bool
 
@@ -66,24 +67,11 @@ class ArgumentsState(State):
     def is_final(self) -> bool:
         return all(thread.state.is_final for thread in self._threads)
 
-    @property
-    def has_loose_mask(self) -> bool:
-        return any(thread.state.has_loose_mask for thread in self._threads)
+    def _states(self) -> Iterable[State]:
+        return [thread.state for thread in self._threads]
 
-    @property
-    def signature(self) -> Hashable | None:
-        return self._with_readers([thread.state.signature for thread in self._threads])
-
-    @property
-    def key(self) -> Hashable | None:
-        return self._with_readers([thread.state.key for thread in self._threads])
-
-    def _with_readers(self, marks: list[Hashable | None]) -> Hashable | None:
-        return None if None in marks else (*marks, *(thread.reader for thread in self._threads))
-
-    @property
-    def slack(self) -> float:
-        return min(thread.state.slack for thread in self._threads)
+    def _contexts(self) -> Iterable[Hashable]:
+        return [thread.reader for thread in self._threads]
 
     def alike(self, text: str) -> Iterable[tuple[int, int]]:
         (reader, state, _), *others = self._threads

@@ -10,8 +10,8 @@ from ..terms.algebra import NOTHING, Term, literal, union
 from ..terms.chars import CharSet
 from ..terms.rules import leading
 from ..terms.search import shortest
-from ..terms.state import TextState, encode
-from .state import CHARACTERS, ParallelState
+from ..terms.state import ParallelState, TextState, encode
+from .state import CHARACTERS
 
 _JSON_OPENINGS = '{["-0123456789tfn'
 _KEYWORD = "grammar"
@@ -87,16 +87,8 @@ class EmbeddingState(ParallelState):
     def is_final(self) -> bool:
         return self._text.is_final and not self._values
 
-    @property
-    def signature(self) -> Hashable | None:
-        return self._with_rests([state.signature for state in self._states()])
-
-    @property
-    def key(self) -> Hashable | None:
-        return self._with_rests([state.key for state in self._states()])
-
-    def _with_rests(self, marks: list[Hashable | None]) -> Hashable | None:
-        return None if None in marks else (*marks, *self._values.values())
+    def _contexts(self) -> Iterable[Hashable]:
+        return self._values.values()
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
         is_layout = refused.isspace() and any(state.is_between_values for state in self._values)

@@ -1,16 +1,13 @@
 """The state of an answer that is put together from several languages."""
 
-import math
 import re
-from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ..passages import Quotation
 from ..state import Denial, Promise, Scalar, State, best_first
-from ..terms.chars import UNICODE, CharSet
+from ..terms.state import ParallelState
 
 CHARACTERS = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
@@ -49,38 +46,6 @@ class _Thread(NamedTuple):
     state: State
     trail: Trail
     is_fresh: bool  # whether its leaf has no text yet
-
-
-class ParallelState(State):
-    """Several states that read the same text."""
-
-    __slots__ = ()
-
-    @abstractmethod
-    def feed(self, data: bytes) -> "ParallelState | None": ...
-
-    @abstractmethod
-    def _states(self) -> Iterable[State]: ...
-
-    @property
-    def has_loose_mask(self) -> bool:
-        return any(state.has_loose_mask for state in self._states())
-
-    @property
-    def slack(self) -> float:
-        return min((state.slack for state in self._states()), default=math.inf)
-
-    def strands(self) -> Iterator[State | Quotation]:
-        return (strand for state in self._states() for strand in state.strands())
-
-    def alike(self, text: str) -> Iterable[tuple[int, int]]:
-        alike = UNICODE
-        state: ParallelState | None = self
-        for char in text:
-            for inner in state._states() if state else ():
-                alike &= CharSet.from_ranges(inner.alike(char))
-            state = state.feed(char.encode()) if state and alike else None
-        return alike.ranges()
 
 
 class ComposedState(ParallelState):

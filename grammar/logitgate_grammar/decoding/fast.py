@@ -52,13 +52,13 @@ class FastPath:
     def start(self) -> list[int]:
         progress, cache = self.progress, self._cache
         if progress.prefix.length or not self._is_unhindered():
-            return self._work_out(None, lambda: plain.start(progress))
+            return self._work_out(None, lambda: plain.jump(progress))
         if (edge := cache.forced_prefix) is not None:
             here, self.cached = self.cached, None  # it is no step of the model's
             if (emitted := self._take(edge, edge.tokens, edge.data, edge.spans)) is not None:
                 return emitted
             self.cached = here
-        emitted, edge = record(progress, lambda: plain.start(progress))
+        emitted, edge = record(progress, lambda: plain.jump(progress))
         self.cached = self._look_up()
         cache.forced_prefix = cache.forced_prefix or edge
         return emitted

@@ -164,10 +164,6 @@ def _before_any_conflict(progress: Progress, forced: Tokens, last: bytes) -> Tok
     return forced
 
 
-def start(progress: Progress) -> list[int]:
-    return jump(progress)
-
-
 def advance(progress: Progress, token: int, wanted: int | None = None) -> list[int]:
     if wanted is None or wanted == token or not progress.listens:
         return step(progress, token, is_wanted=wanted == token)

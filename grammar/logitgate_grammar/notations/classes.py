@@ -7,12 +7,13 @@ import re
 import string
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from types import ModuleType
 
 import numpy as np
 import regex
 
 from ..terms.chars import ASCII, UNICODE, CharSet
-from .pattern_text import PatternText
+from .scanning import PatternText
 
 _CODE = re.compile(
     r"x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|[ux]\{([0-9a-fA-F]{1,6})\}"
@@ -68,7 +69,9 @@ class CharClass:
     python: CharSet = CharSet()  # noqa: RUF009
 
     @staticmethod
-    def plain(chars: CharSet) -> "CharClass":
+    def plain(chars: CharSet, ignoring_case: bool = False) -> "CharClass":
+        if ignoring_case:
+            return CharClass(_fold(chars, False), _fold(chars, True))
         return CharClass(chars, chars)
 
     def __or__(self, other: "CharClass") -> "CharClass":
@@ -81,9 +84,6 @@ class CharClass:
         """The members in both readings if `surely`, else those in either."""
         merged = self.javascript & self.python if surely else self.javascript | self.python
         return merged & UNICODE
-
-    def ignoring_case(self) -> "CharClass":
-        return CharClass(_fold(self.javascript, False), _fold(self.python, True))
 
 
 DOT = ~CharClass(CharSet.of("\n\r\u2028\u2029"), CharSet.of("\n"))
@@ -122,14 +122,13 @@ def shorthand(letter: str) -> CharClass:
 @lru_cache(maxsize=256)
 def unicode_property(name: str) -> CharClass | None:
     try:
-        runs = regex.finditer(rf"\p{{{name}}}+", _every_character())
+        return CharClass.plain(_scan(rf"\p{{{name}}}", regex))
     except regex.error:
         return None
-    return CharClass.plain(CharSet.from_ranges((run.start(), run.end() - 1) for run in runs))
 
 
-def _scan(single: str) -> CharSet:
-    runs = re.finditer(single + "+", _every_character())
+def _scan(single: str, engine: ModuleType = re) -> CharSet:
+    runs = engine.finditer(single + "+", _every_character())
     return CharSet.from_ranges((run.start(), run.end() - 1) for run in runs)
 
 
@@ -232,14 +231,11 @@ class _Members:
         while not self._text.sees("]"):
             self._refuse_operator()
             items += self._items()
-        members = self._cased(CharSet.from_ranges(i for i in items if isinstance(i, tuple)))
+        listed = CharSet.from_ranges(i for i in items if isinstance(i, tuple))
+        members = CharClass.plain(listed, self._ignoring_case)
         for named in (item for item in items if isinstance(item, CharClass)):
             members |= named
         return members
-
-    def _cased(self, chars: CharSet) -> CharClass:
-        members = CharClass.plain(chars)
-        return members.ignoring_case() if self._ignoring_case else members
 
     def _refuse_operator(self) -> None:
         if found := self._text.peek(_OPERATOR):
@@ -285,7 +281,7 @@ class _Members:
     def _posix_class(self, name: str, negated: bool) -> CharClass:
         if name not in POSIX_CLASSES:
             self._text.fail(f"[:{name:.20}:] is none of the classes {', '.join(POSIX_CLASSES)}")
-        members = self._cased(POSIX_CLASSES[name])
+        members = CharClass.plain(POSIX_CLASSES[name], self._ignoring_case)
         return ~members if negated else members
 
 

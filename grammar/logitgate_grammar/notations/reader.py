@@ -7,8 +7,8 @@ from ..sources import Choice, FreeText, Gbnf, LarkGrammar, Marker, Notation, Reg
 from ..terms.algebra import ANY_TEXT, Term, concat, intersect, literal, negate, without, words
 from ..terms.rules import link
 from ..tokens.vocabulary import Vocabulary
-from .gbnf import parse_gbnf
-from .lark.rules import Embedder, parse_lark
+from .gbnf import GbnfParser
+from .lark.builder import Embedder, LarkBuilder
 from .regex import parse_regex
 
 
@@ -18,9 +18,9 @@ def read_notation(
     if isinstance(source, Regex):
         return parse_regex(source.pattern, vocabulary.alphabet, warnings)
     if isinstance(source, Gbnf):
-        return link(parse_gbnf(source.text, vocabulary, warnings), "root")
+        return link(GbnfParser(source.text, vocabulary, warnings).parse(), "root")
     if isinstance(source, LarkGrammar):
-        return parse_lark(source, vocabulary, warnings, embed)
+        return LarkBuilder(source, vocabulary, warnings, embed).build()
     if isinstance(source, FreeText):
         unwanted_start = concat(words(source.not_starting_with), ANY_TEXT)
         return intersect(without(source.without), negate(unwanted_start))

@@ -29,11 +29,9 @@ from ..terms.assertions import (
 from ..terms.chars import UNICODE, CharSet
 from ..terms.search import shortest
 from .classes import DOT, CharClass, read_class, read_escape, shorthand
-from .pattern_text import PatternText, pattern_warnings, slash_hint
+from .scanning import MAX_DEPTH, SIMPLE_COUNTS, PatternText, pattern_warnings, slash_hint
 
-_MAX_DEPTH = 128
 _QUANTIFIER = re.compile(r"([*+?])|\{([0-9]{1,9})(,([0-9]{0,9}))?\}")
-_SIMPLE_COUNTS = {"*": (0, math.inf), "+": (1, math.inf), "?": (0, 1)}
 _GROUP = re.compile(r"\?(?:(=|!|<=|<!)|P?<[^\W\d][\w$]*>|([a-z]*)(?:-([a-z]+))?([:)]))")
 _QUOTATION = re.compile(r"\\Q(.*?)(?:\\E|\Z)", re.DOTALL)
 _IGNORED = re.compile(r"(?:\(\?#[^)]*\)|\\Q(?:\\E|\Z))*")
@@ -125,7 +123,7 @@ class _Parser:
         self._text.match(_IGNORED)
         if not (found := self._text.match(_QUANTIFIER)):
             return term
-        low, high = _SIMPLE_COUNTS[found[1]] if found[1] else _counts(found)
+        low, high = SIMPLE_COUNTS[found[1]] if found[1] else _counts(found)
         if low > high:
             self._text.fail(f"the counts in {found[0]} are out of order")
         if self._text.take("?") and self._heeds_laziness:
@@ -155,8 +153,7 @@ class _Parser:
     def _cased(self, members: CharClass | str) -> CharClass:
         if isinstance(members, CharClass):
             return members
-        single = CharClass.plain(CharSet.of(members))
-        return single.ignoring_case() if "i" in self._flags else single
+        return CharClass.plain(CharSet.of(members), ignoring_case="i" in self._flags)
 
     def _anchor(self) -> Term | None:
         if self._text.take("^") or self._text.take("\\A"):
@@ -203,8 +200,8 @@ class _Parser:
 
     def _group_body(self, negated: bool) -> Term:
         self._depth += 1
-        if self._depth > _MAX_DEPTH:
-            self._text.fail(f"groups are nested more than {_MAX_DEPTH} deep")
+        if self._depth > MAX_DEPTH:
+            self._text.fail(f"groups are nested more than {MAX_DEPTH} deep")
         self._surely ^= negated
         body = self._alternatives()
         self._surely ^= negated

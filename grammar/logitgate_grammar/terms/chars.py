@@ -41,9 +41,13 @@ class CharSet:
     def is_single(self) -> bool:
         return len(self.cuts) == 2 and self.cuts[1] - self.cuts[0] == 1
 
+    @lru_cache(maxsize=4096)  # noqa: B019  (immutable)
     def pick(self) -> str:
         """The character to write when any member will do."""
-        return _pick(self)
+        if self.is_single:
+            return chr(self.cuts[0])
+        preferred = next((char for char in _PREFERRED if char in self), None)
+        return preferred or chr((self - CharSet.between(0, 0xA0) or self).cuts[0])
 
     def __contains__(self, char: str) -> bool:
         return bisect_right(self.cuts, ord(char)) & 1 == 1
@@ -62,14 +66,6 @@ class CharSet:
 
     def __invert__(self) -> "CharSet":
         return UNICODE - self
-
-
-@lru_cache(maxsize=4096)
-def _pick(chars: CharSet) -> str:
-    if chars.is_single:
-        return chr(chars.cuts[0])
-    preferred = next((char for char in _PREFERRED if char in chars), None)
-    return preferred or chr((chars - CharSet.between(0, 0xA0) or chars).cuts[0])
 
 
 @lru_cache(maxsize=16384)

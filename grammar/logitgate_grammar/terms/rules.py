@@ -142,7 +142,7 @@ def _shortest_texts(
 
 def _remove_left_recursion(rules: Iterable[Rule]) -> None:
     """Gives each rule an opening, by Gaussian elimination with `a ::= a x | y` read as `y x*`."""
-    corners = {rule: _left_corners(rule.body) for rule in rules}
+    corners = {rule: dict(leading(rule.body, Rule)) for rule in rules}
     for rule in _free_of_cycles(corners):
         rule.opening = rule.body
         del corners[rule]
@@ -173,17 +173,8 @@ def _beginnings(term: Term) -> list[tuple[Term, Term]]:
     return [(member, EMPTY_TEXT) for member in term.members] if isinstance(term, Union) else []
 
 
-def _left_corners(term: Term) -> dict[Rule, Term]:
-    """Each rule that can hold the first character, with what then follows it."""
-    corners = {term: EMPTY_TEXT} if isinstance(term, Rule) else {}
-    if term.most == float("inf"):  # true of every term that holds a rule
-        for child, tail in _beginnings(term):
-            _add_corners(corners, _left_corners(child), tail)
-    return corners
-
-
 def _opening(term: Term, excluded: Mapping[Rule, object]) -> Term:
     """The matches of `term` whose first character comes from none of the `excluded` rules."""
-    if not any(rule in excluded for rule in _left_corners(term)):
+    if not any(rule in excluded for rule in leading(term, Rule)):
         return non_empty(term)
     return union(concat(_opening(child, excluded), tail) for child, tail in _beginnings(term))

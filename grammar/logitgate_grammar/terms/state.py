@@ -1,6 +1,8 @@
-"""The state of an answer that is described by one term."""
+"""The state of an answer that is described by one term, and of one that has several readings."""
 
 import codecs
+import math
+from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 from functools import reduce
 from operator import or_
@@ -8,9 +10,10 @@ from operator import or_
 import numpy as np
 from numpy.typing import NDArray
 
+from ..passages import Quotation
 from ..state import LONGEST_RESPELLED, PLAIN, Denial, Scalar, State
 from .algebra import EMPTY_TEXT, NOTHING, Term
-from .chars import SPECIAL, lead_bytes, utf8_continuations
+from .chars import SPECIAL, UNICODE, CharSet, lead_bytes, utf8_continuations
 from .search import alternatives, shortest_from
 
 _ALL_BYTES = (1 << 256) - 1
@@ -127,3 +130,49 @@ class TextState(State):
 
     def __hash__(self) -> int:
         return self._term.serial
+
+
+class ParallelState(State):
+    """Several states that read the same text."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def feed(self, data: bytes) -> "ParallelState | None": ...
+
+    @abstractmethod
+    def _states(self) -> Iterable[State]: ...
+
+    def _contexts(self) -> Iterable[Hashable]:
+        """What bears on the rest of the answer, beside the states."""
+        return ()
+
+    @property
+    def signature(self) -> Hashable | None:
+        signatures = [state.signature for state in self._states()]
+        return None if None in signatures else (*signatures, *self._contexts())
+
+    @property
+    def key(self) -> Hashable | None:
+        keys = [state.key for state in self._states()]
+        return None if None in keys else (*keys, *self._contexts())
+
+    @property
+    def has_loose_mask(self) -> bool:
+        return any(state.has_loose_mask for state in self._states())
+
+    @property
+    def slack(self) -> float:
+        return min((state.slack for state in self._states()), default=math.inf)
+
+    def strands(self) -> Iterator[State | Quotation]:
+        return (strand for state in self._states() for strand in state.strands())
+
+    def alike(self, text: str) -> Iterable[tuple[int, int]]:
+        alike = UNICODE
+        state: ParallelState | None = self
+        for char in text:
+            for inner in state._states() if state else ():
+                alike &= CharSet.from_ranges(inner.alike(char))
+            state = state.feed(char.encode()) if state and alike else None
+        return alike.ranges()

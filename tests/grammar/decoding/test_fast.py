@@ -153,7 +153,7 @@ def decode(constraint, options, seed, *, is_plain):
     words = [token for word in WORDS for token in vocabulary.encode(word)]
     processor = constraint.processor(constraint.min_tokens + options.pop("slack"), **options)
     progress = processor._progress
-    record = [plain.start(progress) if is_plain else processor.start()]
+    record = [plain.jump(progress) if is_plain else processor.start()]
     while not processor.finished and len(record) < 60:
         mask = choices_mask(progress) if is_plain else processor.mask()
         tokens = allowed_tokens(np.frombuffer(mask, np.int32))

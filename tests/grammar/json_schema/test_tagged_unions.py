@@ -41,9 +41,9 @@ def test_branches_that_overlap_still_exclude_each_other(vocabulary, overlapping)
 
 def test_the_work_grows_in_proportion(vocabulary):
     def work_for(size):
-        before = work.spent()
+        before = work._current.meter.spent
         compile_constraint(JsonSchema(union(size)), vocabulary)
-        return work.spent() - before
+        return work._current.meter.spent - before
 
     assert work_for(300) < 11 * work_for(30)
 

@@ -15,8 +15,8 @@ from referencing._core import Resolver
 from referencing.exceptions import Unresolvable
 
 from ...errors import ConstraintError
-from ...notations.pattern_text import pattern_warnings
 from ...notations.regex import parse_pattern
+from ...notations.scanning import pattern_warnings
 from ...pointers import json_pointer
 from ...terms.algebra import Term
 from ...terms.chars import CharSet

@@ -11,7 +11,7 @@ from ...terms.algebra import NOTHING, Term, memoized, union
 from ...terms.chars import CharSet
 from ...terms.rules import leading
 from ...tokens.vocabulary import Vocabulary
-from .rules import parse_lark
+from .builder import LarkBuilder
 
 _PLACEHOLDER = "\udfff"
 _NUMBER = re.compile(r"-?[0-9][0-9.eE+-]{0,400}")
@@ -55,7 +55,7 @@ def has_valid_reading(
 
 @memoized
 def _outline(grammar: LarkGrammar, vocabulary: Vocabulary) -> Term:
-    return parse_lark(grammar, vocabulary, [], lambda schema: (_Inline(schema), ()))
+    return LarkBuilder(grammar, vocabulary, [], lambda schema: (_Inline(schema), ())).build()
 
 
 def _ends(text: str, start: int) -> Iterator[int]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Literal, NoReturn, TypeVar
 
-from .substrings import read_substrings
+from ..scanning import MAX_DEPTH, SIMPLE_COUNTS, Position, Token, TokenParser
 from .syntax import (
     Definition,
     Expression,
@@ -15,21 +15,18 @@ from .syntax import (
     Name,
     Operation,
     ParsedGrammar,
-    Position,
     Recurring,
     Special,
-    Token,
     read_range,
     read_regex,
     read_string,
+    read_substrings,
     tokenise,
 )
 
 _Item = TypeVar("_Item")
 
-_MAX_DEPTH = 128
 _MAX_DIGITS = 9
-_SIMPLE_COUNTS = {"*": (0, math.inf), "+": (1, math.inf), "?": (0, 1)}
 _CLOSERS = {"(": ")", "[": "]"}
 _AFTER_SEQUENCE = ("|", "&", "->", ")", "]", "\n", "")
 _COMMON = "COMMON."
@@ -69,142 +66,8 @@ _REFUSED_ATTRIBUTES = {
 }
 
 
-class ExpressionParser:
-    def __init__(self, tokens: list[Token], warnings: list[str]) -> None:
-        self._tokens = tokens
-        self._at = 0
-        self._depth = 0
-        self._warnings = warnings
-
-    def peek(self, ahead: int = 0) -> Token:
-        return self._tokens[min(self._at + ahead, len(self._tokens) - 1)]
-
-    def next(self) -> Token:
-        self._at += 1
-        return self.peek(-1)
-
-    def take(self, text: str) -> bool:
-        found = self.peek().text == text
-        self._at += found
-        return found
-
-    def expect(self, wanted: str, *kinds: str) -> Token:
-        """The next token, which has one of `kinds`, or else is the mark that `wanted` quotes."""
-        is_right = self.peek().kind in kinds if kinds else repr(self.peek().text) == wanted
-        return self.next() if is_right else self.fail(wanted)
-
-    def fail(self, wanted: str) -> NoReturn:
-        token = self.peek()
-        found = repr(token.text[:40]) if token.text.strip() else "the end of the line"
-        token.place.fail(f"expected {wanted}, found {found}")
-
-    def listed(self, item: Callable[[], _Item], closer: str) -> tuple[_Item, ...]:
-        items = [item()]
-        while self.take(",") and self.peek().text != closer:
-            items.append(item())
-        self.expect(repr(closer))
-        return tuple(items)
-
-    def name(self) -> Name:
-        token = self.expect("a name", "rule", "terminal")
-        return Name(token.place, token.text)
-
-    def alternatives(self) -> Expression:
-        return self._joined("|", self._alternative)
-
-    def value(self) -> Expression:
-        if self.peek().kind in ("rule", "terminal"):
-            return self._use(self.name())
-        token = self.peek()
-        if token.text == "%json":
-            return Json(token.place, self.next().value)
-        if token.text == "%regex":
-            return read_substrings(self.next())
-        self.expect("a name, a string or a pattern", "string", "pattern", "special")
-        if token.kind == "special":
-            return Special(token.place, token.text)
-        if token.kind == "pattern":
-            return read_regex(token)
-        if self.take(".."):
-            return read_range(token, self.expect("a string", "string"), self._warnings)
-        return read_string(token, self._warnings)
-
-    def _joined(self, operator: Literal["|", "&"], part: Callable[[], Expression]) -> Expression:
-        parts = [part()]
-        while self.take(operator):
-            parts.append(part())
-        return parts[0] if len(parts) == 1 else Operation(parts[0].place, operator, tuple(parts))
-
-    def _alternative(self) -> Expression:
-        node = self._joined("&", self._sequence)
-        if self.take("->"):  # an alias only names a branch of the parse tree
-            self.name()
-        return node
-
-    def _sequence(self) -> Expression:
-        place, parts = self.peek().place, []
-        while self.peek().text not in _AFTER_SEQUENCE:
-            parts.append(self._counted(self._atom()))
-        return parts[0] if len(parts) == 1 else Operation(place, "sequence", tuple(parts))
-
-    def _atom(self) -> Expression:
-        token = self.peek()
-        if self.take("~"):
-            return Operation(token.place, "~", (self._nested(self._atom),))
-        if token.text not in _CLOSERS:
-            return self.value()
-        self.next()
-        body = self._nested(self.alternatives)
-        if not self.take(_CLOSERS[token.text]):
-            token.place.fail(f"this {token.text!r} is not closed")
-        return body if token.text == "(" else Recurring(token.place, body, 0, 1)
-
-    def _nested(self, parse: Callable[[], Expression]) -> Expression:
-        self._depth += 1
-        if self._depth > _MAX_DEPTH:
-            self.peek().place.fail(f"groups are nested more than {_MAX_DEPTH} deep")
-        node = parse()
-        self._depth -= 1
-        return node
-
-    def _use(self, name: Name) -> Name:
-        is_count = self.peek(1).kind == "number" or self.peek(1).text == ","
-        if name.is_terminal or is_count or not self.take("{"):
-            return name
-        return Name(name.place, name.text, self.listed(lambda: self._nested(self.value), "}"))
-
-    def _counted(self, body: Expression) -> Expression:
-        place = self.peek().place
-        if (counts := self._counts()) is None:
-            return body
-        if counts[0] > counts[1]:
-            place.fail("the counts are out of order")
-        return Recurring(body.place, body, *counts)
-
-    def _counts(self) -> tuple[int, float] | None:
-        if self.peek().text in _SIMPLE_COUNTS:
-            return _SIMPLE_COUNTS[self.next().text]
-        if self.peek(1).kind == "number" and self.take("~"):  # any other `~` negates
-            low = self._count()
-            return low, self._count() if self.take("..") else low
-        if not self.take("{"):
-            return None
-        low = 0 if self.peek().text == "," else self._count()
-        high: float = low
-        if self.take(","):
-            high = math.inf if self.peek().text == "}" else self._count()
-        self.expect("'}'")
-        return low, high
-
-    def _count(self) -> int:
-        token = self.expect("a count", "number")
-        if token.text.startswith("-") or len(token.text) > _MAX_DIGITS:
-            token.place.fail(f"a count runs from 0 to {10**_MAX_DIGITS - 1:,}")
-        return int(token.text)
-
-
 def parse_grammar(text: str, warnings: list[str]) -> ParsedGrammar:
-    return _StatementParser(tokenise(text), warnings).parse()
+    return _Parser(tokenise(text), warnings).parse()
 
 
 @cache
@@ -213,9 +76,10 @@ def _common_tokens() -> list[Token]:
     return [t._replace(text=_COMMON + t.text) if t.kind == "terminal" else t for t in tokens]
 
 
-class _StatementParser(ExpressionParser):
+class _Parser(TokenParser):
     def __init__(self, tokens: list[Token], warnings: list[str]) -> None:
         super().__init__(tokens, warnings)
+        self._depth = 0
         self._grammar = ParsedGrammar()
         self._definitions = self._grammar.definitions
         self._changes: list[tuple[str, Name, Definition]] = []
@@ -307,7 +171,7 @@ class _StatementParser(ExpressionParser):
             place.fail("%import can take terminals from `common` only")
         if _COMMON + "LF" not in self._definitions:
             tokens = [token._replace(place=place) for token in _common_tokens()]
-            self._definitions |= _StatementParser(tokens, []).parse().definitions
+            self._definitions |= _Parser(tokens, []).parse().definitions
         if self.take("("):
             for name in self.listed(self.name, ")"):
                 self._import_as(name, name)
@@ -334,3 +198,117 @@ class _StatementParser(ExpressionParser):
             if option == "allow_invalid_utf8" and value:
                 directive.place.fail(f"{option} is not supported, since an answer is text")
         self._grammar.options |= directive.value
+
+    def expect(self, wanted: str, *kinds: str) -> Token:
+        """The next token, which has one of `kinds`, or else is the mark that `wanted` quotes."""
+        is_right = self.peek().kind in kinds if kinds else repr(self.peek().text) == wanted
+        return self.next() if is_right else self.fail(wanted)
+
+    def fail(self, wanted: str) -> NoReturn:
+        token = self.peek()
+        found = repr(token.text[:40]) if token.text.strip() else "the end of the line"
+        token.place.fail(f"expected {wanted}, found {found}")
+
+    def listed(self, item: Callable[[], _Item], closer: str) -> tuple[_Item, ...]:
+        items = [item()]
+        while self.take(",") and self.peek().text != closer:
+            items.append(item())
+        self.expect(repr(closer))
+        return tuple(items)
+
+    def name(self) -> Name:
+        token = self.expect("a name", "rule", "terminal")
+        return Name(token.place, token.text)
+
+    def alternatives(self) -> Expression:
+        return self._joined("|", self._alternative)
+
+    def value(self) -> Expression:
+        if self.peek().kind in ("rule", "terminal"):
+            return self._use(self.name())
+        token = self.peek()
+        if token.text == "%json":
+            return Json(token.place, self.next().value)
+        if token.text == "%regex":
+            return read_substrings(self.next())
+        self.expect("a name, a string or a pattern", "string", "pattern", "special")
+        if token.kind == "special":
+            return Special(token.place, token.text)
+        if token.kind == "pattern":
+            return read_regex(token)
+        if self.take(".."):
+            return read_range(token, self.expect("a string", "string"), self._warnings)
+        return read_string(token, self._warnings)
+
+    def _joined(self, operator: Literal["|", "&"], part: Callable[[], Expression]) -> Expression:
+        parts = [part()]
+        while self.take(operator):
+            parts.append(part())
+        return parts[0] if len(parts) == 1 else Operation(parts[0].place, operator, tuple(parts))
+
+    def _alternative(self) -> Expression:
+        node = self._joined("&", self._sequence)
+        if self.take("->"):  # an alias only names a branch of the parse tree
+            self.name()
+        return node
+
+    def _sequence(self) -> Expression:
+        place, parts = self.peek().place, []
+        while self.peek().text not in _AFTER_SEQUENCE:
+            parts.append(self._counted(self._atom()))
+        return parts[0] if len(parts) == 1 else Operation(place, "sequence", tuple(parts))
+
+    def _atom(self) -> Expression:
+        token = self.peek()
+        if self.take("~"):
+            return Operation(token.place, "~", (self._nested(self._atom),))
+        if token.text not in _CLOSERS:
+            return self.value()
+        self.next()
+        body = self._nested(self.alternatives)
+        if not self.take(_CLOSERS[token.text]):
+            token.place.fail(f"this {token.text!r} is not closed")
+        return body if token.text == "(" else Recurring(token.place, body, 0, 1)
+
+    def _nested(self, parse: Callable[[], Expression]) -> Expression:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            self.peek().place.fail(f"groups are nested more than {MAX_DEPTH} deep")
+        node = parse()
+        self._depth -= 1
+        return node
+
+    def _use(self, name: Name) -> Name:
+        is_count = self.peek(1).kind == "number" or self.peek(1).text == ","
+        if name.is_terminal or is_count or not self.take("{"):
+            return name
+        return Name(name.place, name.text, self.listed(lambda: self._nested(self.value), "}"))
+
+    def _counted(self, body: Expression) -> Expression:
+        place = self.peek().place
+        if (counts := self._counts()) is None:
+            return body
+        if counts[0] > counts[1]:
+            place.fail("the counts are out of order")
+        return Recurring(body.place, body, *counts)
+
+    def _counts(self) -> tuple[int, float] | None:
+        if self.peek().text in SIMPLE_COUNTS:
+            return SIMPLE_COUNTS[self.next().text]
+        if self.peek(1).kind == "number" and self.take("~"):  # any other `~` negates
+            low = self._count()
+            return low, self._count() if self.take("..") else low
+        if not self.take("{"):
+            return None
+        low = 0 if self.peek().text == "," else self._count()
+        high: float = low
+        if self.take(","):
+            high = math.inf if self.peek().text == "}" else self._count()
+        self.expect("'}'")
+        return low, high
+
+    def _count(self) -> int:
+        token = self.expect("a count", "number")
+        if token.text.startswith("-") or len(token.text) > _MAX_DIGITS:
+            token.place.fail(f"a count runs from 0 to {10**_MAX_DIGITS - 1:,}")
+        return int(token.text)

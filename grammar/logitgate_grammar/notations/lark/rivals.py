@@ -23,7 +23,7 @@ from ...terms.algebra import (
 )
 from ...terms.rules import Definitions, Reference
 from ...terms.search import is_proven_empty
-from .syntax import Position
+from ..scanning import Position
 
 _Names = frozenset[str]
 _END: _Names = frozenset([""])

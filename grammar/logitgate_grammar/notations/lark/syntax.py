@@ -6,9 +6,9 @@ The JSON after a directive is part of its token.
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NoReturn
 
-from ...errors import ConstraintError
+from ..scanning import Position, Token
 
 _TOKEN = re.compile(
     r"""(?P<blank>(?:[^\S\n]|\ufeff)+|\\[ ]*\r?\n|(?://|\#)[^\n]*)
@@ -41,29 +41,9 @@ _INERT = r"\\.|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*+\]?"
 """An escape or a class, within which marks lose their meaning."""
 _INERT_ONLY = re.compile(_INERT, re.DOTALL)
 _INERT_OR_LAYOUT = re.compile(rf"({_INERT})|\s+|#[^\n]*", re.DOTALL)
-
-
-class Position(NamedTuple):
-    grammar: str
-    offset: int
-
-    def error(self, problem: str) -> ConstraintError:
-        return ConstraintError.in_grammar(self.grammar, self.offset, problem)
-
-    def fail(self, problem: str) -> NoReturn:
-        raise self.error(problem) from None
-
-    @property
-    def line(self) -> int:
-        return self.grammar.count("\n", 0, self.offset) + 1
-
-
-class Token(NamedTuple):
-    kind: str
-    text: str
-    place: Position
-    value: Any = None
-    """What follows a directive that takes JSON."""
+_WORD = re.compile(r"\s+|\w+|[^\s\w]+")
+_MAX_CHUNKS = 1500
+"""Beyond it, writing the grammar for masks takes many seconds."""
 
 
 def tokenise(grammar: str) -> list[Token]:
@@ -209,6 +189,27 @@ def read_regex(token: Token) -> Pattern:
         token.place.fail(r"the flag 'm' is not supported with ^ or $; write \n for a line's end")
     kept = "".join(flag for flag in "is" if flag in flags)
     return Pattern(token.place, f"(?{kept}){pattern}" if kept else pattern)
+
+
+def read_substrings(directive: Token) -> Substrings:
+    """`%regex`, whose forms all match a piece of a given text."""
+    if len(chunks := _chunks(directive)) > _MAX_CHUNKS:
+        directive.place.fail(f"%regex takes {_MAX_CHUNKS:,} chunks at most, not {len(chunks):,}")
+    return Substrings(directive.place, chunks)
+
+
+def _chunks(directive: Token) -> list[str]:
+    match [*directive.value.items()] if isinstance(directive.value, dict) else None:
+        case [("substring_chars", str(text))]:
+            return list(text)
+        case [("substring_words", str(text))]:
+            return _WORD.findall(text)
+        case [("substring_chunks", list(chunks))] if all(isinstance(c, str) for c in chunks):
+            return chunks
+    return directive.place.fail(
+        "%regex takes one of substring_chars or substring_words, with a string, "
+        "and substring_chunks, with a list of strings"
+    )
 
 
 def _without_layout(pattern: str, token: Token) -> str:

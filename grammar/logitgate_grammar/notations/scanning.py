@@ -1,10 +1,13 @@
-"""A pattern while it is read, with the errors and the advice that point into it."""
+"""A grammar or a pattern while it is read, with the errors and the advice that point into it."""
 
+import math
 import re
-from typing import NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ..errors import ConstraintError
 
+MAX_DEPTH = 128
+SIMPLE_COUNTS = {"*": (0, math.inf), "+": (1, math.inf), "?": (0, 1)}
 _BETWEEN_SLASHES = re.compile(r"\s*/(?P<body>.+)/(?P<flags>[dgimsuvxy]{0,5})\s*", re.DOTALL)
 _ESCAPE_OR_CLASS = re.compile(r"\\.|\[(?:\\.|[^\\\[\]])*+\]", re.DOTALL)
 
@@ -72,3 +75,47 @@ class PatternText:
         column = min(self.at + 1, len(self._pattern))
         sentences = f"At column {column} of the pattern: {problem}.", slash_hint(self._pattern)
         raise ConstraintError(" ".join(filter(None, sentences)), None, 1, column)
+
+
+class Position(NamedTuple):
+    grammar: str
+    offset: int
+
+    def error(self, problem: str) -> ConstraintError:
+        """A fault at `grammar[offset]`. `problem` is a clause, with no capital and no full stop."""
+        line, column = self.line, self.offset - self.grammar.rfind("\n", 0, self.offset)
+        return ConstraintError(f"At line {line}, column {column}: {problem}.", None, line, column)
+
+    def fail(self, problem: str) -> NoReturn:
+        raise self.error(problem) from None
+
+    @property
+    def line(self) -> int:
+        return self.grammar.count("\n", 0, self.offset) + 1
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    place: Position
+    value: Any = None
+    """What follows a directive that takes JSON."""
+
+
+class TokenParser:
+    def __init__(self, tokens: list[Token], warnings: list[str]) -> None:
+        self._tokens = tokens
+        self._at = 0
+        self._warnings = warnings
+
+    def peek(self, ahead: int = 0) -> Token:
+        return self._tokens[min(self._at + ahead, len(self._tokens) - 1)]
+
+    def next(self) -> Token:
+        self._at += 1
+        return self.peek(-1)
+
+    def take(self, text: str) -> bool:
+        found = self.peek().text == text
+        self._at += found
+        return found

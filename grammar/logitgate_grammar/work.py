@@ -10,15 +10,11 @@ from dataclasses import dataclass
 from .errors import ConstraintError
 
 MAX_COMPILE_WORK = 2_000_000
+TOO_MANY_CASES = "its alternatives multiply into too many cases"
 
 
 class TooInvolvedError(ConstraintError):
-    def __init__(
-        self,
-        message: str = "its alternatives multiply into too many cases",
-        pointer: str | None = None,
-    ) -> None:
-        super().__init__(message, pointer)
+    pass
 
 
 @dataclass(slots=True)
@@ -80,4 +76,4 @@ def spend(units: int) -> None:
     meter.spent += units
     meter.uncached += units
     if meter.spent > meter.limit:
-        raise TooInvolvedError
+        raise TooInvolvedError(TOO_MANY_CASES)

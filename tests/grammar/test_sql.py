@@ -16,9 +16,9 @@ from logitgate_grammar import (
     Text,
     compile_constraint,
 )
-from logitgate_grammar.sql.lexer import Lexer
 from logitgate_grammar.sql.parser import Point, ending
 from logitgate_grammar.sql.scopes import Catalog, Scope
+from logitgate_grammar.sql.state import SqlState
 from logitgate_grammar.sql.tables import read_tables
 from tests.grammar.models import hostile, run, wanting
 
@@ -117,17 +117,17 @@ def slotted(vocabulary):
 
 def walk(chance, length):
     """Random lexemes reach far more of the grammar than random tokens. Gives each way to stop."""
-    lexer, text = Lexer(Point.start(Scope(Catalog(read_tables(TABLES, []))))), b""
+    state, text = SqlState(Point.start(Scope(Catalog(read_tables(TABLES, []))))), b""
     tastes = {}
     for _ in range(length):
-        options = [[*each.terminal.listed(each.scope)] for each in lexer.point.expected]
+        options = [[*each.terminal.listed(each.scope)] for each in state.point.expected]
         words = [chance.choice(each) for each in options if each] + [b"0", b"1", b"2", b"a", b"id"]
         weights = [tastes.setdefault(word, chance.random() ** 4) for word in words]
         word = chance.choices(words, weights)[0]
-        following = word != b";" and lexer.after(word + b" ")
+        following = word != b";" and state.feed(word + b" ")
         if following and ending(following.point) is not None:
-            lexer, text = following.ended(), text + word + b" "
-            yield (text + next(lexer.endings())).decode()
+            state, text = following.ended(), text + word + b" "
+            yield (text + next(state.endings())).decode()
 
 
 @given(st.randoms(use_true_random=True))
@@ -150,13 +150,13 @@ def test_all_that_the_parser_takes_compiles(fault_in, chance):
     ],
 )
 def test_nothing_is_deeper_than_sqlite_takes(fault_in, nest):
-    lexer, text = (
-        Lexer(Point.start(Scope(Catalog(read_tables(TABLES, []))))).after(b"SELECT "),
+    state, text = (
+        SqlState(Point.start(Scope(Catalog(read_tables(TABLES, []))))).feed(b"SELECT "),
         "SELECT ",
     )
-    while (deeper := lexer.after(nest.encode())) and next(deeper.endings(), None) is not None:
-        lexer, text = deeper, text + nest
-    assert text.count(nest) > 2 and fault_in(text + next(lexer.endings()).decode()) is None
+    while (deeper := state.feed(nest.encode())) and next(deeper.endings(), None) is not None:
+        state, text = deeper, text + nest
+    assert text.count(nest) > 2 and fault_in(text + next(state.endings()).decode()) is None
 
 
 @pytest.mark.parametrize(

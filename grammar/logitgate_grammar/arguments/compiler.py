@@ -9,9 +9,8 @@ from typing import NamedTuple, cast
 
 from ..errors import ConstraintError
 from ..json_schema.compiler import Masks, compile_json_schema
-from ..json_schema.masks.members import MemberSyntax, MemberWriter
 from ..json_schema.masks.numbers import number_term
-from ..json_schema.masks.writer import MaskWriter, string_term
+from ..json_schema.masks.writer import MaskWriter, MemberSyntax, MemberWriter, string_term
 from ..json_schema.recogniser.base_state import JsonState
 from ..json_schema.recogniser.layout import Spacing
 from ..json_schema.recogniser.schema import CompiledSchema

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from json import loads
 from typing import NamedTuple, Self
 
-from ..json_schema.recogniser.strings import UNESCAPED
-from ..json_schema.shapes.values import escape
+from ..json_schema.shapes.values import UNESCAPED, escape
 from ..terms.algebra import ANY_TEXT, NOTHING, Term
 from ..terms.chars import CharSet
 
@@ -169,13 +168,10 @@ def split_string(json: bytes) -> tuple[bytes, bytes]:
 
 @dataclass(frozen=True, slots=True)
 class RawString(Delimited):
+    is_in_value = True
     then: Reader
     as_json: Term = NOTHING
     """What would make the text some other JSON value, and so no string."""
-
-    @property
-    def is_in_value(self) -> bool:
-        return True
 
     def _closed(self, closer: bytes) -> Iterable[Reading]:
         return [] if self.as_json.nullable else [Reading(self.then, b'"')]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
-from ..json_schema.recogniser.strings import UNESCAPED
+from ..json_schema.shapes.values import UNESCAPED
 from ..notations.regex import parse_pattern
 from ..sources import TaggedJson
 from ..terms.algebra import ANY_TEXT, NOTHING, Term, concat, union
@@ -60,6 +60,8 @@ class Tags:
 
 @dataclass(frozen=True, slots=True)
 class _BetweenMembers(Reader):
+    ending = b"}"
+    is_past_value = True
     tags: Tags
     before_key: bytes
     """In JSON."""
@@ -77,14 +79,6 @@ class _BetweenMembers(Reader):
     def _key(self) -> "_Key":
         closers = dict.fromkeys([self.tags.before_string, self.tags.before_other])
         return _Key(tuple(closers), b"", self.tags, b"")
-
-    @property
-    def ending(self) -> bytes:
-        return b"}"
-
-    @property
-    def is_past_value(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +115,7 @@ def _as_json(types: frozenset[str]) -> Term:
 class _Json(Reader):
     """A member's value that is no string."""
 
+    is_in_value = True
     tags: Tags
     as_json: Term
     depth: int = 0
@@ -156,10 +151,6 @@ class _Json(Reader):
             if not (reader := reader and reader._after(json[end : end + 1])):
                 return Writing(json[:end] + self.tags.closers[0], self.tags.past_value, json[end:])
         return None
-
-    @property
-    def is_in_value(self) -> bool:
-        return True
 
     @property
     def is_verbatim(self) -> bool:

@@ -1,7 +1,6 @@
 """JSON Schemas as terms within a grammar, and the state of an answer under such a grammar."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import cast
 
 from ..errors import ConstraintError
 from ..masks.lexemes import Embedded
@@ -100,8 +99,7 @@ class EmbeddingState(ParallelState):
 
 def _term_of(text: TextState) -> Term:
     """What may follow in whole characters, which is nothing in the middle of one."""
-    term, pending = cast("tuple[Term, bytes]", text.key)
-    return NOTHING if pending else term
+    return NOTHING if text.pending else text.term
 
 
 def _add(values: dict[State, Term], state: State, rest: Term) -> None:

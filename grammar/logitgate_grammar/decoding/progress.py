@@ -1,7 +1,7 @@
 """An answer within its limits: which tokens it can take, and the record of those that it took."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
@@ -24,30 +24,25 @@ def charge(before: State, after: State, tokens: int) -> Charge:
     return part, tokens if part == before.part or not after.is_at_seam else 0
 
 
-class PartLimits:
+class PartLimits(dict[str | None, int]):
     """Immutable."""
-
-    __slots__ = ("_left",)
-
-    def __init__(self, left: Mapping[str, int]) -> None:
-        self._left = left
 
     def after(self, charges: Iterable[Charge]) -> "PartLimits":
         limits = self
         for part, tokens in charges:
-            if part is not None and part in self._left:
-                limits = PartLimits({**limits._left, part: limits._left[part] - tokens})
+            if part in self:
+                limits = PartLimits({**limits, part: limits[part] - tokens})
         return limits
 
     def left(self, part: str | None) -> float:
-        return math.inf if part is None else self._left.get(part, math.inf)
+        return self.get(part, math.inf)
 
     def is_spent(self, part: str | None) -> bool:
         return self.left(part) <= 0
 
     def spent_part(self, state: State) -> str | None:
         """The part being written, if it has used up its limit."""
-        part = state.part if self._left else None
+        part = state.part if self else None
         return part if self.is_spent(part) else None
 
 
@@ -121,7 +116,7 @@ class Progress:
         self.options = options
         stop = options.stop
         self.stops = StopWatcher(stop, prefix.state, options.keep_stop) if stop else None
-        self.limits = PartLimits(options.part_limits)
+        self.limits = PartLimits(options.part_limits.items())
         self.vetoed: tuple[int, ...] = ()
         self.choices: list[int] | None = None  # when set, all that the next mask allows
         self.chooser: Origin = "model"  # or whatever has narrowed its choice of the next token

@@ -5,8 +5,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from ..errors import ConstraintError
-from ..json_schema.recogniser.strings import read_string
-from ..json_schema.shapes.values import escape
+from ..json_schema.shapes.values import escape, read_string
 from ..passages import Quotation, Spell
 from ..spellings import Units, lookalikes
 from ..state import PLAIN, Delimiters, Denial, Scalar, State

@@ -113,8 +113,10 @@ class _Division:
         lexemes = [t for t in self.terms if self._is_regular(t) and not self.production(t)]
         if len(self.terms) == 1:
             return False
-        before, after = self._neighbours()
-        firsts = {lexeme: _first_bytes(lexeme) for lexeme in lexemes}
+        firsts = {term: _first_bytes(term) for term in self.terms}
+        # What can come just before each term, and just after it.
+        before = self._spread(self._last_bytes(), backwards=False)
+        after = self._spread(firsts, backwards=True)
         cuts = {}
         for long in (lexeme for lexeme in lexemes if lexeme.most > 1):
             rivals = (r for r in lexemes if firsts[r] & firsts[long] and before[r] & before[long])
@@ -191,12 +193,6 @@ class _Division:
                 seen.update(fresh)
                 terms += fresh
         return terms
-
-    def _neighbours(self) -> tuple[dict[Term, int], dict[Term, int]]:
-        """What can come just before each term, and just after it."""
-        firsts = {term: _first_bytes(term) for term in self.terms}
-        before = self._spread(self._last_bytes(), backwards=False)
-        return before, self._spread(firsts, backwards=True)
 
     def _spread(self, edges: dict[Term, int], backwards: bool) -> dict[Term, int]:
         beside = dict.fromkeys(self.terms, 0) | {self._root: _START}

@@ -68,19 +68,17 @@ class TrieWalker(Cache):
 
     def mask(self, state: TextState) -> bytes:
         """One bit per token, in whole 32-bit words."""
-        with self._lock:
-            return self._walk(state, self._table)
-
-    def _walk(self, start: TextState, table: "_Table") -> bytes:
         trie = self._trie
         alive = np.zeros(len(trie.byte), bool)
-        nodes, states = np.array([0]), np.array([table.number(start)])
-        while len(nodes):
-            fanout, nodes = trie.fanout[nodes], trie.children(nodes)
-            states = table.step((states * 256).repeat(fanout) + trie.byte[nodes])
-            living = states.nonzero()
-            nodes, states = nodes[living], states[living]
-            alive[nodes] = True
+        with self._lock:
+            table = self._table
+            nodes, states = np.array([0]), np.array([table.number(state)])
+            while len(nodes):
+                fanout, nodes = trie.fanout[nodes], trie.children(nodes)
+                states = table.step((states * 256).repeat(fanout) + trie.byte[nodes])
+                living = states.nonzero()
+                nodes, states = nodes[living], states[living]
+                alive[nodes] = True
         return packed(alive[trie.node_of_token])
 
 

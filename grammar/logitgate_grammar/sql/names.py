@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+import regex
+
 RESERVED = frozenset(
     b"""add all alter and as asc autoincrement between by case cast check collate commit constraint
     create cross current_date current_time current_timestamp default deferrable delete desc
@@ -17,13 +19,11 @@ QUOTES = (b'"', b"`")
 WORD = re.compile(rb"[\w$\x80-\xff]+")
 _BARE = re.compile(rb"[a-z_\x80-\xff][\w\x80-\xff]*")
 
-NEW_NAME = re.compile(rb'[a-z_]\w{0,63}|"[\w ]{1,63}"|`[\w ]{1,63}`')
-NEW_NAME_BEGINNING = re.compile(rb'[a-z_]\w{0,63}|"(?:[\w ]{1,63}"?)?|`(?:[\w ]{1,63}`?)?')
+NEW_NAME = regex.compile(rb'[a-z_]\w{0,63}|"[\w ]{1,63}"|`[\w ]{1,63}`')
 _UNGLUED = rb"(?!(?:where|from|having|limit|join|inner|left|union|except|intersect|using)\w)"
-BARE_ALIAS = re.compile(_UNGLUED + b"(?:%b)" % NEW_NAME.pattern)
+BARE_ALIAS = regex.compile(_UNGLUED + b"(?:%b)" % NEW_NAME.pattern)
 """One without AS. Or a model that is denied a column after WHERE would glue another word on."""
-BARE_ALIAS_BEGINNING = re.compile(_UNGLUED + b"(?:%b)" % NEW_NAME_BEGINNING.pattern)
-SHORT_ALIAS = re.compile(rb"[a-z]{1,2}[0-9]{0,2}")
+SHORT_ALIAS = regex.compile(rb"[a-z]{1,2}[0-9]{0,2}")
 
 
 @lru_cache(maxsize=1 << 14)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
+import regex
+
 from ..notations.lark import syntax
-from ..notations.lark.parser import parse_grammar
 from ..terms.algebra import memoized
 from .names import NEW_NAME
 from .scopes import Scope
@@ -43,7 +44,7 @@ class Expected(NamedTuple):
 
 @cache
 def _start() -> _Symbol:
-    definitions = parse_grammar(re.sub(r"\b_(?=[a-z])", "do_", GRAMMAR), []).definitions
+    definitions = syntax.parse_grammar(re.sub(r"\b_(?=[a-z])", "do_", GRAMMAR), []).definitions
     rules = {name: _Symbol("sequence") for name in definitions}
 
     def symbol(node: syntax.Expression) -> _Symbol:
@@ -93,31 +94,21 @@ class Point:
     def __init__(self, readings: list[_Reading], count: int = 0) -> None:
         self._readings = readings
         self.count = count
+        self.expected: list[Expected] = []
+        self.is_complete = False
+        todo = readings[::-1]
+        while todo:
+            stack, scope = todo.pop()
+            if stack is None:
+                self.is_complete = True
+            elif not stack[0].terminal:
+                todo += _steps(stack, scope)[::-1]
+            elif stack[1] <= _MAX_DEPTH and count < MAX_LEXEMES:
+                self.expected.append(Expected(stack[0].terminal, stack[2], scope))
 
     @staticmethod
     def start(scope: Scope) -> "Point":
         return Point([((_start(), 0, None), scope)])
-
-    @cached_property
-    def _closure(self) -> tuple[list[Expected], bool]:
-        expected, is_complete, todo = [], False, self._readings[::-1]
-        while todo:
-            stack, scope = todo.pop()
-            if stack is None:
-                is_complete = True
-            elif not stack[0].terminal:
-                todo += _steps(stack, scope)[::-1]
-            elif stack[1] <= _MAX_DEPTH and self.count < MAX_LEXEMES:
-                expected.append(Expected(stack[0].terminal, stack[2], scope))
-        return expected, is_complete
-
-    @property
-    def expected(self) -> list[Expected]:
-        return self._closure[0]
-
-    @property
-    def is_complete(self) -> bool:
-        return self._closure[1]
 
     @cached_property
     def listed(self) -> list[bytes]:
@@ -125,7 +116,7 @@ class Point:
         return sorted({word for each in self.expected for word in each.terminal.listed(each.scope)})
 
     @cached_property
-    def patterns(self) -> set[re.Pattern[bytes]]:
+    def patterns(self) -> set[regex.Pattern[bytes]]:
         return {found for each in self.expected if (found := each.terminal.pattern(each.scope))}
 
     def proposals(self) -> Iterator[Lexemes]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
+import regex
+
 from .names import BARE_ALIAS, NEW_NAME, SHORT_ALIAS, name_of, spellings
 from .scopes import STAR, Clause, ColumnName, Kind, Relation, ResultColumn, Scope
 
@@ -61,7 +63,7 @@ It nests as SQLite's own grammar does, so that its depth bounds that of SQLite's
 
 _MAX_RESULTS = 2000
 _INTEGER = re.compile(rb"[0-9]+")
-NUMBER = re.compile(rb"[0-9]{1,18}(\.[0-9]{1,18})?")
+NUMBER = regex.compile(rb"[0-9]{1,18}(\.[0-9]{1,18})?")
 STRING = b"''"
 """What any string is to the parser."""
 
@@ -72,7 +74,7 @@ class Terminal(NamedTuple):
     take: Callable[[Scope, bytes], Scope | None]
     listed: Callable[[Scope], Iterable[bytes]] = lambda scope: ()
     """The lexemes that it may take."""
-    pattern: Callable[[Scope], re.Pattern[bytes] | None] = lambda scope: None
+    pattern: Callable[[Scope], regex.Pattern[bytes] | None] = lambda scope: None
     """For those that it may take besides."""
     examples: Callable[[Scope], Iterable[Lexemes]] | None = None
     """What to end an answer with, if not with one that is listed."""
@@ -123,7 +125,7 @@ def _take_qualifier(scope: Scope, lexeme: bytes) -> Scope | None:
     return scope._replace(qualifier=name) if name and scope.takes_qualifier(name) else None
 
 
-def _qualifier_pattern(scope: Scope) -> re.Pattern[bytes] | None:
+def _qualifier_pattern(scope: Scope) -> regex.Pattern[bytes] | None:
     return NEW_NAME if scope.takes_any_name else SHORT_ALIAS if scope.may_owe else None
 
 

@@ -4,6 +4,7 @@ import codecs
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 
@@ -29,41 +30,38 @@ def _can_begin(term: Term, started: bytes) -> bool:
     return any(first & wanted for first in term.heads)
 
 
+@dataclass(slots=True)
 class TextState(State):
-    __slots__ = ("_is_code", "_keyword", "_pending", "_term")
-
-    def __init__(
-        self, term: Term, pending: bytes = b"", keyword: str | None = None, is_code: bool = False
-    ) -> None:
-        self._term = term
-        self._pending = pending  # the first bytes of a character
-        self._keyword = keyword  # its notation, unless it is fixed or free text
-        self._is_code = is_code  # whether it is one number, date or code, which can be respelled
+    term: Term
+    pending: bytes = b""  # the first bytes of a character
+    keyword: str | None = None  # its notation, unless it is fixed or free text
+    # Whether it is one number, date or code, which can be respelled.
+    is_code: bool = field(default=False, compare=False)
 
     def feed(self, data: bytes) -> "TextState | None":
-        data = self._pending + data
+        data = self.pending + data
         try:
             text, used = codecs.utf_8_decode(data, "surrogatepass", False)
         except UnicodeDecodeError:
             return None
-        term = self._term.after(text)
+        term = self.term.after(text)
         if term is NOTHING or (used < len(data) and not _can_begin(term, data[used:])):
             return None
-        return TextState(term, data[used:], self._keyword, self._is_code)
+        return TextState(term, data[used:], self.keyword, self.is_code)
 
     def endings(self) -> Iterator[bytes]:
-        if not self._pending:
-            yield from map(encode, alternatives(self._term))
-        elif text := shortest_from(utf8_continuations(self._pending), self._term):
-            yield encode(text)[len(self._pending) :]
+        if not self.pending:
+            yield from map(encode, alternatives(self.term))
+        elif text := shortest_from(utf8_continuations(self.pending), self.term):
+            yield encode(text)[len(self.pending) :]
 
     @property
     def accepting(self) -> bool:
-        return self._term.nullable and not self._pending
+        return self.term.nullable and not self.pending
 
     @property
     def is_final(self) -> bool:
-        return self._term is EMPTY_TEXT
+        return self.term is EMPTY_TEXT
 
     @property
     def signature(self) -> "TextState":
@@ -71,16 +69,16 @@ class TextState(State):
 
     @property
     def key(self) -> Hashable:
-        return self._term, self._pending
+        return self.term, self.pending
 
     def alike(self, text: str) -> Iterable[tuple[int, int]]:
-        return () if self._pending else self._term.alike(text).ranges()
+        return () if self.pending else self.term.alike(text).ranges()
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
         is_layout = refused.isspace() and (self.accepting or not written or b"\n" in refused)
-        if self._keyword is None or is_layout:
+        if self.keyword is None or is_layout:
             return Denial()
-        denial = Denial(self._keyword, "", written + refused)
+        denial = Denial(self.keyword, "", written + refused)
         if not written:
             is_number = refused.lstrip()[:1].isdigit() and self.first_bytes()[0x30:0x3A].any()
             return denial._replace(may_be_chatter=not is_number)
@@ -97,39 +95,33 @@ class TextState(State):
 
     @property
     def is_settled(self) -> bool:
-        return not self._is_code
+        return not self.is_code
 
     def hides_conflict(self, last: bytes, forced: bytes) -> bool:
-        if self._keyword is None or not last.isalnum():
+        if self.keyword is None or not last.isalnum():
             return False
         if forced and not self.is_final:
-            return forced[:1].isalnum() or (self._keyword == "choice" and forced[:1] == b" ")
-        return last.isdigit() or self._keyword == "regex"
+            return forced[:1].isalnum() or (self.keyword == "choice" and forced[:1] == b" ")
+        return last.isdigit() or self.keyword == "regex"
 
     def first_bytes(self) -> NDArray[np.bool_]:
         """For each byte, whether it may come next, as far as a quick look can tell."""
-        bits = -1 << 128 if self._pending else reduce(or_, map(lead_bytes, self._term.heads), 0)
+        bits = -1 << 128 if self.pending else reduce(or_, map(lead_bytes, self.term.heads), 0)
         octets = np.frombuffer((bits & _ALL_BYTES).to_bytes(32, "little"), np.uint8)
         return np.unpackbits(octets, bitorder="little").view(np.bool_)
 
     def forced_text(self) -> str:
         """The ordinary characters with which every ending begins."""
-        text, term = "", self._term
-        while not self._pending and not term.nullable and len(term.heads) == 1:
+        text, term = "", self.term
+        while not self.pending and not term.nullable and len(term.heads) == 1:
             (first,) = term.heads
             if not first.is_single or first & SPECIAL:
                 break
             text, term = text + first.pick(), term.after(first.pick())
         return text
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, TextState):
-            return NotImplemented
-        is_same_place = self._term is other._term and self._pending == other._pending
-        return is_same_place and self._keyword == other._keyword
-
     def __hash__(self) -> int:
-        return self._term.serial
+        return self.term.serial
 
 
 class ParallelState(State):

@@ -1,11 +1,12 @@
 """One function for each keyword. It gives the values that pass, and those that fail."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from ...terms.algebra import NOTHING, negate, union
+from ...terms.algebra import NOTHING, negate, union, words
 from ..shapes.containers import (
     ArrayShape,
     Contains,
@@ -33,7 +34,6 @@ from ..shapes.values import CONSTANTS, Kind
 from .dialects import TYPES, Draft
 from .document import Keyword, Subschema
 from .formats import KNOWN_FORMATS, SPELLED_OUT_FORMATS, conforming, violating
-from .literals import one_of_values, wrong_items
 from .tags import branches_of, rivals
 
 _INTEGERS, _FRACTIONS = NumberShape(is_integer=True), NumberShape(avoided_steps=(1,))
@@ -77,11 +77,90 @@ def _kinds(names: set[str], some_numbers: NumberShape) -> Shapes:
 
 def enum(schema: Subschema) -> Node:
     schema.expect("enum", isinstance(schema.contents["enum"], list), "a list")
-    return one_of_values(schema.contents["enum"], schema, "enum")
+    return _one_of_values(schema.contents["enum"], schema, "enum")
 
 
 def const(schema: Subschema) -> Node:
-    return one_of_values([schema.contents["const"]], schema, "const")
+    return _one_of_values([schema.contents["const"]], schema, "const")
+
+
+def _one_of_values(values: list[Any], schema: Subschema, keyword: str) -> Node:
+    """The node of `enum` and `const`: the values that equal one of `values`."""
+    scalars, containers = [], []
+    for value in values:
+        if isinstance(value, list):
+            containers.append(_array([_one_of_values([item], schema, keyword) for item in value]))
+        elif isinstance(value, dict):
+            members = {key: _one_of_values([item], schema, keyword) for key, item in value.items()}
+            containers.append(_object(members))
+        elif _is_scalar(value):
+            scalars.append(value)
+        else:
+            schema.fail(keyword, f"{value!r:.80} is not a JSON value")
+    return any_of([_scalars(scalars, schema) if scalars else NEVER, *containers])
+
+
+def _is_scalar(value: object) -> bool:
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    return is_finite or value is None or isinstance(value, str | int)
+
+
+def _union(*shapes: Shape | None, others: tuple[Any, ...] = ()) -> Shapes:
+    """Kinds for which no shape is given, not even None, get `others`."""
+    return (*((shape,) if shape else () for shape in shapes), *[others] * (5 - len(shapes)))
+
+
+def _scalars(values: list[Any], schema: Subschema) -> Node:
+    constants = [json.dumps(v).encode() for v in values if v is None or isinstance(v, bool)]
+    numbers = [v for v in values if isinstance(v, int | float) and not isinstance(v, bool)]
+    strings = [v for v in values if isinstance(v, str)]
+    spellable = [text for text in strings if schema.document.can_spell(text)]
+
+    def equal() -> Shapes:
+        return _union(
+            ConstantShape.of(constants),
+            NumberShape.listing([text for n in numbers for text in NumberShape.spell(n)]),
+            StringShape(words(spellable), keyword="enum") if spellable else None,
+        )
+
+    def different() -> Shapes:
+        shapes = _union(
+            ConstantShape.of([spelling for spelling in CONSTANTS if spelling not in constants]),
+            NumberShape(excluded=frozenset(map(exact, numbers))),
+            StringShape(negate(words(strings))),
+            others=WHOLE,
+        )
+        present = (constants, numbers, strings, True, True)
+        return tuple(union if any_ else WHOLE for union, any_ in zip(shapes, present, strict=True))
+
+    return with_negation(equal, different)
+
+
+def _wrong_items(items: list[Node]) -> Iterator[ArrayShape]:
+    for index, item in enumerate(items):
+        yield ArrayShape((*[ANYTHING] * index, ~item), min_size=index + 1)
+
+
+def _array(items: list[Node]) -> Node:
+    def differences() -> Iterator[Shape]:
+        if items:
+            yield ArrayShape(max_size=len(items) - 1)
+        yield ArrayShape(min_size=len(items) + 1)
+        yield from _wrong_items(items)
+
+    equal = ArrayShape(tuple(items), NEVER, len(items), len(items))
+    return ~restriction(Kind.ARRAY, differences, lambda: [equal])
+
+
+def _object(members: dict[str, Node]) -> Node:
+    names = frozenset(members)
+
+    def differences() -> Iterator[Shape]:
+        yield from (ObjectShape({key: ~member}) for key, member in members.items())
+        yield ObjectShape(conditions=(SomeMember(KeyRule(ANYTHING, exempt=names)),))
+
+    equal = ObjectShape(members, tuple(members), (KeyRule(NEVER, exempt=names),))
+    return ~restriction(Kind.OBJECT, differences, lambda: [equal])
 
 
 def _limit(keyword: str, schema: Subschema) -> Node:
@@ -143,7 +222,7 @@ def quote(schema: Subschema) -> Node:
 
 def prefix_items(schema: Subschema, keyword: str = "prefixItems") -> Node:
     nodes = schema.nodes(keyword)
-    return restriction(Kind.ARRAY, lambda: [ArrayShape(tuple(nodes))], lambda: wrong_items(nodes))
+    return restriction(Kind.ARRAY, lambda: [ArrayShape(tuple(nodes))], lambda: _wrong_items(nodes))
 
 
 def items(schema: Subschema) -> Node:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from ...state import MAX_ENDING
-from ..shapes.containers import ArrayShape, Condition, Contains, Key, advance
+from ..shapes.containers import ArrayShape, Contains, Key, advance
 from ..shapes.nodes import Node, all_of
 from ..shapes.values import Value
-from .cursor import MAX_MASKED_COUNT, Cursor, SchemaLookup, condition_keyword
-from .layout import Spacing
+from .cursor import MAX_MASKED_COUNT, Cursor, condition_keyword
 
 _MAX_DETOURS = 60
 _MAX_PLANNED_ITEMS = 2000
@@ -20,10 +19,6 @@ _MAX_PLANNED_ITEMS = 2000
 class ArrayCursor(Cursor):
     bracket = b"]"
     shape: ArrayShape
-    schema: SchemaLookup
-    spacing: Spacing
-    size: int
-    conditions: tuple[Condition, ...]
 
     @property
     def can_close(self) -> bool:

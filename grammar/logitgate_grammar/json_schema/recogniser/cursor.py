@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import ClassVar, Protocol
 
@@ -45,10 +46,10 @@ class SchemaLookup(Protocol):
     def is_written(self, text: bytes, node: Node, depth: int) -> bool: ...
 
 
+@dataclass(slots=True, eq=False)
 class Cursor(ABC):
     """An immutable position between the members of a container of one shape."""
 
-    __slots__ = ("conditions", "schema", "shape", "size", "spacing")
     bracket: ClassVar[bytes]
     shape: Shape
     schema: SchemaLookup

@@ -12,12 +12,11 @@ from ...state import Denial, State
 from ...terms.algebra import NOTHING, Term
 from ..shapes.numbers import NumberShape, is_number_prefix
 from ..shapes.scalars import ConstantShape, StringShape
-from ..shapes.values import Kind
+from ..shapes.values import Kind, read_string
 from .arrays import ArrayCursor
 from .cursor import Cursor, condition_keyword
 from .layout import rest_of
 from .stack import Frame
-from .strings import read_string
 
 _DIGITS = b"0123456789"
 _AFTER_A_NUMBER = b' \t\r\n,]}"%'

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 
 from ...state import MAX_ENDING
@@ -20,9 +21,8 @@ from ..shapes.containers import (
 )
 from ..shapes.nodes import NEVER, Node, all_of
 from ..shapes.values import Value, escape
-from .cursor import Cursor, SchemaLookup
+from .cursor import Cursor
 from .keys import KeyTable
-from .layout import Spacing
 
 _CLOSING_BYTES = 200
 _MAX_ATTEMPTS = 300
@@ -30,20 +30,14 @@ _MAX_RULES_PER_KEY = 4
 _MAX_PLANNED_KEYS = 10_000
 
 
+@dataclass(slots=True, eq=False)
 class ObjectCursor(Cursor):
-    __slots__ = ("others", "position", "table", "used")
     bracket = b"}"
     shape: ObjectShape
-
-    def __init__(self, table: KeyTable, schema: SchemaLookup, spacing: Spacing) -> None:
-        self.table = table
-        self.shape = table.shape
-        self.schema = schema
-        self.spacing = spacing
-        self.size = self.position = 0
-        self.used = 0  # the free keys so far
-        self.conditions = table.shape.conditions
-        self.others: frozenset[str] = frozenset()  # the unnamed keys so far
+    table: KeyTable
+    position: int = 0
+    used: int = 0  # the free keys so far
+    others: frozenset[str] = frozenset()  # the unnamed keys so far
 
     @property
     def can_close(self) -> bool:
@@ -99,12 +93,9 @@ class ObjectCursor(Cursor):
         if (conditions := advance(self.conditions, key, value)) is None:
             return None
         index = self.table.index.get(str(key))
-        following = ObjectCursor(self.table, self.schema, self.spacing)
-        following.size = self.size + 1
-        following.position, following.used = self._place_after(index)
-        following.others = self.others | {str(key)} if index is None else self.others
-        following.conditions = conditions
-        return following
+        others = self.others | {str(key)} if index is None else self.others
+        common = self.shape, self.schema, self.spacing, self.size + 1, conditions
+        return ObjectCursor(*common, self.table, *self._place_after(index), others)
 
     def signature_after(self, key: Key) -> Hashable:
         position, used = self._place_after(self.table.index.get(str(key)))

@@ -108,7 +108,9 @@ class CompiledSchema(Cache):
     def open(self, shape: Shape, depth: int) -> Cursor:
         """The position just inside an array or an object."""
         if isinstance(shape, ObjectShape):
-            return ObjectCursor(self.table(shape), self, self.layout[depth])
+            return ObjectCursor(
+                shape, self, self.layout[depth], 0, shape.conditions, self.table(shape)
+            )
         assert isinstance(shape, ArrayShape)
         return ArrayCursor(shape, self, self.layout[depth], 0, shape.conditions)
 

@@ -16,7 +16,18 @@ from ...terms.search import alternatives, likely_characters, quote_endings, shor
 from ..shapes.nodes import Node, Shape
 from ..shapes.numbers import NumberShape, finish_number, is_number_prefix
 from ..shapes.scalars import ConstantShape, StringShape
-from ..shapes.values import CONSTANTS, KINDS, Kind, Number, Value, escape
+from ..shapes.values import (
+    CONSTANTS,
+    KINDS,
+    UNESCAPED,
+    Kind,
+    Number,
+    StringRun,
+    Value,
+    could_become,
+    escape,
+    read_string,
+)
 from . import denials
 from .arrays import ArrayCursor
 from .base_state import Consumed, JsonState
@@ -24,7 +35,6 @@ from .cursor import Cursor, SchemaLookup
 from .layout import rest_of
 from .objects import ObjectCursor
 from .stack import Frame, Members, assemble
-from .strings import UNESCAPED, StringRun, could_become, read_string
 
 _NUMBER_BYTES = re.compile(rb"[-+.0-9eE]*")
 _OPEN_NUMBER = re.compile(r"-?([1-9][0-9]*|[0-9]+\.[0-9]*)")
@@ -85,6 +95,9 @@ def _skip_gap(gap: Term, data: bytes) -> tuple[Term, bytes]:
 
 @dataclass(slots=True, eq=False)
 class _Done(JsonState):
+    accepting = True
+    is_final = True
+    is_settled = True
     frame: Frame
 
     def consume(self, data: bytes) -> Consumed:
@@ -95,18 +108,6 @@ class _Done(JsonState):
 
     def proposals(self) -> Iterator[bytes]:
         yield b""
-
-    @property
-    def accepting(self) -> bool:
-        return True
-
-    @property
-    def is_final(self) -> bool:
-        return True
-
-    @property
-    def is_settled(self) -> bool:
-        return True
 
 
 @dataclass(slots=True, eq=False)
@@ -184,6 +185,7 @@ class _BeforeValue(JsonState):
 
 @dataclass(slots=True, eq=False)
 class _InConstant(JsonState):
+    is_between_values = False
     frame: Frame
     _text: bytes
 
@@ -201,10 +203,6 @@ class _InConstant(JsonState):
 
     def position(self) -> Hashable | None:
         return self._text
-
-    @property
-    def is_between_values(self) -> bool:
-        return False
 
     def proposals(self) -> Iterator[bytes]:
         rests = self.frame.rests()
@@ -291,6 +289,7 @@ class _InNumber(JsonState):
 
 @dataclass(slots=True, eq=False)
 class _InString(JsonState):
+    is_between_values = False
     frame: Frame
     _tracks: list[_Track]
     _length: int = 0
@@ -357,10 +356,6 @@ class _InString(JsonState):
     def options(self) -> Iterable[bytes]:
         characters = (char for _, term in self._tracks for char in likely_characters(term))
         return () if self._pending else [b'"', *map(escape, dict.fromkeys(characters))]
-
-    @property
-    def is_between_values(self) -> bool:
-        return False
 
     def deny(self, refused: bytes, written: bytes) -> Denial:
         is_layout = refused[:1] < b" " or (refused.isspace() and not self._length)

@@ -29,13 +29,13 @@ class Condition(ABC):
     def after(self, key: Key, value: Value) -> tuple["Condition", ...] | None:
         """What remains after a member, or None if that member breaks the condition."""
 
-    @abstractmethod
     def is_met(self, size: int) -> bool:
         """Whether the container may close now, with `size` members."""
+        return False
 
-    @abstractmethod
     def targets(self, key: Key) -> Iterator[Node]:
         """Where to look for a value that helps. With no target, `after` must ignore the value."""
+        yield ANYTHING
 
     def names(self) -> Iterator[str]:
         """The keys that it speaks of."""
@@ -68,9 +68,6 @@ class Unique(Condition):
     def is_met(self, size: int) -> bool:
         return True
 
-    def targets(self, key: Key) -> Iterator[Node]:
-        yield ANYTHING
-
 
 @dataclass(frozen=True, slots=True)
 class Repeated(Condition):
@@ -80,12 +77,6 @@ class Repeated(Condition):
 
     def after(self, key: Key, value: Value) -> tuple[Condition, ...] | None:
         return () if repr(value) in self.seen else (Repeated(self.seen | {repr(value)}),)
-
-    def is_met(self, size: int) -> bool:
-        return False
-
-    def targets(self, key: Key) -> Iterator[Node]:
-        yield ANYTHING
 
 
 @dataclass(frozen=True, slots=True)
@@ -348,9 +339,6 @@ class SomeMember(Condition):
 
     def after(self, key: Key, value: Value) -> tuple[Condition, ...] | None:
         return () if self.rule.covers(str(key)) and self.rule.node.admits(value) else (self,)
-
-    def is_met(self, size: int) -> bool:
-        return False
 
     def targets(self, key: Key) -> Iterator[Node]:
         if self.rule.node is not ANYTHING and self.rule.covers(str(key)):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 from ...errors import ConstraintError
-from ...work import CacheFill, TooInvolvedError, spend
+from ...work import TOO_MANY_CASES, CacheFill, TooInvolvedError, spend
 from .values import Kind, Object, Value, kind_of
 
 _MAX_CASES = 2048
@@ -47,7 +47,7 @@ class Shape(ABC):
     def intersect(cls, left: Sequence[Self], right: Sequence[Self]) -> Sequence[Self]:
         spend(len(left) * len(right))
         if len(left) * len(right) > max(_MAX_CASES, len(left), len(right)):
-            raise TooInvolvedError
+            raise TooInvolvedError(TOO_MANY_CASES)
         met: list[Self] = []
         for shape in left:
             if len(right) > 1 and any(shape.implies(other, 0) for other in right):

@@ -27,7 +27,6 @@ from ...terms.rules import Definitions, Reference, link
 from ...tokens.vocabulary import Vocabulary
 from ..regex import parse_terminal
 from ..scanning import Position
-from .parser import parse_grammar
 from .rivals import Lexeme, settle_rivals
 from .schemas import located, locating, source_of
 from .syntax import (
@@ -42,6 +41,7 @@ from .syntax import (
     Special,
     Substrings,
     outline,
+    parse_grammar,
 )
 
 Embedder = Callable[[JsonSchema], tuple[Term, tuple[str, ...]]]

@@ -8,6 +8,7 @@ It tells a value that was read from one that was made up.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import accumulate, chain
@@ -148,15 +149,13 @@ def _next(flags: NDArray[np.bool_]) -> Places:
     return np.minimum.accumulate(places[::-1])[::-1]
 
 
+@dataclass(slots=True, eq=False)
 class Occurrences:
     """Where a quote's text so far stands in the passages, from the beginning of a word."""
 
-    __slots__ = ("passages", "places")
-
-    def __init__(self, passages: Passages, places: Places) -> None:
-        """`places` are those just after the text, in order."""
-        self.passages = passages
-        self.places = places
+    passages: Passages
+    places: Places
+    """Those just after the text, in order."""
 
     def after(self, text: str) -> "Occurrences | None":
         if not text:

@@ -12,18 +12,16 @@ def sample(constraint: Constraint, *, seed: int | None = None, max_tokens: int =
     """A random valid answer of at most `max_tokens`. The same seed gives the same answer."""
     chance = random.Random(seed)
     processor = constraint.processor(max_tokens)
-    row = rows.new_row(constraint.vocabulary)
     tokens = processor.start()
     while not processor.finished:
-        processor.fill_mask(row)
-        tokens += processor.advance(_pick(constraint, row, chance))
+        tokens += processor.advance(_pick(constraint, processor.mask(), chance))
     return constraint.vocabulary.decode(tokens)
 
 
-def _pick(constraint: Constraint, row: rows.Row, chance: random.Random) -> int:
+def _pick(constraint: Constraint, mask: bytes, chance: random.Random) -> int:
     """Favours plain words and the ends of things: a uniform pick would hardly ever end a string."""
     vocabulary = constraint.vocabulary
-    allowed = rows.allowed_tokens(row)
+    allowed = rows.allowed_tokens(rows.as_row(mask))
     if chance.random() < 0.25:
         closers = [*vocabulary.eos_tokens]
         closers += [token for mark in '"}],' for token in vocabulary.encode(mark)[:1]]

@@ -127,15 +127,14 @@ class ArgumentsState(ParallelState):
     def strands(self) -> Iterator[State | Quotation]:
         for thread in self._threads:
             strands, reader = list(thread.state.strands()), thread.reader
-            if not all(isinstance(strand, Quotation) for strand in strands):
-                yield ArgumentsState([thread], self._delimiters)
-            elif isinstance(reader, Delimited):
+            is_quote = all(isinstance(strand, Quotation) for strand in strands)
+            if is_quote and isinstance(reader, Delimited):
                 closers = bytes(closer[0] for closer in reader.closers)
                 yield cast(Quotation, strands[0])._replace(spell=str.encode, closers=closers)
+            elif is_quote and reader.is_verbatim:
+                yield strands[0]
             else:
-                yield (
-                    strands[0] if reader.is_verbatim else ArgumentsState([thread], self._delimiters)
-                )
+                yield ArgumentsState([thread], self._delimiters)
 
 
 def _denial(thread: _Thread, refused: bytes) -> Denial:

@@ -86,7 +86,7 @@ class PartCutter:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors)
 
     def read(self, data: bytes, spans: Iterable[Span]) -> list[Piece]:
-        """Takes whole characters of `Vocabulary.pieces`, and `Processor.spans`."""
+        """Takes whole characters of `Vocabulary.pieces`, and `StepResult.spans`."""
         self._held += data
         self._spans += spans
         return list(self._cut(is_over=False))

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from ..errors import ConstraintError
 from ..spellings import is_absent, read_number
+from ..tokens.speller import shared_length
 from ..work import WorkLimit
 from .free_values import Valid, ValueSlot, Written, last_break, read_passage, read_value
-from .history import History, shared_length
+from .history import History
 from .interface import Conflict, Fate, Origin, Respelling
 from .plain import jump, unbarred
 from .progress import Progress

@@ -15,7 +15,6 @@ from ..composed.state import ComposedState
 from ..masks.rows import allow, allows, as_row
 from . import plain
 from .interface import FreeRun
-from .plain import choices_mask
 from .progress import Progress
 from .transitions import (
     ANY_LENGTH,
@@ -80,18 +79,18 @@ class FastPath:
 
     def mask(self) -> bytes:
         if (mask := self.known_mask()) is None:
-            mask = choices_mask(progress := self.progress)
+            mask = plain.choices_mask(progress := self.progress)
             if self.cached is not None:
                 may_end = progress.prefix.length >= progress.options.min_tokens
                 self._cache.add_mask(self.cached, may_end, mask)
         return mask
 
-    def known_step(self, token: int, wanted: int | None = None) -> list[int] | None:
+    def known_step(self, token: int, unmasked: int | None = None) -> list[int] | None:
         """Advances if that takes no work, and else does nothing."""
         if (cached := self.cached) is None:
             return None
-        if wanted != token and wanted is not None:
-            meaning = self._known_meaning(cached, wanted)
+        if unmasked != token and unmasked is not None:
+            meaning = self._known_meaning(cached, unmasked)
             if meaning is None or not plain.is_in_keeping(meaning, token, self._pieces[token]):
                 return None
         if (edge := cached.edges.get(token)) is not None:
@@ -123,34 +122,34 @@ class FastPath:
         edge = cached.runs.get(ANY_LENGTH) or cached.runs.get(len(letters))
         return None if edge is None or letters.translate(None, edge.letters) else edge
 
-    def _known_meaning(self, cached: CachedState, wanted: int) -> Meaning | None:
-        if len(self._pieces[wanted]) > self._slack:
+    def _known_meaning(self, cached: CachedState, unmasked: int) -> Meaning | None:
+        if len(self._pieces[unmasked]) > self._slack:
             return None
-        is_taken = wanted in cached.edges or self._run_of(cached, wanted)
-        return AS_WRITTEN if is_taken else cached.meanings.get(wanted)
+        is_taken = unmasked in cached.edges or self._run_of(cached, unmasked)
+        return AS_WRITTEN if is_taken else cached.meanings.get(unmasked)
 
-    def advance(self, token: int, wanted: int | None = None) -> list[int]:
-        if (emitted := self.known_step(token, wanted)) is not None:
+    def advance(self, token: int, unmasked: int | None = None) -> list[int]:
+        if (emitted := self.known_step(token, unmasked)) is not None:
             return emitted
-        if wanted is None or wanted == token or not self.progress.listens:
-            return self._step(token, is_wanted=wanted == token)
-        heard = plain.heed(self.progress, token, self._meaning(wanted))
+        if unmasked is None or unmasked == token or not self.progress.listens:
+            return self._step(token, is_unmasked=unmasked == token)
+        heard = plain.heed(self.progress, token, self._meaning(unmasked))
         if not self._is_unhindered():
             self.cached = None
         return [] if heard is None else self.known_step(heard) or self._step(heard)
 
-    def _meaning(self, wanted: int) -> Meaning:
+    def _meaning(self, unmasked: int) -> Meaning:
         progress, cached = self.progress, self.cached
-        if cached and (meaning := self._known_meaning(cached, wanted)) is not None:
+        if cached and (meaning := self._known_meaning(cached, unmasked)) is not None:
             return meaning
-        meaning = meaning_of(progress.prefix, wanted, progress.vocabulary)
-        if cached and meaning.denial.keyword is None and len(self._pieces[wanted]) <= self._slack:
-            self._cache.add_meaning(cached, wanted, meaning)
+        meaning = meaning_of(progress.prefix, unmasked, progress.vocabulary)
+        if cached and meaning.denial.keyword is None and len(self._pieces[unmasked]) <= self._slack:
+            self._cache.add_meaning(cached, unmasked, meaning)
         return meaning
 
-    def _step(self, token: int, is_wanted: bool = False) -> list[int]:
+    def _step(self, token: int, is_unmasked: bool = False) -> list[int]:
         tally = self.cached or self._cache.elsewhere
-        emitted = self._work_out(token, lambda: plain.step(self.progress, token, is_wanted))
+        emitted = self._work_out(token, lambda: plain.step(self.progress, token, is_unmasked))
         tally.steps += 1
         tally.jumps += len(emitted) > 1
         return emitted
@@ -260,16 +259,16 @@ class FastPathWithStopTokens(FastPath):
     def mask(self) -> bytes:
         return self._widen(super().mask())
 
-    def known_step(self, token: int, wanted: int | None = None) -> list[int] | None:
-        is_plain = self._stop_tokens.isdisjoint((token, wanted))
-        return super().known_step(token, wanted) if is_plain else None
+    def known_step(self, token: int, unmasked: int | None = None) -> list[int] | None:
+        is_plain = self._stop_tokens.isdisjoint((token, unmasked))
+        return super().known_step(token, unmasked) if is_plain else None
 
-    def advance(self, token: int, wanted: int | None = None) -> list[int]:
+    def advance(self, token: int, unmasked: int | None = None) -> list[int]:
         stops = self._stop_tokens
-        if not stops.isdisjoint((token, wanted)) and allows(as_row(self.mask()), self._end):
+        if not stops.isdisjoint((token, unmasked)) and allows(as_row(self.mask()), self._end):
             token = self._end if token in stops else token
-            wanted = self._end if wanted in stops else wanted
-        return super().advance(token, wanted)
+            unmasked = self._end if unmasked in stops else unmasked
+        return super().advance(token, unmasked)
 
     def _widen(self, mask: bytes) -> bytes:
         if not allows(as_row(mask), self._end):

@@ -1,12 +1,10 @@
 """The model's history beside the answer: where they differ, and how much room that takes."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import takewhile
-from operator import eq
 
 from ..state import State
+from ..tokens.speller import shared_length
 from .free_values import last_break
 from .interface import Edit, Fate, Origin
 from .progress import Progress
@@ -14,10 +12,6 @@ from .witness import Refusal, Transition
 
 _MOST_EXTRA_TOKENS = 256
 """The history may be longer than the answer by this, and by twice the answer's length."""
-
-
-def shared_length(one: Iterable[int], other: Iterable[int]) -> int:
-    return sum(takewhile(bool, map(eq, one, other)))
 
 
 class History:

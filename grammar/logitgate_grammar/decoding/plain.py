@@ -164,15 +164,15 @@ def _before_any_conflict(progress: Progress, forced: Tokens, last: bytes) -> Tok
     return forced
 
 
-def advance(progress: Progress, token: int, wanted: int | None = None) -> list[int]:
-    if wanted is None or wanted == token or not progress.listens:
-        return step(progress, token, is_wanted=wanted == token)
-    heard = heed(progress, token, meaning_of(progress.prefix, wanted, progress.vocabulary))
+def advance(progress: Progress, token: int, unmasked: int | None = None) -> list[int]:
+    if unmasked is None or unmasked == token or not progress.listens:
+        return step(progress, token, is_unmasked=unmasked == token)
+    heard = heed(progress, token, meaning_of(progress.prefix, unmasked, progress.vocabulary))
     return [] if heard is None else step(progress, heard)
 
 
-def step(progress: Progress, token: int, is_wanted: bool = False) -> list[int]:
-    """`is_wanted` says that it is the model's first choice too, which a loose mask lets through."""
+def step(progress: Progress, token: int, is_unmasked: bool = False) -> list[int]:
+    """`is_unmasked` says that it is the model's first choice too, which a loose mask lets through."""
     if progress.finished:
         raise RuntimeError("The answer is already finished.")
     if (kept := _in_layout(progress, token)) is None:
@@ -180,7 +180,7 @@ def step(progress: Progress, token: int, is_wanted: bool = False) -> list[int]:
     last = _last_chosen_byte(progress, kept)
     is_forced = progress.choices == [kept] and progress.chooser == "model"
     emitted = progress.emit(kept, progress.forced_by if is_forced else progress.chooser)
-    if emitted is Refusal.DEAD_END and is_wanted and progress.listens:
+    if emitted is Refusal.DEAD_END and is_unmasked and progress.listens:
         heard = heed(progress, kept, meaning_of(progress.prefix, kept, progress.vocabulary))
         if heard != kept:
             return [] if heard is None else step(progress, heard)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ..composed.parts import Span
 from ..masks.rows import Row, fill
 from ..passages import Quotation
 from .fast import FastPath
@@ -122,8 +121,3 @@ class Processor:
     def conflicts(self) -> list[Conflict]:
         """The first in each value, in the order in which they arose."""
         return list(self._progress.conflicts.values())
-
-    @property
-    def spans(self) -> list[Span]:
-        """How a composed answer divides into parts, as far as that is decided. See `PartCutter`."""
-        return self._progress.spans

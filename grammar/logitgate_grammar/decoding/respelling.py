@@ -104,43 +104,47 @@ class Respeller:
     def mask(self) -> bytes:
         return self.known_mask() or self._path.mask()
 
-    def known_step(self, token: int, wanted: int | None = None) -> list[int] | None:
+    def known_step(self, token: int, unmasked: int | None = None) -> list[int] | None:
         brackets, doubtful = self._brackets, self._tokens.doubtful
-        if self.history.parted_at is not None or token in brackets or wanted in brackets:
+        if self.history.parted_at is not None or token in brackets or unmasked in brackets:
             return None
-        if (token in doubtful or wanted in doubtful) and self._doubted(token, wanted) is not None:
+        if (token in doubtful or unmasked in doubtful) and self._doubted(
+            token, unmasked
+        ) is not None:
             return None
-        gain = self._path.known_step(token, wanted)
+        gain = self._path.known_step(token, unmasked)
         return gain and self._shown(gain)
 
-    def advance(self, token: int, wanted: int | None = None) -> list[int]:
-        if (gain := self.known_step(token, wanted)) is not None:
+    def advance(self, token: int, unmasked: int | None = None) -> list[int]:
+        if (gain := self.known_step(token, unmasked)) is not None:
             return gain
-        is_parted, doubted = self.history.parted_at is not None, self._doubted(token, wanted)
+        is_parted, doubted = self.history.parted_at is not None, self._doubted(token, unmasked)
         if self._is_fork and (self._detour or doubted is not None):
             return []
         if is_parted:
             return (
-                self._went(self._detour.go_on(token)) if self._detour else self._show_blank(wanted)
+                self._went(self._detour.go_on(token))
+                if self._detour
+                else self._show_blank(unmasked)
             )
         if doubted is not None and (gain := self._check(doubted)) is not None:
             return gain
-        return self._step(token, wanted)
+        return self._step(token, unmasked)
 
-    def _step(self, token: int, wanted: int | None) -> list[int]:
+    def _step(self, token: int, unmasked: int | None) -> list[int]:
         progress, meant = self.progress, token
-        if wanted in self._brackets and not rows.allows(rows.as_row(self.mask()), wanted):
-            meant = wanted
-        gain = self._path.advance(token, wanted)
+        if unmasked in self._brackets and not rows.allows(rows.as_row(self.mask()), unmasked):
+            meant = unmasked
+        gain = self._path.advance(token, unmasked)
         refused, progress.refused = progress.refused, None
         if self._is_fork or (refused is None and meant not in self._brackets):
             return self._shown(gain)
-        if refused is None or wanted is None:
+        if refused is None or unmasked is None:
             return self._shown(self._with_line_break(gain, meant))
-        if (detour := self._begin(refused, wanted)) is not None:
+        if (detour := self._begin(refused, unmasked)) is not None:
             return detour
         progress.masked[refused.scalar.start] = False
-        return self._step(token, wanted)
+        return self._step(token, unmasked)
 
     def _begin(self, refused: Refused, token: int) -> list[int] | None:
         detour = Detour(refused, self.progress, self.history, self._respelling)
@@ -166,15 +170,15 @@ class Respeller:
         self.history.length += len(gain)
         return gain
 
-    def _show_blank(self, wanted: int | None) -> list[int]:
-        piece = b"" if wanted is None else self._pieces[wanted]
-        if wanted is not None and piece[:1] == b" " and (text := piece[1:].strip()):
+    def _show_blank(self, unmasked: int | None) -> list[int]:
+        piece = b"" if unmasked is None else self._pieces[unmasked]
+        if unmasked is not None and piece[:1] == b" " and (text := piece[1:].strip()):
             state, answer = self.progress.prefix.state, self.history.answer
             denial, scalar = state.deny(text, answer), state.scalar(answer)
             is_first_try = scalar and scalar.start not in self.progress.masked
             if scalar and is_first_try and denial.keyword and not alive(state.feed(text[:1])):
                 refused = Refused(scalar, denial, answer, text)
-                if (gain := self._begin(refused, wanted)) is not None:
+                if (gain := self._begin(refused, unmasked)) is not None:
                     return gain
         self.history.parted_at = None
         return self._shown([self._tokens.blank])
@@ -183,16 +187,16 @@ class Respeller:
     def _is_between_values(self) -> bool:
         return (self.cached or self.progress.prefix.state).is_between_values
 
-    def _doubted(self, token: int, wanted: int | None) -> int | None:
+    def _doubted(self, token: int, unmasked: int | None) -> int | None:
         """A token that JSON would take as a value's end or as an escape, though it may be neither.
 
         It takes only a look at the last few bytes, and at the input.
         """
         doubtful, given = self._tokens.doubtful, self._respelling.input
         if token not in doubtful:
-            if wanted not in doubtful or self._pieces[wanted].endswith(b'"'):
+            if unmasked not in doubtful or self._pieces[unmasked].endswith(b'"'):
                 return None
-            token = wanted
+            token = unmasked
         piece, tokens = self._pieces[token], self.progress.prefix.matcher.tokens
         text = b"".join([self._pieces[each] for each in tokens[-3:]]) + piece
         if piece == b",":

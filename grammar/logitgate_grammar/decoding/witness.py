@@ -110,11 +110,9 @@ class Prefix:
 
     def other_first_tokens(self) -> list[int]:
         """How the other known endings begin."""
-        try:
-            with WorkLimit(MAX_SEARCH_WORK):
-                endings = list(islice(self.state.endings(), _MAX_ENDINGS))
-        except (RecursionError, ConstraintError):
-            return []
+        endings: list[bytes] = []
+        with suppress(RecursionError, ConstraintError), WorkLimit(MAX_SEARCH_WORK):
+            endings = list(islice(self.state.endings(), _MAX_ENDINGS))
         return [tokens[0] for e in endings if (tokens := self._speller.spell(e[:_FRONT]))]
 
     def take(self, transition: Transition) -> None:

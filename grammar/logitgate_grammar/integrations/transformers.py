@@ -32,7 +32,7 @@ class VettedSequence:
         self._offered: list[int] = []
         self._owed: list[int] = []
         """Tokens that the processor has taken, and that are offered one by one."""
-        self._wanted: int | None = None
+        self._unmasked: int | None = None
         self._has_parted = False
         self.rewritten: list[int] | None = None
         """What must replace the tokens so far, since the one on offer may be the last."""
@@ -49,7 +49,7 @@ class VettedSequence:
     def offer(self, scores: NDArray[np.float32], count: int) -> list[int]:
         """Of the `count` best allowed tokens, those that would get no veto. There is always one."""
         best = int(scores.argmax())
-        self._wanted = best if best < self._vocabulary.size else None
+        self._unmasked = best if best < self._vocabulary.size else None
         self._offered, self.rewritten = self._choices(scores, count), None
         is_last = self._length + 1 == self._max_tokens
         if self._has_parted and (is_last or {*self._offered} & {*self._vocabulary.eos_tokens}):
@@ -77,7 +77,7 @@ class VettedSequence:
             self._offered = self._owed[:1]
 
     def _advance(self, token: int) -> list[int]:
-        step = self.processor.step(token, self._wanted)
+        step = self.processor.step(token, self._unmasked)
         self._has_parted |= bool(step.edits)
         return step.tokens
 
@@ -103,7 +103,7 @@ class VettedSequence:
 
     def _stands(self, token: int) -> bool:
         with self.processor.lookahead() as fork:
-            return fork.advance(token, self._wanted) == [token]
+            return fork.advance(token, self._unmasked) == [token]
 
 
 class Generated(NamedTuple):

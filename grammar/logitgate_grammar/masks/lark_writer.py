@@ -127,14 +127,11 @@ def _as_regex(term: Term, in_json: bool) -> str | None:
     if len(parts := [part for part in found if part is not None]) < len(found):
         return None
     if isinstance(term, Repeat):
-        regex = _as_atom(term.body, parts[0]) + counts(term.low, term.high)
+        atom = parts[0] if isinstance(term.body, Chars | Union) else f"(?:{parts[0]})"
+        regex = atom + counts(term.low, term.high)
     else:
         regex = f"(?:{'|'.join(parts)})" if isinstance(term, Union) else "".join(parts)
     return regex if len(regex) <= _MAX_INLINED else None
-
-
-def _as_atom(term: Term, regex: str) -> str:
-    return regex if isinstance(term, Chars | Union) else f"(?:{regex})"
 
 
 def _class(members: CharSet) -> str:

@@ -12,8 +12,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import cached_property, reduce
-from itertools import takewhile
-from operator import eq, or_
+from operator import or_
 from string import punctuation
 
 from llguidance import LLMatcher, LLParserLimits
@@ -23,7 +22,7 @@ from ..memory import Cache
 from ..passages import Quotation
 from ..state import State
 from ..terms.state import TextState
-from ..tokens.speller import Tokens
+from ..tokens.speller import Tokens, shared_length
 from ..tokens.vocabulary import Vocabulary
 from .rows import allow, as_row
 from .walker import TrieWalker, by_first_byte, quoting_mask
@@ -118,6 +117,7 @@ class Matcher:
 
     def __init__(self, grammar: MaskGrammar) -> None:
         self._grammar = grammar
+        self.has_strands = grammar.has_strands
         self.tokens: list[int] = []
         """The answer so far. Its owner adds to it."""
         self._copy: LLMatcher | None = None
@@ -155,10 +155,6 @@ class Matcher:
     def allows(self, tokens: Tokens) -> bool:
         matcher = self._native
         return matcher.validate_tokens(list(tokens)) == len(tokens) or matcher.is_error()
-
-    @property
-    def has_strands(self) -> bool:
-        return self._grammar.has_strands
 
     @property
     def is_exhausted(self) -> bool:
@@ -233,5 +229,5 @@ class Matcher:
         else:
             tokens = matcher.compute_ff_tokens()
         for split in other_splits(forced, state, vocabulary) if tokens else ():
-            del tokens[sum(takewhile(bool, map(eq, tokens, split))) :]
+            del tokens[shared_length(tokens, split) :]
         return tuple(tokens)

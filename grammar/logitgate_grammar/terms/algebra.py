@@ -301,11 +301,10 @@ class Rule(Term):
     `opening` has the derivatives of `body` and no left recursion.
     """
 
-    __slots__ = ("body", "name", "opening")
+    __slots__ = ("body", "opening")
 
     def __init__(self, name: str, shortest: str) -> None:
         super().__init__(len(shortest), math.inf, (6, digest_of(name)))
-        self.name = name
         self.found[0] = shortest, 0
         self.body = self.opening = NOTHING
 

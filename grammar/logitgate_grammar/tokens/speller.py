@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import chain, pairwise, takewhile
+from operator import eq
 
 from ..memory import Cache
 
@@ -13,6 +14,10 @@ _CHUNK = 256
 _SUFFIX_BYTES = 200
 _BEFORE_A_KEY = re.compile(rb'(?<=,)(?= ")')
 """Tokens end here anyway. Where keys may move, endings differ by a member in their middle."""
+
+
+def shared_length(one: Iterable[int], other: Iterable[int]) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 class Speller(Cache):

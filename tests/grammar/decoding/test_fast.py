@@ -162,7 +162,13 @@ def decode(constraint, options, seed, *, is_plain):
         wanted = chance.choice([token, token, chance.choice(words)])
         gain = (partial(plain.advance, progress) if is_plain else processor.advance)(token, wanted)
         record.append((hash(mask), token, gain))
-    return record, processor.outcome, processor.origins, processor.spans, processor.conflicts
+    return (
+        record,
+        processor.outcome,
+        processor.origins,
+        processor._progress.spans,
+        processor.conflicts,
+    )
 
 
 @given(SOURCES | LAID_OUT | IN_PARTS, ANSWERS)

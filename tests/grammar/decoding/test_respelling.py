@@ -308,7 +308,7 @@ def test_a_slot_is_respelled(vocabulary, slot, said, meant):
     constraint = compile_constraint(source, vocabulary)
     run = write(constraint, f"Is:{said} or so")
     assert (run.text, run.reports) == (f"Is:{meant} or so", [])
-    assert sum(span.length for span in run.processor.spans) == len(run.text)
+    assert sum(span.length for span in run.processor._progress.spans) == len(run.text)
 
 
 def test_numbers_in_a_list_are_not_joined(vocabulary):

@@ -18,7 +18,7 @@ from ...terms.algebra import (
     words,
 )
 from ...terms.chars import CharSet
-from ..shapes.numbers import Bound, Exact, NumberShape, decimal_text, decimals_of
+from ..shapes.numbers import Bound, Exact, NumberShape, decimal_text, decimals_of, digit_blocks
 
 _HUGE = 10**24
 """Limits beyond this are left to the recogniser."""
@@ -108,30 +108,8 @@ def _at_most(decimals: str) -> Term:
 
 
 def _integers(low: int, high: int | None) -> Term:
-    if high is not None and low > high:
-        return NOTHING
-    first, last = str(low), str(high)
-    if high is not None and len(first) == len(last):
-        return _same_width(first, last)
-    widths = [_same_width(first, "9" * len(first))]
-    longest = math.inf if high is None else len(last) - 1
-    if longest > len(first):
-        widths.append(concat(_digits(1, 9), repeat(_DIGIT, len(first), longest - 1)))
-    if high is not None:
-        widths.append(_same_width("1".ljust(len(last), "0"), last))
-    return union(widths)
-
-
-def _same_width(first: str, last: str) -> Term:
-    if not first.strip("0") and not last.strip("9"):
-        return repeat(_DIGIT, len(first), len(first))
-    low, high, rest = int(first[0]), int(last[0]), len(first) - 1
-    if low == high:
-        return concat(_digits(low, low), _same_width(first[1:], last[1:]))
+    blocks = digit_blocks(low, math.inf if high is None else high)
     return union(
-        [
-            concat(_digits(low, low), _same_width(first[1:], "9" * rest)),
-            concat(_digits(low + 1, high - 1), repeat(_DIGIT, rest, rest)),
-            concat(_digits(high, high), _same_width("0" * rest, last[1:])),
-        ]
+        concat(*map(literal, fixed), _digits(first, last), repeat(_DIGIT, fewest, most))
+        for fixed, first, last, fewest, most in blocks
     )

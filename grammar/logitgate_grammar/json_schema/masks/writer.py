@@ -16,8 +16,8 @@ from ...masks.lark_writer import LarkWriter, counts
 from ...terms.algebra import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, Term, intersect, negate, repeat, words
 from ...work import spend
 from ..recogniser.cursor import MAX_MASKED_COUNT
-from ..recogniser.keys import MASK_BITS, KeyTable
 from ..recogniser.layout import Gap, Spacing
+from ..recogniser.objects import MASK_BITS, KeyTable
 from ..recogniser.schema import CompiledSchema
 from ..recogniser.stack import shapes_of
 from ..shapes.containers import ArrayShape, ObjectShape

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ...pointers import json_pointer
+from ..shapes.numbers import digit_blocks
 from .dialects import TYPES, Draft
 from .rewriting import HOLDING_LIST, HOLDING_NAMED, HOLDING_ONE, Lowered, Place, Rewriting
 
@@ -83,16 +84,9 @@ def _numbers(schema: dict[str, Any]) -> dict[str, Any] | None:
 
 def _between(low: float, high: float) -> Iterator[str]:
     """Patterns for the whole numbers from `low`, which is positive, to `high`."""
-    while low <= high:
-        digits = str(low)
-        if high == math.inf and digits.rstrip("0") == "1":
-            yield f"[1-9][0-9]{{{len(digits) - 1},}}"
-            return
-        free = max(n for n in range(len(digits)) if low % 10**n == 0 and low + 10**n - 1 <= high)
-        first = int(digits[-free - 1])
-        last = max(n for n in range(first, 10) if low + (n - first + 1) * 10**free - 1 <= high)
-        yield f"{digits[: -free - 1]}[{first}-{last}]" + f"[0-9]{{{free}}}" * bool(free)
-        low += (last - first + 1) * 10**free
+    for fixed, first, last, fewest, most in digit_blocks(low, high):
+        count = f"{{{fewest},}}" if most > fewest else f"{{{fewest}}}"
+        yield f"{fixed}[{first}-{last}]" + f"[0-9]{count}" * bool(most)
 
 
 class Repaired(NamedTuple):

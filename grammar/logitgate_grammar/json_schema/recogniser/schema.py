@@ -27,9 +27,8 @@ from ..shapes.values import (
 )
 from .arrays import ArrayCursor
 from .cursor import Cursor, Instance
-from .keys import Closure, KeyTable
 from .layout import Layout
-from .objects import ObjectCursor
+from .objects import Closure, KeyTable, ObjectCursor
 from .stack import shapes_of
 from .states import start_of
 

@@ -47,6 +47,20 @@ def decimals_of(value: Exact) -> int:
     return next(count for count in itertools.count() if 10**count % value.denominator == 0)
 
 
+def digit_blocks(low: float, high: float) -> Iterator[tuple[str, int, int, int, float]]:
+    """Of the whole numbers between: fixed digits, one digit's range, and how many more follow."""
+    while low <= high:
+        digits = str(low)
+        if high == math.inf and digits.rstrip("0") == "1":
+            yield "", 1, 9, len(digits) - 1, math.inf
+            return
+        free = max(n for n in range(len(digits)) if low % 10**n == 0 and low + 10**n - 1 <= high)
+        first = int(digits[-free - 1])
+        last = max(n for n in range(first, 10) if low + (n - first + 1) * 10**free - 1 <= high)
+        yield digits[: -free - 1], first, last, free, free
+        low += (last - first + 1) * 10**free
+
+
 @dataclass(frozen=True, eq=False)
 class NumberShape(Shape):
     kind = Kind.NUMBER

@@ -107,9 +107,6 @@ class StringShape(Shape):
             groups.setdefault(bounds, []).append(shape)
         return [_as_one(group) for group in groups.values()]
 
-    def as_term(self) -> Term:
-        return intersect(self.term, repeat(ANY_CHAR, self.min_length, self.max_length))
-
 
 def _as_one(shapes: list[StringShape]) -> StringShape:
     """The union of shapes that differ only in their terms. It is an enum only if they all are."""
@@ -127,4 +124,5 @@ def _united(terms: list[Term]) -> Term:
 
 def strings_of(node: Node) -> Term:
     shapes = node.shapes[Kind.STRING]
-    return ANY_TEXT if shapes is WHOLE else union(shape.as_term() for shape in shapes)
+    terms = (intersect(s.term, repeat(ANY_CHAR, s.min_length, s.max_length)) for s in shapes)
+    return ANY_TEXT if shapes is WHOLE else union(terms)

@@ -220,12 +220,9 @@ class _Terminals:
             case Lazy():
                 matches = self.term(node.body, surely)
                 return intersect(matches, negate(concat(matches, repeat(ANY_CHAR, 1))))
+            case Operation(operator="~"):
+                return negate(self.term(node.parts[0], not surely))
         assert isinstance(node, Operation)
-        return self._combine(node, surely)
-
-    def _combine(self, node: Operation, surely: bool) -> Term:
-        if node.operator == "~":
-            return negate(self.term(node.parts[0], not surely))
         parts = [self.term(part, surely) for part in node.parts]
         if node.operator == "|":
             return union(parts)

@@ -59,6 +59,9 @@ BAD = [
     "SELECT id FROM orders UNION SELECT * FROM notes",
     "SELECT 1 WHERE 1 IN (SELECT id, total FROM orders)",
     "SELECT 1 FROM orders a LEFT JOIN notes b ON c.id = 1 JOIN customers c",
+    "SELECT s.`true` FROM (SELECT id AS `true` FROM orders) s",
+    "WITH t AS (SELECT 1 random) SELECT s.random FROM (SELECT random + 1, random() FROM t) s",
+    'WITH t AS (SELECT 1 "null") SELECT s."null" FROM (SELECT "null" + 1, null FROM t) s',
     "SELECT 1 --1",
     "SELECT 1 FROM orders WHEREtotal",
     'SELECT 1 FROM customers WHERE name = "city"',
@@ -172,6 +175,14 @@ def test_nothing_is_deeper_than_sqlite_takes(fault_in, nest):
         "CREATE TABLE t (a INT PRIMARY KEY) WITHOUT ROWID; ALTER TABLE t ADD COLUMN b TEXT; "
         "CREATE INDEX i ON t (b);",
         "CREATE VIEW t AS SELECT x.a, count(*) AS b FROM x",
+        "CREATE TABLE t (a INT, b INT, KEY k (a), INDEX date (b)); ALTER TABLE t ADD KEY l (b)",
+        "CREATE TABLE t (a, b); CREATE TABLE IF NOT EXISTS t (c)",
+        "CREATE TABLE t (a, b); CREATE TABLE u (a); CREATE TABLE v (a); DROP TABLE u, v",
+        "CREATE TABLE t (a); ALTER TABLE t ADD b",
+        "CREATE TABLE t (a); ALTER TABLE t ADD COLUMN b",
+        "CREATE TABLE t (a); ALTER TABLE t ADD b INT; ALTER TABLE t ADD IF NOT EXISTS b INT",
+        "CREATE TABLE t (a, 'b')",
+        "CREATE TABLE t (a, b); ALTER TABLE t DROP PRIMARY KEY",
     ],
 )
 def test_tables_are_read_from_a_dump_in_any_dialect(text, caplog):
@@ -189,8 +200,23 @@ def test_tables_are_read_from_a_dump_in_any_dialect(text, caplog):
         ("CREATE TABLE t (a DEFAULT 'x)", "not closed"),
         ("CREATE TABLE t (a, b); ALTER TABLE t DROP COLUMN b", "as it is now"),
         ("CREATE TABLE t (a, b); ALTER TABLE t RENAME COLUMN b TO c", "as it is now"),
+        ("CREATE TABLE t (a, b); ALTER TABLE t DROP b", "as it is now"),
+        ("CREATE TABLE t (\ud800)", "surrogate"),
     ],
 )
 def test_bad_tables_are_refused(vocabulary, text, words):
     with pytest.raises(ConstraintError, match=words):
         compile_constraint(SqlQuery(text), vocabulary)
+
+
+def test_a_column_may_be_called_key():
+    tables = read_tables("CREATE TABLE t (key VARCHAR(9), [index] NVARCHAR(MAX))", [])
+    assert tables == {b"t": (b"key", b"index")}
+
+
+def test_a_views_computed_columns_have_no_name_and_count_in_its_star(vocabulary):
+    view = "CREATE VIEW v AS SELECT a, a + 1, CAST(b AS INT), t.a FROM t"
+    constraint = compile_constraint(SqlQuery(f"CREATE TABLE t (a, b); {view}"), vocabulary)
+    assert constraint.accepts("SELECT * FROM v UNION SELECT a, 2, 3, 4 FROM v")
+    assert not constraint.accepts("SELECT * FROM v UNION SELECT 1, 2")
+    assert not constraint.accepts("SELECT b FROM v")

@@ -172,7 +172,7 @@ def advance(progress: Progress, token: int, unmasked: int | None = None) -> list
 
 
 def step(progress: Progress, token: int, is_unmasked: bool = False) -> list[int]:
-    """`is_unmasked` says that it is the model's first choice too, which a loose mask lets through."""
+    """`is_unmasked` says that it is the unmasked choice too, which a loose mask lets through."""
     if progress.finished:
         raise RuntimeError("The answer is already finished.")
     if (kept := _in_layout(progress, token)) is None:

@@ -244,7 +244,9 @@ def _close(scope: Scope) -> Scope | None:
     assert scope.outer
     first = scope.first or scope
     weight = max(sum(table.weight for table in scope.sources), first.held.weight, 1)
-    held = Relation(b"", tuple(output.name for output in first.outputs), weight)
+    # SQLite renames a subquery's columns that are called true or false.
+    names = (b"" if each.name in (b"true", b"false") else each.name for each in first.outputs)
+    held = Relation(b"", tuple(names), weight)
     return scope.outer._replace(held=held)
 
 
@@ -264,11 +266,12 @@ def _compound(scope: Scope) -> Scope:
 def _end_result(scope: Scope) -> Scope:
     """A lone column keeps its name, even within parentheses."""
     result = ResultColumn(b"", scope.kind)
-    match [name_of(each) or each for each in scope.written if each not in (b"(", b")")]:
-        case [column] if ColumnName(b"", column) in scope.references:
-            result = ResultColumn(column)
+    is_call = b"random (" in b" ".join(scope.written)
+    match [each for each in scope.written if each not in (b"(", b")")]:
+        case [column] if not is_call and (b"", name_of(column)) in scope.references:
+            result = ResultColumn(name_of(column) or b"")
         case [qualifier, b".", column]:
-            result = ResultColumn(column, qualifier=qualifier)
+            result = ResultColumn(name_of(column) or b"", qualifier=name_of(qualifier) or b"")
         case [*signs, last] if _INTEGER.fullmatch(last) and {*signs} <= {b"+", b"-"}:
             result = ResultColumn(b"", "integer")
     return scope._replace(results=(*scope.results, result), kind=result.kind)

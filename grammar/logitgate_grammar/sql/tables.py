@@ -1,8 +1,8 @@
 """Reads tables and their columns from CREATE statements, with sqlglot. Nothing is executed."""
 
 import logging
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import groupby
 
 from sqlglot import exp
@@ -11,6 +11,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from ..errors import ConstraintError
+from ..terms.chars import SPECIAL, CharSet
 
 Tables = dict[bytes, tuple[bytes, ...]]
 MAX_TABLES, MAX_COLUMNS = 1000, 10_000
@@ -18,31 +19,28 @@ _DIALECTS = (SQLite(), MySQL(), Postgres(), TSQL())
 _VERBS = (TokenType.CREATE, TokenType.ALTER, TokenType.DROP)
 _NOUNS = (TokenType.TABLE, TokenType.VIEW)
 _OF_COLUMNS = ("RENAME", "COLUMN", "CHANGE")
+_OF_INDEXES = ("KEY", "INDEX", "FULLTEXT", "SPATIAL")
+_ONE_NAME = re.compile(r"\s*(\S+|[\"`\[].*)\s*")
 
 
 def read_tables(text: str, warnings: list[str]) -> Tables:
     """The first dialect that reads all of it counts. Raises ConstraintError."""
+    if SPECIAL & CharSet.of(set(text)):
+        raise ConstraintError("The tables cannot be read: their text has a lone surrogate.")
     faults = []
+    # sqlglot's warnings quote the caller's text.
+    logger, drop = logging.getLogger("sqlglot"), lambda record: False
     for dialect in _DIALECTS:
+        logger.addFilter(drop)
         try:
-            with _unlogged():
-                statements = list(_statements(text.removeprefix("\ufeff"), dialect))
+            statements = list(_statements(text.removeprefix("\ufeff"), dialect))
         except SqlglotError as error:
             faults.append(_located(error))
         else:
             return _checked(_applied(statements, warnings))
+        finally:
+            logger.removeFilter(drop)
     raise max(faults, key=lambda fault: (fault.line or 0, fault.column or 0))
-
-
-@contextmanager
-def _unlogged() -> Iterator[None]:
-    """sqlglot's warnings quote the caller's text."""
-    logger, drop = logging.getLogger("sqlglot"), lambda record: False
-    logger.addFilter(drop)
-    try:
-        yield
-    finally:
-        logger.removeFilter(drop)
 
 
 def _statements(text: str, dialect: Dialect) -> Iterator[exp.Expr]:
@@ -50,6 +48,9 @@ def _statements(text: str, dialect: Dialect) -> Iterator[exp.Expr]:
     for _, group in groupby(dialect.tokenize(text), lambda t: t.token_type == TokenType.SEMICOLON):
         first, *rest = tokens = list(group)
         if first.token_type in _VERBS and any(t.token_type in _NOUNS for t in rest[:4]):
+            before_last = " ".join(token.text.upper() for token in rest[-4:-1])
+            if first.token_type == TokenType.ALTER and before_last.endswith((" ADD", "ADD COLUMN")):
+                tokens += dialect.tokenize("TEXT")  # sqlglot cannot add a column with no type
             statement = dialect.parser().parse(tokens, text)[0]
             if statement and not isinstance(statement, exp.Command):
                 yield statement
@@ -71,52 +72,61 @@ def _located(error: SqlglotError) -> ConstraintError:
     return ConstraintError(f"{place}: this statement cannot be read.", None, line, column)
 
 
-def _applied(statements: list[exp.Expr], warnings: list[str]) -> dict[str, list[str]]:
-    tables: dict[str, list[str]] = {}
+def _applied(statements: list[exp.Expr], warnings: list[str]) -> Tables:
+    tables: Tables = {}
     for statement in statements:
-        if (table := statement.find(exp.Table)) is None:
+        if (table := (statement.this or statement).find(exp.Table)) is None:
             continue
         if isinstance(statement, exp.Drop):
-            tables.pop(_folded(table.name), None)
+            for dropped in statement.find_all(exp.Table):
+                tables.pop(_folded(dropped.name), None)
         elif isinstance(statement, exp.Alter):
-            _alter(tables, _folded(table.name), statement)
-        elif columns := _columns(statement):
-            tables[_folded(statement.this.find(exp.Table).name)] = columns
-        else:
+            _alter(tables, table.name, statement)
+        elif not any(columns := _columns(statement)):
             warnings.append(f"{table.name!r:.80} is left out, since it does not name its columns.")
+        elif (name := _folded(table.name)) not in tables or not statement.args.get("exists"):
+            tables[name] = columns
     return tables
 
 
-def _columns(create: exp.Expr) -> list[str]:
+def _columns(create: exp.Expr) -> tuple[bytes, ...]:
+    """A computed one has an empty name. It still counts towards the width of a star."""
     if isinstance(create.this, exp.Schema):
-        listed = create.this.expressions
-        return [_folded(e.name) for e in listed if isinstance(e, exp.ColumnDef | exp.Identifier)]
-    names = create.expression.named_selects if isinstance(create.expression, exp.Query) else []
-    return [] if "*" in names else [_folded(name) for name in names if name]
+        return tuple(_folded(each.name) for each in create.this.expressions if _is_column(each))
+    selects = create.expression.selects if isinstance(create.expression, exp.Query) else []
+    results = [each.unnest() for each in selects]
+    names = (r.output_name if isinstance(r, exp.Alias | exp.Column) else "" for r in results)
+    return () if any(r.is_star for r in results) else tuple(map(_folded, names))
 
 
-def _alter(tables: dict[str, list[str]], name: str, alter: exp.Alter) -> None:
+def _is_column(item: exp.Expr) -> bool:
+    """In other dialects, MySQL's `KEY k (a)` passes for a column of the type `k(a)`."""
+    if isinstance(item, exp.ColumnDef) and item.name.upper() in _OF_INDEXES:
+        sizes = (each.this for each in item.find_all(exp.DataTypeParam))
+        return all(isinstance(size, exp.Literal) or size.name == "MAX" for size in sizes)
+    return isinstance(item, exp.ColumnDef | exp.Identifier | exp.Literal)
+
+
+def _alter(tables: Tables, table: str, alter: exp.Alter) -> None:
+    name = _folded(table)
     for action in alter.actions if name in tables else ():
-        if isinstance(action, exp.ColumnDef):
-            tables[name].append(_folded(action.name))
-        elif isinstance(action, exp.AlterRename | exp.RenameColumn) or (
-            action.args.get("kind") == "COLUMN" or action.args.get("rename_from")
-        ):
+        is_bare_drop = action.name == "DROP" and _ONE_NAME.fullmatch(action.text("expression"))
+        is_of_column = action.args.get("kind") == "COLUMN" or action.args.get("rename_from")
+        if _is_column(action) and _folded(action.name) not in tables[name]:
+            tables[name] += (_folded(action.name),)
+        elif isinstance(action, exp.AlterRename | exp.RenameColumn) or is_of_column or is_bare_drop:
             raise ConstraintError(
-                f"An ALTER renames or drops a part of {name!r:.80}. Send the table as it is now."
+                f"An ALTER renames or drops a part of {table!r:.80}. Send the table as it is now."
             )
 
 
-def _folded(name: str) -> str:
-    return name.encode().lower().decode()
+def _folded(name: str) -> bytes:
+    return name.encode().lower()
 
 
-def _checked(tables: dict[str, list[str]]) -> Tables:
+def _checked(tables: Tables) -> Tables:
     if not tables:
         raise ConstraintError("There is no CREATE TABLE statement that names a column.")
     if len(tables) > MAX_TABLES or sum(map(len, tables.values())) > MAX_COLUMNS:
         raise ConstraintError(f"The limits are {MAX_TABLES:,} tables and {MAX_COLUMNS:,} columns.")
-    return {
-        name.encode(): tuple(column.encode() for column in dict.fromkeys(columns) if column)
-        for name, columns in tables.items()
-    }
+    return tables

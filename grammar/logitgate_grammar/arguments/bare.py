@@ -64,7 +64,7 @@ class Structure(Reader):
 
     @property
     def idle(self) -> CharSet:
-        return CharSet.of("") if self.is_key_next else DIGITS
+        return CharSet() if self.is_key_next else DIGITS
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,6 @@ from ..terms.algebra import ANY_TEXT, NOTHING, Term
 from ..terms.chars import CharSet
 
 DIGITS = CharSet.of("0123456789")
-_NO_CHARACTERS = CharSet.of("")
 _ESCAPED = [escape(chr(byte)) if byte < 0x80 else bytes([byte]) for byte in range(256)]
 _REST_OF_STRING = re.compile(rb'((?:[^"\\]|\\.)*+)"')
 _ESCAPE = re.compile(rb"\\(?:u....|.)")
@@ -67,7 +66,7 @@ class Reader(ABC):
     @property
     def idle(self) -> CharSet:
         """Characters that pass into the JSON unchanged, and leave the reader as it is."""
-        return _NO_CHARACTERS
+        return CharSet()
 
 
 def read(start: Reader, data: bytes) -> list[Reading]:
@@ -185,6 +184,6 @@ class RawString(Delimited):
     @property
     def idle(self) -> CharSet:
         if self.begun or self.as_json is not NOTHING:
-            return _NO_CHARACTERS
+            return CharSet()
         firsts = (closer.decode(errors="surrogatepass")[0] for closer in self.closers)
         return UNESCAPED - CharSet.of(firsts)

@@ -159,5 +159,5 @@ class _Json(Reader):
     @property
     def idle(self) -> CharSet:
         if self.is_escaped or self.as_json is not ANY_TEXT:
-            return CharSet.of("")
+            return CharSet()
         return UNESCAPED if self.in_string else DIGITS

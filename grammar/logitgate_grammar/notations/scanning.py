@@ -9,11 +9,13 @@ from ..errors import ConstraintError
 MAX_DEPTH = 128
 SIMPLE_COUNTS = {"*": (0, math.inf), "+": (1, math.inf), "?": (0, 1)}
 _BETWEEN_SLASHES = re.compile(r"\s*/(?P<body>.+)/(?P<flags>[dgimsuvxy]{0,5})\s*", re.DOTALL)
+_EDGE_HINT = r"\< and \> are read as the characters < and >. For the edge of a word, write \b."
 _ESCAPE_OR_CLASS = re.compile(r"\\.|\[(?:\\.|[^\\\[\]])*+\]", re.DOTALL)
 
 
 def pattern_warnings(pattern: str) -> list[str]:
-    return [hint for hint in (slash_hint(pattern), _word_edge_hint(pattern)) if hint]
+    has_edges = {r"\<", r"\>"} & {*_ESCAPE_OR_CLASS.findall(pattern)}
+    return [hint for hint in (slash_hint(pattern), _EDGE_HINT if has_edges else None) if hint]
 
 
 def slash_hint(pattern: str) -> str | None:
@@ -31,12 +33,6 @@ def slash_hint(pattern: str) -> str | None:
         "The slashes around the pattern are read as characters. "
         f"If they only delimit it, {advice} instead."
     )
-
-
-def _word_edge_hint(pattern: str) -> str | None:
-    if not {r"\<", r"\>"} & {*_ESCAPE_OR_CLASS.findall(pattern)}:
-        return None
-    return r"\< and \> are read as the characters < and >. For the edge of a word, write \b."
 
 
 class PatternText:

@@ -77,6 +77,11 @@ def draft_of(contents: dict[str, Any], root: object, inherited: Draft = Draft.V2
     return named or (Draft.V2020 if contents is root else inherited)
 
 
+def type_names(contents: dict[str, Any]) -> list[Any]:
+    names = contents.get("type", [])
+    return names if isinstance(names, list) else [names]
+
+
 def named_draft(contents: dict[str, Any]) -> Draft | None:
     found = "$schema" in contents and _DIALECT.fullmatch(str(contents["$schema"]))
     return Draft(int(found[1] or found[2] or found[3])) if found else None

@@ -216,13 +216,10 @@ class Document:
             return ANYTHING if schema else NEVER
         if _HARMLESS.issuperset(schema.contents):
             return ANYTHING
-        key = (id(schema.contents), schema.draft, self._scope(schema))
+        is_dynamic = schema.draft >= Draft.V2019
+        scope = scope_of(schema.resolver, lambda: self._has_dynamic_anchors) if is_dynamic else ()
+        key = (id(schema.contents), schema.draft, scope)
         return self.shared(key, lambda: self._defer(schema))
-
-    def _scope(self, schema: Subschema) -> tuple[str, ...]:
-        if schema.draft < Draft.V2019:
-            return ()
-        return scope_of(schema.resolver, lambda: self._has_dynamic_anchors)
 
     def _defer(self, schema: Subschema) -> Node:
         meaning: list[Node] = []

@@ -31,7 +31,7 @@ from ..shapes.nodes import (
 from ..shapes.numbers import NumberShape, exact
 from ..shapes.scalars import ConstantShape, StringShape, strings_of
 from ..shapes.values import CONSTANTS, Kind
-from .dialects import TYPES, Draft
+from .dialects import TYPES, Draft, type_names
 from .document import Keyword, Subschema
 from .formats import KNOWN_FORMATS, SPELLED_OUT_FORMATS, conforming, violating
 from .tags import branches_of, rivals
@@ -46,8 +46,7 @@ def _between(allowed: Shape, *violations: Shape | None) -> Node:
 
 
 def type_(schema: Subschema) -> Node:
-    names = schema.contents["type"]
-    names = names if isinstance(names, list) else [names]
+    names = type_names(schema.contents)
     for name in names:
         if name not in TYPES:
             schema.fail("type", f"{name!r:.80} is not a type. Use one of {', '.join(TYPES)}")

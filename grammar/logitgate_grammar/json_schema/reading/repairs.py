@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ...pointers import json_pointer
 from ..shapes.numbers import digit_blocks
-from .dialects import TYPES, Draft
+from .dialects import TYPES, Draft, type_names
 from .rewriting import HOLDING_LIST, HOLDING_NAMED, HOLDING_ONE, Lowered, Place, Rewriting
 
 _UNSPELLED = {"multipleOf", "not", "allOf", "anyOf", "oneOf", "if", "$ref"}
@@ -226,13 +226,8 @@ def _quoted_enum(place: Place, keyword: str, value: list[Any]) -> Changes | None
 
 
 def _holds_numbers_only(contents: dict[str, Any]) -> bool:
-    names = [name for name in _type_names(contents) if name != "null"]
+    names = [name for name in type_names(contents) if name != "null"]
     return bool(names) and all(name in ("integer", "number") for name in names)
-
-
-def _type_names(contents: dict[str, Any]) -> list[Any]:
-    names = contents.get("type", [])
-    return names if isinstance(names, list) else [names]
 
 
 def _typed_keys(place: Place, keyword: str, keys: Any) -> Changes | None:
@@ -300,7 +295,7 @@ def _with_null(place: Place) -> Changes:
         staying = {"$schema", "$defs", "definitions", *_NULLABLE, *_DESCRIBING}
         return _or_null(contents, contents.keys() - staying)
     changes = _or_null(contents, _ON_ANY_TYPE)
-    if "type" in contents and "null" not in (names := _type_names(contents)):
+    if "type" in contents and "null" not in (names := type_names(contents)):
         changes["type"] = [*names, "null"]
     if isinstance(values := contents.get("enum"), list) and None not in values:
         changes["enum"] = [*values, None]

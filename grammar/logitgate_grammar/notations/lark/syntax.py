@@ -355,8 +355,9 @@ class _Parser(TokenParser):
         while self.take("?") or self.take("!"):  # these only shape the parse tree
             pass
         name = self.name()
-        if self.peek().place.offset == name.place.offset + len(name.text):
-            self._refuse_mixed_case(name)
+        is_adjacent = self.peek().place.offset == name.place.offset + len(name.text)
+        if is_adjacent and self.peek().kind in ("rule", "terminal"):
+            name.place.fail("a rule's name is all in lower case, and a terminal's in upper case")
         is_template = not name.is_terminal and self.take("{")
         parameters = self.listed(lambda: self.name().text, "}") if is_template else ()
         if self.take("."):  # a priority only picks among parses
@@ -367,10 +368,6 @@ class _Parser(TokenParser):
         if suffixes := [ending for ending in endings if ending]:
             body = Lazy(name.place, Operation(body.place, "sequence", (body, *suffixes)))
         return name, Definition(body, parameters)
-
-    def _refuse_mixed_case(self, name: Name) -> None:
-        if self.peek().kind in ("rule", "terminal"):
-            name.place.fail("a rule's name is all in lower case, and a terminal's in upper case")
 
     def _attribute(self) -> Expression | None:
         """What ends the rule, if the attribute makes it lazy."""

@@ -94,21 +94,31 @@ class Point:
     def __init__(self, readings: list[_Reading], count: int = 0) -> None:
         self._readings = readings
         self.count = count
-        self.expected: list[Expected] = []
-        self.is_complete = False
-        todo = readings[::-1]
-        while todo:
-            stack, scope = todo.pop()
-            if stack is None:
-                self.is_complete = True
-            elif not stack[0].terminal:
-                todo += _steps(stack, scope)[::-1]
-            elif stack[1] <= _MAX_DEPTH and count < MAX_LEXEMES:
-                self.expected.append(Expected(stack[0].terminal, stack[2], scope))
 
     @staticmethod
     def start(scope: Scope) -> "Point":
         return Point([((_start(), 0, None), scope)])
+
+    @cached_property
+    def _closure(self) -> tuple[list[Expected], bool]:
+        expected, is_complete, todo = [], False, self._readings[::-1]
+        while todo:
+            stack, scope = todo.pop()
+            if stack is None:
+                is_complete = True
+            elif not stack[0].terminal:
+                todo += _steps(stack, scope)[::-1]
+            elif stack[1] <= _MAX_DEPTH and self.count < MAX_LEXEMES:
+                expected.append(Expected(stack[0].terminal, stack[2], scope))
+        return expected, is_complete
+
+    @property
+    def expected(self) -> list[Expected]:
+        return self._closure[0]
+
+    @property
+    def is_complete(self) -> bool:
+        return self._closure[1]
 
     @cached_property
     def listed(self) -> list[bytes]:

@@ -92,9 +92,9 @@ def shortest(term: Term, least: int = 0, most: float = math.inf) -> str | None:
     return None if found is None else found[0][found[1] :]
 
 
-def is_proven_empty(term: Term, least: int = 0, most: float = math.inf) -> bool:
+def is_proven_empty(term: Term) -> bool:
     try:
-        return shortest(term, least, most) is None and _search(term, least, most) is None
+        return shortest(term) is None and _search(term, 0, math.inf) is None
     except _GaveUpError:
         return False
 

@@ -30,6 +30,7 @@ def _digits(first: int = 0, last: int = 9) -> Term:
 
 
 _DIGIT = _digits()
+_NUMERALS = {digit: literal(digit) for digit in "0123456789"}
 _ANY_DIGITS = repeat(_DIGIT)
 _SOME_DIGITS = repeat(_DIGIT, 1)
 _FRACTION = optional(concat(literal("."), _SOME_DIGITS))
@@ -110,6 +111,8 @@ def _at_most(decimals: str) -> Term:
 def _integers(low: int, high: int | None) -> Term:
     blocks = digit_blocks(low, math.inf if high is None else high)
     return union(
-        concat(*map(literal, fixed), _digits(first, last), repeat(_DIGIT, fewest, most))
+        concat(
+            *map(_NUMERALS.__getitem__, fixed), _digits(first, last), repeat(_DIGIT, fewest, most)
+        )
         for fixed, first, last, fewest, most in blocks
     )

@@ -179,7 +179,9 @@ def all_of(nodes: Iterable[Node]) -> Node:
         return NEVER
     meets = atoms[0]._meets = atoms[0]._meets or {}
     if atoms not in meets:  # their order counts, since it is that of an object's keys
-        node = Node(lambda: _intersection(atoms), lambda: any_of(~atom for atom in atoms))
+        node = Node(
+            lambda: _by_kind(_intersect_kind, atoms), lambda: any_of(~atom for atom in atoms)
+        )
         node.atoms = atoms
         meets[atoms] = node
     return meets[atoms]
@@ -191,12 +193,13 @@ def any_of(nodes: Iterable[Node]) -> Node:
         return members[0] if members else NEVER
     if ANYTHING in members:
         return ANYTHING
-    return Node(lambda: _union(members), lambda: all_of(~member for member in members))
+    return Node(
+        lambda: _by_kind(_unite_kind, members), lambda: all_of(~member for member in members)
+    )
 
 
-def _intersection(nodes: Sequence[Node]) -> Shapes:
-    columns = list(zip(*(node.shapes for node in nodes), strict=True))
-    return tuple(map(_intersect_kind, columns))
+def _by_kind(combine: Callable[[Shapes], tuple[Any, ...]], nodes: Sequence[Node]) -> Shapes:
+    return tuple(map(combine, zip(*(node.shapes for node in nodes), strict=True)))
 
 
 def _intersect_kind(unions: tuple[tuple[Any, ...], ...]) -> tuple[Any, ...]:
@@ -207,10 +210,6 @@ def _intersect_kind(unions: tuple[tuple[Any, ...], ...]) -> tuple[Any, ...]:
         if union is not WHOLE and shapes:
             shapes = union if shapes is WHOLE else tuple(union[0].intersect(shapes, union))
     return shapes
-
-
-def _union(nodes: Sequence[Node]) -> Shapes:
-    return tuple(map(_unite_kind, zip(*(node.shapes for node in nodes), strict=True)))
 
 
 def _unite_kind(unions: tuple[tuple[Any, ...], ...]) -> tuple[Any, ...]:

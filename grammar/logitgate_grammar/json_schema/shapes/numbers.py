@@ -54,9 +54,10 @@ def digit_blocks(low: float, high: float) -> Iterator[tuple[str, int, int, int, 
         if high == math.inf and digits.rstrip("0") == "1":
             yield "", 1, 9, len(digits) - 1, math.inf
             return
-        free = max(n for n in range(len(digits)) if low % 10**n == 0 and low + 10**n - 1 <= high)
+        room = int(min(high - low + 1, 10 * low + 10))
+        free = min(len(digits[1:]) - len(digits[1:].rstrip("0")), len(str(room)) - 1)
         first = int(digits[-free - 1])
-        last = max(n for n in range(first, 10) if low + (n - first + 1) * 10**free - 1 <= high)
+        last = min(first + room // 10**free - 1, 9)
         yield digits[: -free - 1], first, last, free, free
         low += (last - first + 1) * 10**free
 

@@ -41,13 +41,10 @@ class Tags:
         self.before_key = spell(source.before_key)
         self.before_string = spell(source.before_string)
         self.before_other = spell(source.before_other or source.before_string)
+        self.tell_types = self.before_string != self.before_other
         self.closers = tuple(map(spell, source.closers))
         self.after_member = spell(source.after_member)
         self.types_of = lru_cache(256)(MemberTypes(source.source.schema).of)
-
-    @property
-    def tell_types(self) -> bool:
-        return self.before_string != self.before_other
 
     @property
     def start(self) -> Reading:

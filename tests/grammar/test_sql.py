@@ -182,6 +182,9 @@ def test_nothing_is_deeper_than_sqlite_takes(fault_in, nest):
         "CREATE TABLE t (a); ALTER TABLE t ADD COLUMN b",
         "CREATE TABLE t (a); ALTER TABLE t ADD b INT; ALTER TABLE t ADD IF NOT EXISTS b INT",
         "CREATE TABLE t (a, 'b')",
+        "CREATE TABLE u (a INT); CREATE TABLE t (b INT) INHERITS (u); DROP TABLE u",
+        "CREATE TABLE u (a INT); CREATE TABLE t (LIKE u, b INT); DROP TABLE u",
+        "CREATE TABLE t (a, b); ALTER TABLE t WITH CHECK ADD FOREIGN KEY (a) REFERENCES t (b)",
         "CREATE TABLE t (a, b); ALTER TABLE t DROP PRIMARY KEY",
     ],
 )
@@ -201,6 +204,7 @@ def test_tables_are_read_from_a_dump_in_any_dialect(text, caplog):
         ("CREATE TABLE t (a, b); ALTER TABLE t DROP COLUMN b", "as it is now"),
         ("CREATE TABLE t (a, b); ALTER TABLE t RENAME COLUMN b TO c", "as it is now"),
         ("CREATE TABLE t (a, b); ALTER TABLE t DROP b", "as it is now"),
+        ("CREATE TABLE t (a); ALTER TABLE t ADD b UNSIGNED BIG INT", "cannot be read"),
         ("CREATE TABLE t (\ud800)", "surrogate"),
     ],
 )

@@ -3,7 +3,8 @@
 Within a string, a mask takes a walk over most of the vocabulary, and depends on little: the place
 in the schema and the room that is left. A batch comes by the same few hundred of them.
 
-Five forced `)` are `))` and `)))` to a tokenizer, but with a sixth they begin with `))))`.
+Forced bytes are not always forced tokens: five `)` are `))` and `)))` to a tokenizer, but with a
+sixth they begin with `))))`.
 """
 
 import re

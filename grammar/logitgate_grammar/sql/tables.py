@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 
 from sqlglot import exp
 from sqlglot.dialects import TSQL, Dialect, MySQL, Postgres, SQLite
@@ -20,6 +20,7 @@ _VERBS = (TokenType.CREATE, TokenType.ALTER, TokenType.DROP)
 _NOUNS = (TokenType.TABLE, TokenType.VIEW)
 _OF_COLUMNS = ("RENAME", "COLUMN", "CHANGE")
 _OF_INDEXES = ("KEY", "INDEX", "FULLTEXT", "SPATIAL")
+_OF_CONSTRAINTS = ("CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "UNIQUE", "CHECK", "DEFAULT")
 _ONE_NAME = re.compile(r"\s*(\S+|[\"`\[].*)\s*")
 
 
@@ -60,7 +61,9 @@ def _statements(text: str, dialect: Dialect) -> Iterator[exp.Expr]:
 
 def _changes_columns(tokens: list[Token]) -> bool:
     words = [token.text.upper() for token in tokens]
-    return any(word in _OF_COLUMNS for word in words) and words.count("ALTER") < 2
+    added = (after for word, after in pairwise(words) if word == "ADD")
+    adds_one = any(word not in (*_OF_INDEXES, *_OF_CONSTRAINTS) for word in added)
+    return (adds_one or any(word in _OF_COLUMNS for word in words)) and words.count("ALTER") < 2
 
 
 def _located(error: SqlglotError) -> ConstraintError:
@@ -82,11 +85,21 @@ def _applied(statements: list[exp.Expr], warnings: list[str]) -> Tables:
                 tables.pop(_folded(dropped.name), None)
         elif isinstance(statement, exp.Alter):
             _alter(tables, table.name, statement)
-        elif not any(columns := _columns(statement)):
+        elif not any(columns := _inherited(statement, tables) + _columns(statement)):
             warnings.append(f"{table.name!r:.80} is left out, since it does not name its columns.")
         elif (name := _folded(table.name)) not in tables or not statement.args.get("exists"):
             tables[name] = columns
     return tables
+
+
+def _inherited(create: exp.Expr, tables: Tables) -> tuple[bytes, ...]:
+    """By INHERITS or LIKE, and not declared again."""
+    clauses = create.find_all(exp.InheritsProperty, exp.LikeProperty)
+    parents = (_folded(each.name) for clause in clauses for each in clause.find_all(exp.Table))
+    own = set(_columns(create))
+    return tuple(
+        {name: None for each in parents for name in tables.get(each, ()) if name not in own}
+    )
 
 
 def _columns(create: exp.Expr) -> tuple[bytes, ...]:
@@ -109,7 +122,8 @@ def _is_column(item: exp.Expr) -> bool:
 
 def _alter(tables: Tables, table: str, alter: exp.Alter) -> None:
     name = _folded(table)
-    for action in alter.actions if name in tables else ():
+    lists = (each.expressions if isinstance(each, exp.Schema) else [each] for each in alter.actions)
+    for action in chain(*lists) if name in tables else ():
         is_bare_drop = action.name == "DROP" and _ONE_NAME.fullmatch(action.text("expression"))
         is_of_column = action.args.get("kind") == "COLUMN" or action.args.get("rename_from")
         if _is_column(action) and _folded(action.name) not in tables[name]:

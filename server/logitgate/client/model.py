@@ -194,12 +194,12 @@ class LoadedModel:
         chat: bool = True,
         **options: Any,
     ) -> Iterator[Value]:
-        """Each value of one answer, as soon as it is final. The arguments are those of `generate`.
+        """Each value of one answer, as soon as it is final. The arguments are as in `generate`.
 
         The last has the pointer `""`, and the value that `generate` would have given.
         """
         fields, parse = constraint_of(output)
-        path, body = _request(fields, system, chat, {"confidence": True} | options)
+        path, body = _request(fields, system, chat, {"confidence": bool(fields)} | options)
         streaming = {"stream": True, "stream_options": {"include_values": True}}
         return _values(self._servers().stream(path, body(_checked(prompt, 0)) | streaming), parse)
 

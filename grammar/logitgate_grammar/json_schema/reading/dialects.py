@@ -1,10 +1,6 @@
 """A subschema's draft, and where references lead. Whatever validates an answer must agree.
 
 Nothing is ever fetched.
-
-Whatever validates an answer must agree with it.
-
-Whatever validates an answer must agree with it.
 """
 
 import re

@@ -13,7 +13,7 @@ from typing import Any
 from loadtests.simulated_gpu import scripts
 from logitgate.core.generation import Generation, JsonStyle
 from logitgate.prompts.composition import Composition, Content, Healing
-from logitgate.prompts.families import hermes
+from logitgate.prompts.families.registry import HERMES_CALLS
 from logitgate.prompts.reasoning import Thinking, ThinkingBudget
 from logitgate.prompts.tools import Tool, ToolUse
 from logitgate_grammar import JsonSchema, Vocabulary, compile_constraint
@@ -26,7 +26,7 @@ EXTRACT, PROSE = (Content("", JsonSchema(scripts.SCHEMAS[name])) for name in ("e
 TOOLS = tuple(
     Tool.function(f"f{n}", None, scripts.SCHEMAS["extract"], "", JsonStyle()) for n in range(128)
 )
-WITH_TOOLS = Composition(Content(), None, None, ToolUse(TOOLS, TOOLS, "auto", True), hermes.CALLS)
+WITH_TOOLS = Composition(Content(), None, None, ToolUse(TOOLS, TOOLS, "auto", True), HERMES_CALLS)
 
 
 def words(number: int) -> str:
@@ -54,7 +54,7 @@ CASES: dict[str, tuple[Composition, Callable[[int], str], dict[str, Any]]] = {
     "text beside 128 tools": (WITH_TOOLS, words, {}),
     "a call among 128 tools": (
         WITH_TOOLS,
-        lambda n: hermes.CALLS.write([("f7", record(n))]),
+        lambda n: HERMES_CALLS.write([("f7", record(n))]),
         {},
     ),
 }

@@ -10,8 +10,8 @@ from typing import Literal
 from logitgate.core.generation import Generation
 from logitgate.core.parts import Part, Parts, PartsBuilder, as_json, kind_of, with_inline_json
 from logitgate.errors import RequestError
-from logitgate.prompts.families import generic
 from logitgate.prompts.families.formats import CallFormat, spell
+from logitgate.prompts.families.registry import GENERIC_CALLS
 from logitgate.prompts.reasoning import Thinking
 from logitgate.prompts.tools import Calls, ToolUse
 from logitgate_grammar import (
@@ -101,7 +101,7 @@ class Composition:
     healing: Healing | None = None
     thinking: Thinking | None = None
     tools: ToolUse | None = None
-    call_format: CallFormat = generic.CALLS
+    call_format: CallFormat = GENERIC_CALLS
     content_opening: Source | None = None
     """What the model's family writes before content, and not before calls."""
 

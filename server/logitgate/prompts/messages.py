@@ -8,8 +8,8 @@ from functools import reduce
 from itertools import count, groupby, takewhile
 from typing import Any
 
-from logitgate.prompts.families import generic
 from logitgate.prompts.families.formats import CallFormat, Vouch
+from logitgate.prompts.families.registry import GENERIC_CALLS
 from logitgate.prompts.prompter import Message
 from logitgate.prompts.style import ChatStyle, TemplateCaps
 from logitgate.prompts.turns import PastCall, PlacedImage, Turn
@@ -114,7 +114,7 @@ def arranged(turns: Sequence[Turn], style: ChatStyle, vouch: Vouch = str) -> lis
     elif not format_.separators:
         fitted = _one_call_at_a_time(list(fitted))
     has_role = caps.takes_results and (caps.takes_calls or format_.result is None)
-    fitted = _results(fitted, None if has_role else format_.result or generic.CALLS.result, vouch)
+    fitted = _results(fitted, None if has_role else format_.result or GENERIC_CALLS.result, vouch)
     shown: list[Turn] = []
     for turn in _system(fitted, caps):
         _add(shown, turn, caps)

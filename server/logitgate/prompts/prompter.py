@@ -28,25 +28,7 @@ _CACHED_TOKENS = 1 << 18
 """Of system messages, with their schemas and tools, and of a conversation's earlier turns."""
 
 
-def load_tokenizer(
-    name: str, revision: str | None, trust_remote_code: bool, token: str | bool | None
-) -> Any:
-    from transformers import AutoTokenizer  # takes seconds, which `check` and `sample` skip
-
-    tokenizer = AutoTokenizer.from_pretrained(
-        name,
-        revision=revision,
-        token=token,
-        trust_remote_code=trust_remote_code,
-        # Beside a tekken.json it would pick mistral-common, which runs no chat template.
-        mistral_format=False,
-    )
-    if template := _processor_template(name, revision, token):
-        tokenizer.chat_template = template
-    return tokenizer
-
-
-def _processor_template(name: str, revision: str | None, token: str | bool | None) -> str | None:
+def _processor_template(name: str, revision: str | None) -> str | None:
     """A vision model's. Its tokenizer has none, or its language model's, which shows no images."""
     from transformers.utils import cached_file
 
@@ -54,7 +36,6 @@ def _processor_template(name: str, revision: str | None, token: str | bool | Non
         name,
         "chat_template.json",
         revision=revision,
-        token=token,
         _raise_exceptions_for_missing_entries=False,
         _raise_exceptions_for_connection_errors=False,
     )
@@ -95,9 +76,19 @@ class Prompter:
         revision: str | None = None,
         chat_template: str | None = None,
         trust_remote_code: bool = False,
-        token: str | bool | None = None,
     ) -> Self:
-        return cls(load_tokenizer(name, revision, trust_remote_code, token), chat_template)
+        from transformers import AutoTokenizer  # takes seconds, which `check` and `sample` skip
+
+        tokenizer = AutoTokenizer.from_pretrained(
+            name,
+            revision=revision,
+            trust_remote_code=trust_remote_code,
+            # Beside a tekken.json it would pick mistral-common, which runs no chat template.
+            mistral_format=False,
+        )
+        if template := _processor_template(name, revision):
+            tokenizer.chat_template = template
+        return cls(tokenizer, chat_template)
 
     @property
     def can_chat(self) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from logitgate.core.parts import Part, PartsBuilder
-from logitgate.prompts.families import generic
 from logitgate.prompts.families.formats import ThoughtFormat, spell
+from logitgate.prompts.families.registry import GENERIC_THOUGHTS
 from logitgate_grammar import Concatenation, FreeText, Repetition, Source
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -41,7 +41,7 @@ class Thinking:
     budget: ThinkingBudget
     is_open: bool
     """Whether the prompt ends with the opening tag."""
-    format: ThoughtFormat = generic.THOUGHTS
+    format: ThoughtFormat = GENERIC_THOUGHTS
 
     def source(self, parts: PartsBuilder, without: Sequence[str] = ()) -> Source:
         format_, markers = self.format, self.format.markers

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from logitgate.prompts.families import generic
 from logitgate.prompts.families.formats import CallFormat, ThoughtFormat
+from logitgate.prompts.families.registry import GENERIC_CALLS, GENERIC_THOUGHTS
 
 DROPS_TEXT = "The model's chat template drops the user's text."
 
@@ -42,8 +42,8 @@ class TemplateCaps:
 class ChatStyle:
     template: str
     caps: TemplateCaps
-    calls: CallFormat = generic.CALLS
-    thoughts: ThoughtFormat = generic.THOUGHTS
+    calls: CallFormat = GENERIC_CALLS
+    thoughts: ThoughtFormat = GENERIC_THOUGHTS
     thinks: Literal["by_default", "if_enabled", "if_forced", "never"] = "if_forced"
     """Any model can be forced to, by an effort or a count, unless the operator says never."""
     lacks_thinking_switch: bool = False

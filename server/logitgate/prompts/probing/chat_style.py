@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from logitgate.errors import RequestError, StartupError
-from logitgate.prompts.probing.calls import with_calls
+from logitgate.prompts.probing.formats import with_calls, with_thoughts
 from logitgate.prompts.probing.probe import QUESTION, Probe, probe_template
-from logitgate.prompts.probing.thoughts import with_thoughts
 from logitgate.prompts.prompter import Prompter
 from logitgate.prompts.style import DROPS_TEXT, ChatStyle
 from logitgate.settings import AnswerSettings

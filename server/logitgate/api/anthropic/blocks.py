@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from logitgate.api.openai.requests.wire import WireModel
+from logitgate.api.openai.requests.wire import ByType, WireModel
 from logitgate.errors import ImageError
 from logitgate.prompts.turns import PastCall, PlacedImage, Turn
 
@@ -134,30 +134,8 @@ def _as_blocks(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-_READ = {
-    "text": "a text",
-    "image": "an image",
-    "document": "a document",
-    "search_result": "a document",
-    "tool_reference": "a reference",
-}
-_ALL = _READ | {"thinking": "a thought", "tool_use": "a call", "tool_result": "a result"}
-
-
-def _by_type(tags: dict[str, str]) -> Discriminator:
-    return Discriminator(
-        lambda block: tags.get(str(block.get("type")) if isinstance(block, dict) else "", "another")
-    )
-
-
-_Read = (
-    Annotated[TextBlock, Tag("a text")]
-    | Annotated[ImageBlock, Tag("an image")]
-    | Annotated[DocumentBlock, Tag("a document")]
-    | Annotated[ToolReferenceBlock, Tag("a reference")]
-    | Annotated[UnknownBlock, Tag("another")]
-)
-_Results = list[Annotated[_Read, _by_type(_READ)]]
+_Read = TextBlock | ImageBlock | DocumentBlock | ToolReferenceBlock | UnknownBlock
+_Results = list[Annotated[_Read, ByType()]]
 
 
 class ToolResultBlock(WireModel):
@@ -179,11 +157,7 @@ class ToolResultBlock(WireModel):
 
 
 Block = Annotated[
-    _Read
-    | Annotated[ThinkingBlock, Tag("a thought")]
-    | Annotated[ToolUseBlock, Tag("a call")]
-    | Annotated[ToolResultBlock, Tag("a result")],
-    _by_type(_ALL),
+    _Read | ThinkingBlock | ToolUseBlock | ToolResultBlock, ByType(lambda _: UnknownBlock)
 ]
 
 

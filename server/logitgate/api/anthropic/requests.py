@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AliasChoices, Discriminator, Field, Tag
+from pydantic import AliasChoices, Field
 
 from logitgate.api.anthropic.blocks import ImageBlock, Message, TextBlock, UnknownBlock, joined
 from logitgate.api.openai.requests import other_fields
@@ -21,7 +21,7 @@ from logitgate.api.openai.requests.tools import (
     Offer,
     placed,
 )
-from logitgate.api.openai.requests.wire import Body, StopStrings, WireModel
+from logitgate.api.openai.requests.wire import Body, ByType, StopStrings, WireModel
 from logitgate.core.generation import JsonStyle
 from logitgate.core.parts import as_json
 from logitgate.prompts.composition import Content
@@ -82,17 +82,8 @@ class ClientTool(Function):
         )
 
 
-def _tool_kind(tool: Any) -> str:
-    return (
-        "another"
-        if isinstance(tool, dict) and tool.get("type") not in (None, "custom")
-        else "a tool"
-    )
-
-
 AnyTool = Annotated[
-    Annotated[ClientTool, Tag("a tool")] | Annotated[BuiltIn, Tag("another")],
-    Discriminator(_tool_kind),
+    ClientTool | BuiltIn, ByType(lambda kind: ClientTool if kind in (None, "custom") else BuiltIn)
 ]
 
 

@@ -54,7 +54,7 @@ async def create_response(
 ) -> Response:
     """Answer a conversation in the Responses form, whole or as server-sent events."""
     generation, run = await start_conversation(request, http, pipeline, "input")
-    writer = ResponseWriter(run, run.model, request, generation.sampling)
+    writer = ResponseWriter(run, request, generation.sampling)
     if request.stream:
         return EventStream(writer.events(), pipeline.metrics, writer.failure)
     return whole_reply(await writer.whole())
@@ -75,7 +75,7 @@ def _size(http: Request, request: GenerationRequest) -> int:
 async def _choices(
     pipeline: Pipeline, request: GenerationRequest, run: Run, dialect: Dialect
 ) -> Response:
-    writer = ChoicesWriter(run, dialect, run.model)
+    writer = ChoicesWriter(run, dialect)
     if request.stream:
         return EventStream(writer.chunks(request.stream_options.include_usage), pipeline.metrics)
     return whole_reply(await writer.whole())

@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Path
 from fastapi.responses import JSONResponse
-from pydantic import ConfigDict
 
 from logitgate.api.dependencies import ParsedRoute, PipelineDep
 from logitgate.api.errors import report
@@ -41,8 +40,6 @@ class Listing(ReplyModel):
 
 class CheckRequest(ConstraintFields):
     """One constraint, in any of the fields that carry one in a request."""
-
-    model_config = ConfigDict(extra="allow")
 
     NO_EFFECT = frozenset({"model"})
 

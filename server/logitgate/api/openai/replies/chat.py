@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from logitgate.api.openai.replies.choices import Ending, traced
+from logitgate.api.openai.replies.choices import Dialect, Ending
 from logitgate.api.transport import ReplyModel, optional
 from logitgate.core.generation import Call, Channel, Delta, Event, Finish, Logprob, TracedToken
-from logitgate_grammar import Vocabulary
 
 
 class TopLogprob(ReplyModel):
@@ -72,20 +72,15 @@ class LastChatChunkChoice(Ending):
     logprobs: None = None
 
 
-class ChatDialect:
+@dataclass
+class ChatDialect(Dialect):
     id_prefix = "chatcmpl"
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
-    def __init__(
-        self, vocabulary: Vocabulary, with_logprobs: bool, with_trace: bool, is_older: bool = False
-    ) -> None:
-        """A request with the older `functions` gets its one call as a `function_call`."""
-        self._is_older = is_older
-        self._vocabulary = vocabulary
-        self._with_logprobs = with_logprobs
-        self._with_trace = with_trace
-        self._begun: set[Call] = set()
+    is_older: bool
+    """A request with the older `functions` gets its one call as a `function_call`."""
+    _begun: set[Call] = field(default_factory=set)
 
     def whole(self, deltas: Sequence[Delta], finish: Finish) -> ChatChoice:
         pieces: defaultdict[Channel, list[str]] = defaultdict(list)
@@ -102,14 +97,13 @@ class ChatDialect:
         )
         return ChatChoice(**self._ending(finish), message=message, **self._details(deltas))
 
-    def opening(self, index: int) -> ChatChunkChoice:
-        delta, tokens = {"role": "assistant", "content": ""}, traced([], self._with_trace)
-        return ChatChunkChoice(index=index, delta=delta, tokens=tokens)
+    def first_chunk(self, index: int) -> ChatChunkChoice:
+        delta = {"role": "assistant", "content": ""}
+        return ChatChunkChoice(index=index, delta=delta, tokens=self.traced())
 
     def chunk(self, event: Event) -> BaseModel:
         if isinstance(event, Finish):
-            tokens = traced([], self._with_trace)
-            return LastChatChunkChoice(**self._ending(event), delta={}, tokens=tokens)
+            return LastChatChunkChoice(**self._ending(event), delta={}, tokens=self.traced())
         delta = self._delta(event.channel, event.text)
         return ChatChunkChoice(index=event.index, delta=delta, **self._details([event]))
 
@@ -123,25 +117,25 @@ class ChatDialect:
         return self._calls([{"index": channel.number, **_call(channel, text, is_new)}])
 
     def _calls(self, calls: list[dict[str, Any]]) -> dict[str, Any]:
-        if calls and self._is_older:
+        if calls and self.is_older:
             return {"function_call": calls[0]["function"]}
         return {"tool_calls": calls or None}
 
     def _ending(self, finish: Finish) -> dict[str, Any]:
-        is_renamed = self._is_older and finish.reason == "tool_calls"
+        is_renamed = self.is_older and finish.reason == "tool_calls"
         return Ending.of(finish) | ({"finish_reason": "function_call"} if is_renamed else {})
 
     def _details(self, deltas: Sequence[Delta]) -> dict[str, Any]:
         entries = [self._entry(entry) for delta in deltas for entry in delta.logprobs]
-        logprobs = ChatLogprobs(content=entries) if self._with_logprobs else None
-        return {"logprobs": logprobs, "tokens": traced(deltas, self._with_trace)}
+        logprobs = ChatLogprobs(content=entries) if self.with_logprobs else None
+        return {"logprobs": logprobs, "tokens": self.traced(deltas)}
 
     def _entry(self, entry: Logprob) -> TokenLogprob:
         top = [TopLogprob(**self._token(*pair)) for pair in entry.top]
         return TokenLogprob(**self._token(entry.token, entry.logprob), top_logprobs=top)
 
     def _token(self, token: int, logprob: float) -> dict[str, Any]:
-        spelled = self._vocabulary.token_bytes(token)
+        spelled = self.vocabulary.token_bytes(token)
         text = spelled.decode(errors="backslashreplace")
         return {"token": text, "bytes": list(spelled), "logprob": logprob}
 

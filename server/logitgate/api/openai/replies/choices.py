@@ -4,14 +4,15 @@ import time
 import uuid
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
-from typing import Any, Generic, Literal, Protocol, Self, TypeVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel
 
 from logitgate.api.transport import ReplyModel, optional
 from logitgate.core.generation import Delta, Event, Finish, FinishReason, TracedToken, Value
 from logitgate.pipeline.pipeline import Run
-from logitgate_grammar import Quote
+from logitgate_grammar import Quote, Vocabulary
 
 ChoiceT = TypeVar("ChoiceT", bound=BaseModel)
 
@@ -187,32 +188,39 @@ def findings(finish: Finish) -> dict[str, Any]:
     }
 
 
-def traced(deltas: Iterable[Delta], is_asked: bool) -> list[TracedToken] | None:
-    return [token for delta in deltas for token in delta.trace] if is_asked else None
-
-
-class Dialect(Protocol):
+@dataclass
+class Dialect:
     """How an endpoint spells its choices."""
 
-    id_prefix: str
-    whole_object: str
-    chunk_object: str
+    id_prefix: ClassVar[str]
+    whole_object: ClassVar[str]
+    chunk_object: ClassVar[str]
 
-    def whole(self, deltas: Sequence[Delta], finish: Finish) -> BaseModel: ...
+    vocabulary: Vocabulary
+    with_logprobs: bool
+    with_trace: bool
 
-    def opening(self, index: int) -> BaseModel | None: ...
+    def whole(self, deltas: Sequence[Delta], finish: Finish) -> BaseModel:
+        raise NotImplementedError
 
-    def chunk(self, event: Event) -> BaseModel: ...
+    def first_chunk(self, index: int) -> BaseModel | None:
+        return None
+
+    def chunk(self, event: Event) -> BaseModel:
+        raise NotImplementedError
+
+    def traced(self, deltas: Iterable[Delta] = ()) -> list[TracedToken] | None:
+        return [token for delta in deltas for token in delta.trace] if self.with_trace else None
 
 
 class ChoicesWriter:
-    def __init__(self, run: Run, dialect: Dialect, model: str) -> None:
+    def __init__(self, run: Run, dialect: Dialect) -> None:
         self._run = run
         self._dialect = dialect
         self._head = {
             "id": f"{dialect.id_prefix}-{uuid.uuid4().hex}",
             "created": int(time.time()),
-            "model": model,
+            "model": run.model,
         }
         self._unsent_warnings = list(run.warnings)
         self._finishes: dict[int, Finish] = {}
@@ -235,8 +243,8 @@ class ChoicesWriter:
         kind = self._dialect.chunk_object
         async with aclosing(self._run.events) as events:
             # The SDK needs choices to first appear in index order.
-            for opening in filter(None, map(self._dialect.opening, range(self._run.choices))):
-                yield self._reply(kind, [opening])
+            for first in filter(None, map(self._dialect.first_chunk, range(self._run.choices))):
+                yield self._reply(kind, [first])
             async for event in events:
                 if isinstance(event, Finish):
                     self._finishes[event.index] = event

@@ -3,12 +3,12 @@
 import codecs
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from logitgate.api.openai.replies.choices import Ending, traced
+from logitgate.api.openai.replies.choices import Dialect, Ending
 from logitgate.api.transport import ReplyModel
 from logitgate.core.generation import Delta, Echo, Event, Finish, Logprob
-from logitgate_grammar import Vocabulary
 
 
 class CompletionLogprobs(ReplyModel):
@@ -52,42 +52,28 @@ class _Offsets:
         return starts
 
 
-class CompletionDialect:
+@dataclass
+class CompletionDialect(Dialect):
     id_prefix = "cmpl"
     whole_object = chunk_object = "text_completion"
 
-    def __init__(
-        self,
-        vocabulary: Vocabulary,
-        with_logprobs: bool,
-        with_trace: bool,
-        name_tokens: Callable[[list[int]], str] | None = None,
-    ) -> None:
-        """`name_tokens` spells special tokens, which an echoed prompt has in its text."""
-        self._name_tokens = name_tokens
-        self._with_trace = with_trace
-        self._spell = vocabulary.token_bytes
-        self._with_logprobs = with_logprobs
-        self._offsets: defaultdict[int, _Offsets] = defaultdict(_Offsets)
+    name_tokens: Callable[[list[int]], str] | None
+    """Spells special tokens, which an echoed prompt has in its text."""
+    _offsets: defaultdict[int, _Offsets] = field(default_factory=lambda: defaultdict(_Offsets))
 
     def whole(self, deltas: Sequence[Delta], finish: Finish) -> CompletionChoice:
         return CompletionChoice(**Ending.of(finish), **self._written(finish.index, deltas))
 
-    def opening(self, index: int) -> None:
-        return None
-
     def chunk(self, event: Event) -> CompletionChoice:
         if isinstance(event, Finish):
-            return CompletionChoice(
-                **Ending.of(event), text="", tokens=traced([], self._with_trace)
-            )
+            return CompletionChoice(**Ending.of(event), text="", tokens=self.traced())
         return CompletionChoice(index=event.index, **self._written(event.index, [event]))
 
     def _written(self, index: int, deltas: Sequence[Delta]) -> dict[str, Any]:
         return {
             "text": "".join(delta.text for delta in deltas),
-            "logprobs": self._logprobs(index, deltas) if self._with_logprobs else None,
-            "tokens": traced(deltas, self._with_trace),
+            "logprobs": self._logprobs(index, deltas) if self.with_logprobs else None,
+            "tokens": self.traced(deltas),
         }
 
     def _logprobs(self, index: int, deltas: Sequence[Delta]) -> CompletionLogprobs:
@@ -101,7 +87,8 @@ class CompletionDialect:
                 entries.append(None)
                 starts += offsets.place_prompt(delta.text, list(map(self._piece, listed)))
             else:
-                starts += [offsets.place(self._spell(e.token)[e.healed :]) for e in delta.logprobs]
+                spell = self.vocabulary.token_bytes
+                starts += [offsets.place(spell(e.token)[e.healed :]) for e in delta.logprobs]
             tokens += listed
             entries += delta.logprobs
         return CompletionLogprobs(
@@ -119,5 +106,5 @@ class CompletionDialect:
         return self._piece(token).decode(errors="backslashreplace")
 
     def _piece(self, token: int) -> bytes:
-        spelled = self._spell(token)
-        return self._name_tokens([token]).encode() if self._name_tokens and not spelled else spelled
+        spelled = self.vocabulary.token_bytes(token)
+        return self.name_tokens([token]).encode() if self.name_tokens and not spelled else spelled

@@ -181,14 +181,14 @@ class _Item:
 
 
 class ResponseWriter:
-    def __init__(self, run: Run, model: str, request: ResponsesRequest, sampling: Sampling) -> None:
+    def __init__(self, run: Run, request: ResponsesRequest, sampling: Sampling) -> None:
         self._run = run
         self._namespaced = request.namespaced()
         self._prewarms = request.prompt_cache_options.prewarm
         self._response = ResponseBody(
             id=f"resp_{uuid.uuid4().hex}",
             created_at=int(time.time()),
-            model=model,
+            model=run.model,
             warnings=list(run.warnings) or None,
             **repeated_fields(request, sampling),
         )

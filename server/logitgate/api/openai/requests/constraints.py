@@ -1,11 +1,11 @@
 """Every field that carries a constraint: OpenAI's, ours, and those of other servers."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Field, model_validator
 
 from logitgate.api.openai.requests.other_fields import REFUSED
 from logitgate.api.openai.requests.structural_tags import StructuralTag
@@ -13,6 +13,7 @@ from logitgate.api.openai.requests.wire import (
     BLANK_IS_ABSENT,
     OR_TEXT,
     Body,
+    ByType,
     ClosedModel,
     Schema,
     SchemaOrText,
@@ -29,6 +30,8 @@ from logitgate_grammar.sources import JsonLayout, KeyOrder
 
 Catalogue = Mapping[str, NamedConstraint]
 ChoiceOptions = Annotated[list[str], Field(min_length=1)]
+_Given = Mapping[str, tuple[Callable[[Any], Source], Any]]
+"""By a field's name: what makes a source of its value, and that value."""
 
 _ANY_OBJECT = {"type": "object"}
 _GBNF_RULE = re.compile(r"^[ \t\ufeff]*+[\w-]++\s*+::=", re.MULTILINE)
@@ -79,15 +82,7 @@ class ResponseFormat(ClosedModel):
             yield (self.json_schema or NamedSchema()).content("response_format", style)
 
 
-def _format_kind(value: Any) -> str:
-    is_tagged = isinstance(value, dict) and value.get("type") == "structural_tag"
-    return "a structural tag" if is_tagged else "a format"
-
-
-AnyFormat = Annotated[
-    Annotated[ResponseFormat, Tag("a format")] | Annotated[StructuralTag, Tag("a structural tag")],
-    Discriminator(_format_kind),
-]
+AnyFormat = Annotated[ResponseFormat | StructuralTag, ByType(lambda _: ResponseFormat)]
 TagOrText = Annotated[StructuralTag, OR_TEXT]
 
 
@@ -116,15 +111,15 @@ class StructuredOutputs(Body):
     """A mix of free text and constrained parts, as an object or as JSON in a string."""
 
     def contents(self, style: JsonStyle) -> Iterator[Content]:
-        given = {
-            "json": ("schema", self.json_),
-            "json_object": ("schema", _ANY_OBJECT if self.json_object else None),
-            "regex": ("regex", self.regex),
-            "choice": ("choice", self.choice),
-            "grammar": ("gbnf or lark", self.grammar),
-        }
         style = style._replace(extra_keys=False) if self.disable_additional_properties else style
-        yield from _contents(given, self.PLACE, style)
+        given: _Given = {
+            "json": (style.source, self.json_),
+            "json_object": (style.source, _ANY_OBJECT if self.json_object else None),
+            "regex": (Regex, self.regex),
+            "choice": (Choice, self.choice),
+            "grammar": (partial(_gbnf_or_lark, style), self.grammar),
+        }
+        yield from _contents(given, self.PLACE)
         if self.structural_tag:
             yield self.structural_tag.content(f"{self.PLACE}structural_tag", style)
 
@@ -148,15 +143,15 @@ class Notations(ClosedModel):
     """The name of a constraint that the server keeps, as `/v1/constraints` lists them."""
 
     def _notations(self, prefix: str, style: JsonStyle, named: Catalogue) -> Iterator[Content]:
-        given = {
-            "json_schema": ("schema", self.json_schema),
-            "grammar": ("gbnf", self.grammar),
-            "lark": ("lark", self.lark),
-            "sql": ("sql", self.sql),
-            "regex": ("regex", self.regex),
-            "choice": ("choice", self.choice),
+        given: _Given = {
+            "json_schema": (style.source, self.json_schema),
+            "grammar": (Gbnf, self.grammar),
+            "lark": (style.grammar, self.lark),
+            "sql": (SqlQuery, self.sql),
+            "regex": (Regex, self.regex),
+            "choice": (Choice, self.choice),
         }
-        yield from _contents(given, prefix, style)
+        yield from _contents(given, prefix)
         if self.constraint is not None:
             yield _by_name(self.constraint, f"{prefix}constraint", style, named)
 
@@ -225,14 +220,14 @@ class ConstraintFields(Notations, Body):
             elif nested:
                 yield from nested.contents(style)
         yield from self._notations("", style, named)
-        borrowed = {
-            "guided_json": ("schema", self.guided_json),
-            "guided_regex": ("regex", self.guided_regex),
-            "guided_choice": ("choice", self.guided_choice),
-            "guided_grammar": ("gbnf or lark", self.guided_grammar),
-            "ebnf": ("gbnf", self.ebnf),
+        borrowed: _Given = {
+            "guided_json": (style.source, self.guided_json),
+            "guided_regex": (Regex, self.guided_regex),
+            "guided_choice": (Choice, self.guided_choice),
+            "guided_grammar": (partial(_gbnf_or_lark, style), self.guided_grammar),
+            "ebnf": (Gbnf, self.ebnf),
         }
-        yield from _contents(borrowed, "", style)
+        yield from _contents(borrowed, "")
         if self.template is not None:
             template = _template(self.template, style, named)
             slots = tuple(item.source for item in template if isinstance(item, Slot))
@@ -240,26 +235,14 @@ class ConstraintFields(Notations, Body):
             yield Content("template", structure=Structure("template", source, slots))
 
 
-def _contents(
-    given: Mapping[str, tuple[str, Any]], prefix: str, style: JsonStyle
-) -> Iterator[Content]:
-    for name, (notation, value) in given.items():
+def _contents(given: _Given, prefix: str) -> Iterator[Content]:
+    for name, (source, value) in given.items():
         if value is not None:
-            yield Content(prefix + name, _source(notation, value, style))
+            yield Content(prefix + name, source(value))
 
 
-def _source(notation: str, value: Any, style: JsonStyle) -> Source:
-    match notation:
-        case "schema":
-            return style.source(value)
-        case "regex":
-            return Regex(value)
-        case "sql":
-            return SqlQuery(value)
-        case "choice":
-            return Choice(value)
-    is_gbnf = notation == "gbnf" or (notation == "gbnf or lark" and _GBNF_RULE.search(value))
-    return Gbnf(value) if is_gbnf else style.grammar(value)
+def _gbnf_or_lark(style: JsonStyle, text: str) -> Source:
+    return Gbnf(text) if _GBNF_RULE.search(text) else style.grammar(text)
 
 
 def _by_name(name: str, param: str, style: JsonStyle, named: Catalogue) -> Content:

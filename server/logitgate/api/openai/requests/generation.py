@@ -7,7 +7,6 @@ from pydantic import (
     AfterValidator,
     AliasChoices,
     BeforeValidator,
-    ConfigDict,
     Field,
     StrictInt,
     field_validator,
@@ -116,8 +115,6 @@ class ModelFields(Body):
 
 
 class GenerationRequest(ModelFields, ConstraintFields):
-    model_config = ConfigDict(extra="allow")
-
     stream: bool = False
     """Whether the reply comes piece by piece, as server-sent events that end with `[DONE]`."""
     stream_options: StreamOptions = StreamOptions()

@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import AliasChoices, Field, field_validator, model_validator
 
 from logitgate.api.openai.requests.other_fields import IMAGE_TUNING
-from logitgate.api.openai.requests.wire import WireModel
+from logitgate.api.openai.requests.wire import ByType, WireModel
 from logitgate.errors import ImageError
 from logitgate.prompts.turns import Detail, PlacedImage
 
@@ -111,31 +111,13 @@ def _no_attachment(kind: Any, supported: str) -> Any:
     return kind
 
 
-def _kind(part: Any) -> str:
-    return "an image" if isinstance(part, dict) and "image" in str(part.get("type")) else "a text"
-
-
-def _item_kind(part: Any) -> str:
-    return (
-        "some JSON" if isinstance(part, dict) and part.get("type") == "input_json" else _kind(part)
-    )
-
-
-def _chat_kind(part: Any) -> str:
-    return "a thought" if isinstance(part, dict) and part.get("type") == "thinking" else _kind(part)
-
-
 ChatPart = Annotated[
-    Annotated[TextPart, Tag("a text")]
-    | Annotated[ThinkingPart, Tag("a thought")]
-    | Annotated[ImagePart, Tag("an image")],
-    Discriminator(_chat_kind),
+    TextPart | ThinkingPart | ImagePart,
+    ByType(lambda kind: ImagePart if "image" in str(kind) else TextPart),
 ]
 ItemPart = Annotated[
-    Annotated[ItemText, Tag("a text")]
-    | Annotated[ItemJson, Tag("some JSON")]
-    | Annotated[ItemImage, Tag("an image")],
-    Discriminator(_item_kind),
+    ItemText | ItemJson | ItemImage,
+    ByType(lambda kind: ItemImage if "image" in str(kind) else ItemText),
 ]
 _Text = TextPart | ThinkingPart | ItemText | ItemJson
 Parts = str | Sequence[_Text | ImagePart | ItemImage]

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from logitgate.api.openai.requests.wire import WireModel
+from logitgate.api.openai.requests.wire import ByType, WireModel
 from logitgate.core.generation import JsonStyle
 from logitgate.errors import RequestError
 from logitgate.prompts.tools import Tool, ToolUse
@@ -163,26 +163,8 @@ class BuiltIn(WireModel):
         return data
 
 
-def _by_type(*known: str) -> Discriminator:
-    def tag(tool: Any) -> str:
-        kind = tool.get("type") if isinstance(tool, dict) else getattr(tool, "type", None)
-        return f"a {kind}" if kind in known else "another"
-
-    return Discriminator(tag)
-
-
-_Other = Annotated[BuiltIn, Tag("another")]
-ChatTool = Annotated[
-    Annotated[ChatFunction, Tag("a function")] | Annotated[ChatCustom, Tag("a custom")] | _Other,
-    _by_type("function", "custom"),
-]
-FlatTool = Annotated[
-    Annotated[FlatFunction, Tag("a function")]
-    | Annotated[FlatCustom, Tag("a custom")]
-    | Annotated[Namespace, Tag("a namespace")]
-    | _Other,
-    _by_type("function", "custom", "namespace"),
-]
+ChatTool = Annotated[ChatFunction | ChatCustom | BuiltIn, ByType()]
+FlatTool = Annotated[FlatFunction | FlatCustom | Namespace | BuiltIn, ByType()]
 
 
 class _Flattened(WireModel):

@@ -1,18 +1,23 @@
 """What all models of a request have in common."""
 
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
-from typing import Annotated, Any, ClassVar, Self
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
     AliasChoices,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    GetCoreSchemaHandler,
     StrictBool,
+    Tag,
     model_validator,
 )
 
@@ -63,6 +68,30 @@ SchemaOrText = Annotated[Schema, BeforeValidator(_from_text, json_schema_input_t
 OR_TEXT = BeforeValidator(_from_text)
 """For a field whose JSON may come inside a string."""
 BLANK_IS_ABSENT = BeforeValidator(lambda v: None if isinstance(v, str) and not v.strip() else v)
+
+
+@dataclass(frozen=True)
+class ByType:
+    """Marks a union that goes by its members' literal `type`, and reports only one's faults."""
+
+    otherwise: Callable[[Any], type] | None = None
+    """Gives the member for any other type. By default that is the last one."""
+
+    def __get_pydantic_core_schema__(self, union: Any, handler: GetCoreSchemaHandler) -> Any:
+        members = get_args(union)
+        fields = {member: member.model_fields.get("type") for member in members}
+        known = {
+            kind: m for m, field in fields.items() if field for kind in get_args(field.annotation)
+        }
+        tags = {member: f"a {member.__name__}" for member in members}  # unlike any field's name
+
+        def tag(value: Any) -> str:
+            kind = value.get("type") if isinstance(value, dict) else getattr(value, "type", None)
+            other = self.otherwise(kind) if self.otherwise else members[-1]
+            return tags[known.get(str(kind), other)]
+
+        tagged = reduce(or_, (Annotated[member, Tag(tags[member])] for member in members))
+        return handler.generate_schema(Annotated[tagged, Discriminator(tag)])
 
 
 class WireModel(BaseModel):

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels take their values from fixed sets; `drift.py` bounds its own."""
+"""Prometheus metrics. Labels take their values from fixed sets; `Accounts` bounds its own."""
 
 from collections.abc import Sequence
 from multiprocessing import current_process, parent_process

@@ -40,9 +40,9 @@ class Part:
 class Parts:
     """Text in no part, such as a tag or a healed token, is left out of the reply."""
 
-    by_name: Mapping[str, Part]
     kind: str
-    given: tuple[tuple[str, Source], ...] = ()
+    by_name: dict[str, Part] = field(default_factory=dict)
+    given: list[tuple[str, Source]] = field(default_factory=list)
     """The caller's own constraints, each after the name of its field."""
     healed_text: str = ""
     healed_tokens: int = 0
@@ -52,6 +52,12 @@ class Parts:
     """Constraints that were given, and that no part is held to."""
     dispensable: Mapping[str, str] = field(default_factory=dict)
     """The fields among `given` that the request can do without, each with its tool's name."""
+
+    def add(self, source: Source, part: Part, key: object = "") -> Named:
+        """`key` tells apart those that have the same role and label."""
+        name = f"{part.role}:{part.label or ''}{key}"
+        self.by_name[name] = replace(part, grammar=with_inline_json(source))
+        return Named(source, name)
 
     @property
     def of_calls(self) -> tuple[str, ...]:
@@ -65,18 +71,6 @@ class Parts:
     def limits(self, spare: int) -> dict[str, int]:
         limits = {name: part.limit(spare) for name, part in self.by_name.items()}
         return {name: limit for name, limit in limits.items() if limit}
-
-
-@dataclass
-class PartsBuilder:
-    by_name: dict[str, Part] = field(default_factory=dict)
-    given: list[tuple[str, Source]] = field(default_factory=list)
-
-    def add(self, source: Source, part: Part, key: object = "") -> Named:
-        """`key` tells apart those that have the same role and label."""
-        name = f"{part.role}:{part.label or ''}{key}"
-        self.by_name[name] = replace(part, grammar=with_inline_json(source))
-        return Named(source, name)
 
 
 def kind_of(source: Source | None) -> str:

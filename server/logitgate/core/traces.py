@@ -4,12 +4,14 @@ As in the log, nothing that a client wrote belongs in a span.
 """
 
 import time
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
 from typing import Any
 
 from opentelemetry import propagate, trace
+
+from logitgate.core import logs
 
 _tracer = trace.get_tracer("logitgate")
 
@@ -21,12 +23,20 @@ def span(name: str, **options: Any) -> AbstractContextManager[trace.Span]:
     )
 
 
-def request_span(name: str, headers: Mapping[str, str]) -> AbstractContextManager[trace.Span]:
-    return span(name, context=propagate.extract(headers), kind=trace.SpanKind.SERVER)
+@contextmanager
+def request_span(fields: Mapping[str, Any], headers: Mapping[str, str]) -> Iterator[None]:
+    """Takes the fields of the access log, and reads them when the request ends."""
+    name = f"{fields['method']} {fields['route']}"
+    with span(name, context=propagate.extract(headers), kind=trace.SpanKind.SERVER) as request:
+        try:
+            yield
+        finally:
+            if request.is_recording():
+                _describe(request, fields)
+                logs.note(trace_id=f"{request.get_span_context().trace_id:032x}")
 
 
-def describe_request(request: trace.Span, fields: Mapping[str, Any]) -> None:
-    """Takes the fields of the access log."""
+def _describe(request: trace.Span, fields: Mapping[str, Any]) -> None:
     standard = {
         "method": "http.request.method",
         "route": "http.route",

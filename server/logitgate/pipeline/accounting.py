@@ -15,6 +15,7 @@ from logitgate.core import logs
 from logitgate.core.generation import Finish, Generation, Overruled
 from logitgate.core.metrics import Metrics
 from logitgate.core.parts import as_json
+from logitgate.pipeline.output.overruled import Overrulings
 from logitgate_grammar import Outcome
 
 OTHER = "(other)"
@@ -61,10 +62,11 @@ class _Known:
         return len(self.versions) > 1
 
 
-class Drift:
+class Accounts:
     """Belongs to the event loop's thread."""
 
     def __init__(self, metrics: Metrics, max_names: int) -> None:
+        self._metrics = metrics
         self._max_names = max_names
         self._can_forget = not metrics.is_shared  # a shared series cannot be removed
         self._known: dict[str, _Known] = {}  # the least recently used first
@@ -73,22 +75,52 @@ class Drift:
             for name, description in _COUNTERS.items()
         }
 
-    def add(self, sighting: Sighting, outcome: Outcome, met_budget: bool) -> None:
+    def add_prompt(self, tokens: int) -> None:
+        self._metrics.prompt_tokens.inc(tokens)
+        logs.tally(prompt_tokens=tokens)
+
+    def add_answer(self, kind: str, finish: Finish, seconds: float) -> None:
+        self._metrics.answers.labels(kind, finish.reason).inc()
+        self._metrics.answer_seconds.observe(seconds)
+        self._metrics.completion_tokens.inc(finish.tokens)
+        logs.note(constraint=kind, finish_reason=finish.reason)
+        logs.tally(cached_tokens=finish.cached_tokens)
+
+    def add_outcome(self, outcome: Outcome, finish: Finish, sightings: Iterable[Sighting]) -> None:
+        is_closed = finish.closed_at is not None and not outcome.truncated
+        self._metrics.budget_closes.inc(is_closed)
+        self._metrics.jumped_tokens.inc(outcome.jumped)
+        self._metrics.vetoes.inc(outcome.vetoes)
+        self._metrics.steps.inc(outcome.steps)
+        if outcome.steps:
+            self._metrics.step_seconds.observe(outcome.seconds / outcome.steps)
+        for sighting in sightings:
+            self._add_sighting(sighting, outcome, met_budget=is_closed or outcome.truncated)
+
+    def add_refusal(self, sightings: Iterable[Sighting]) -> None:
+        """An answer that failed for an overruled value is drift all the same."""
+        for sighting in sightings:
+            self._add_sighting(sighting, Outcome(), met_budget=False)
+
+    def _add_sighting(self, sighting: Sighting, outcome: Outcome, met_budget: bool) -> None:
         label = _label(sighting.name)
         known = self._known.pop(label, None) or self._admit(label)
         if known is not None:
             self._known[label] = known
-        self._add(
-            OTHER if known is None else label,
-            answers=1,
-            closes=met_budget,
-            steps=outcome.steps,
-            vetoes=outcome.vetoes,
-            values=sighting.values,
-            empty_values=sighting.empty_values,
-            overruled=bool(sighting.overruled),
-            changes=known is not None and known.see(sighting.version),
-        )
+        amounts = {
+            "answers": 1,
+            "closes": met_budget,
+            "steps": outcome.steps,
+            "vetoes": outcome.vetoes,
+            "values": sighting.values,
+            "empty_values": sighting.empty_values,
+            "overruled": bool(sighting.overruled),
+            "changes": known is not None and known.see(sighting.version),
+        }
+        for name, amount in amounts.items():
+            self._counters[name].labels(OTHER if known is None else label).inc(amount)
+        for keyword in sighting.overruled:
+            self._metrics.overruled_values.labels(keyword).inc()
 
     def _admit(self, label: str) -> _Known | None:
         has_room = len(self._known) < self._max_names or (self._can_forget and self._forget_idle())
@@ -102,10 +134,6 @@ class Drift:
         for counter in self._counters.values():
             counter.remove(label)
         return True
-
-    def _add(self, label: str, **amounts: int) -> None:
-        for name, amount in amounts.items():
-            self._counters[name].labels(label).inc(amount)
 
 
 def count_values(texts: Iterable[str]) -> tuple[int, int]:
@@ -128,53 +156,14 @@ def _label(name: str) -> str:
     return "".join(char if char.isprintable() else "\ufffd" for char in name[:_NAME_LENGTH])
 
 
-class Accounts:
-    def __init__(self, metrics: Metrics, max_schema_names: int) -> None:
-        self._metrics = metrics
-        self._drift = Drift(metrics, max_schema_names)
-
-    def add_prompt(self, tokens: int) -> None:
-        self._metrics.prompt_tokens.inc(tokens)
-        logs.tally(prompt_tokens=tokens)
-
-    def add_answer(self, kind: str, finish: Finish, seconds: float) -> None:
-        self._metrics.answers.labels(kind, finish.reason).inc()
-        self._metrics.answer_seconds.observe(seconds)
-        self._metrics.completion_tokens.inc(finish.tokens)
-        logs.note(constraint=kind, finish_reason=finish.reason)
-        logs.tally(cached_tokens=finish.cached_tokens)
-
-    def add_outcome(self, outcome: Outcome, finish: Finish, sightings: Iterable[Sighting]) -> None:
-        is_closed = finish.closed_at is not None and not outcome.truncated
-        self._metrics.budget_closes.inc(is_closed)
-        self._metrics.jumped_tokens.inc(outcome.jumped)
-        self._metrics.vetoes.inc(outcome.vetoes)
-        self._metrics.steps.inc(outcome.steps)
-        if outcome.steps:
-            self._metrics.step_seconds.observe(outcome.seconds / outcome.steps)
-        self._add_sightings(sightings, outcome, met_budget=is_closed or outcome.truncated)
-
-    def add_refusal(self, sightings: Iterable[Sighting]) -> None:
-        """An answer that failed for an overruled value is drift all the same."""
-        self._add_sightings(sightings, Outcome(), met_budget=False)
-
-    def _add_sightings(self, seen: Iterable[Sighting], outcome: Outcome, met_budget: bool) -> None:
-        for sighting in seen:
-            self._drift.add(sighting, outcome, met_budget)
-            for keyword in sighting.overruled:
-                self._metrics.overruled_values.labels(keyword).inc()
-
-
 def sightings(
-    generation: Generation,
-    texts: list[tuple[Any, str]],
-    tools: Sequence[str],
-    overruled: Sequence[Overruled],
+    generation: Generation, documents: list[tuple[str, Any, str]], overrulings: Overrulings
 ) -> list[Sighting]:
     """The constraints that an answer was written under. It takes time for large ones."""
+    tools, overruled = overrulings.tools, overrulings.found
 
     def sighting(name: str, schema: Any, tool: str | None = None) -> Sighting:
-        counts = count_values(text for used, text in texts if used is schema)
+        counts = count_values(text for _, used, text in documents if used is schema)
         keywords = [each.keyword for each in overruled if _tool_of(each, tools) == tool]
         return Sighting(name, hash(json.dumps(schema)), *counts, keywords)
 

@@ -37,7 +37,7 @@ class SharedState:
 
     def add(self, name: Count, amount: int = 1, most: float = math.inf) -> bool:
         """Does nothing if the count would exceed `most`."""
-        # A peer that was killed with the lock in hand must not hang the others. They end anyway.
+        # A front end that was killed holding the lock must not hang the others. They end anyway.
         is_locked = self._lock is not None and self._lock.acquire(timeout=1)
         if fits := self[name] + amount <= most:
             self._counts[_COUNTS.index(name)] += amount

@@ -140,13 +140,11 @@ class Pipeline:
         model = generations[0].scheduling.adapter or self.settings.model_name
         return Run(model, len(plans), prompt_tokens, tuple(dict.fromkeys(warnings)), events)
 
-    async def decide(
-        self, inquiry: DecisionTask, ticket: Ticket | None = None
-    ) -> list[OptionScores]:
+    async def decide(self, task: DecisionTask, ticket: Ticket) -> list[OptionScores]:
         """Raises RequestError for bad input, before the engine has any work."""
         if not self.is_alive:
             raise EngineDownError
-        return await self.interruption.race(self._decider.decide(_salted(inquiry, ticket), ticket))
+        return await self.interruption.race(self._decider.decide(_salted(task, ticket), ticket))
 
     async def summary_of(self, generation: Generation) -> Summary | None:
         if generation.source is None:
@@ -246,17 +244,17 @@ class Pipeline:
             logs.tally(completion_tokens=answer.tokens)
         if answer.finish is None:
             raise EngineError("The engine ended the answer early.")
+        documents = answer.documents()
         if plan.has_quotes:
             answer.finish = replace(answer.finish, quotes=await self._checked_quotes(answer, asked))
         else:
-            for schema, text in answer.documents:
+            for _, schema, text in documents:
                 await self._validator.check(schema, text, asked.source_text)
-        for grammar, text in answer.grammars:
+        for grammar, text in answer.grammars():
             await self._validator.check_grammar(grammar, self.engine.model.vocabulary, text)
         if answer.outcome is not None:
             size = len(asked.source_text) + 4 * answer.finish.tokens
-            written = (asked, answer.documents, answer.tools, answer.overruled)
-            seen = await by_size(size, sightings, *written)
+            seen = await by_size(size, sightings, asked, documents, answer.overrulings)
             self._accounts.add_outcome(answer.outcome, answer.finish, seen)
         self._accounts.add_answer(asked.kind, answer.finish, time.perf_counter() - began)
         yield answer.finish
@@ -264,7 +262,7 @@ class Pipeline:
     async def _deltas(
         self, answer: Answer, plan: Plan, began: float
     ) -> AsyncGenerator[Delta, None]:
-        asked = plan.generation
+        asked, overrulings = plan.generation, answer.overrulings
         is_strict = (asked.on_conflict or self.settings.on_conflict) == "error"
         places_quotes = plan.has_quotes and asked.streams_values
         searched = sum(map(len, asked.passages or ())) if places_quotes else 0
@@ -272,8 +270,8 @@ class Pipeline:
             async for step in steps:
                 deltas = await by_size(searched, answer.add, step)
                 # Before the value's text, so that no call is ever whole.
-                if faults := answer.overruled if is_strict else answer.declined:
-                    self._accounts.add_refusal(sightings(asked, [], answer.tools, answer.overruled))
+                if faults := overrulings.found if is_strict else overrulings.declined:
+                    self._accounts.add_refusal(sightings(asked, [], overrulings))
                     raise as_error(faults[0], is_declined=not is_strict)
                 for delta in deltas:
                     yield delta
@@ -286,7 +284,7 @@ class Pipeline:
         passages = await by_size(size, asked.index_passages)
         places, asked_for = dict[str, list[Quote]](), set[str]()
         streamed = iter(answer.quote_finder.chosen if answer.quote_finder else ())
-        for pointer, (schema, text) in zip(answer.pointers, answer.documents, strict=True):
+        for pointer, schema, text in answer.documents():
             searched += size * (1 + text.count(",")) + len(text)  # each value is looked up
             found = await by_size(searched, Quotes, text, passages)
             await self._validator.check(schema, text, asked.source_text, found)

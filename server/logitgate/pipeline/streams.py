@@ -9,7 +9,7 @@ from contextlib import aclosing
 from typing import NoReturn, TypeVar
 
 from logitgate.core.generation import Delta, Event, Finish
-from logitgate.core.tasks import first_of
+from logitgate.core.tasks import end_all, first_of
 from logitgate.errors import LogitgateError, SlowClientError
 
 T = TypeVar("T")
@@ -49,9 +49,7 @@ async def merge(
             unfinished -= isinstance(event, Finish)
             yield event
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await end_all(tasks)
 
 
 class _Backlog:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from logitgate.core.generation import Generation
-from logitgate.core.parts import Part, Parts, PartsBuilder, as_json, kind_of, with_inline_json
+from logitgate.core.parts import Part, Parts, as_json, kind_of, with_inline_json
 from logitgate.errors import RequestError
 from logitgate.prompts.families.formats import CallFormat, spell
 from logitgate.prompts.families.registry import GENERIC_CALLS
@@ -69,7 +69,7 @@ class Structure:
     """Content that has parts of its own."""
 
     kind: Literal["template", "structural_tag"]
-    source: Callable[[PartsBuilder], Source]
+    source: Callable[[Parts], Source]
     slots: tuple[Source | None, ...] = ()
 
 
@@ -113,12 +113,10 @@ class Composition:
         around = self.healing or self.thinking or self.tools or self.content_opening
         if not (around or self.content.structure or with_inline_json(self.content.source)):
             return replace(generation, source=self.content.source)
-        builder, healing = PartsBuilder(), self.healing or Healing("", 0)
-        thinking = [self.thinking.source(builder, self._unthinkable)] if self.thinking else []
-        source = Concatenation([Text(healing.text), *thinking, self._answer(builder)])
-        parts = Parts(
-            builder.by_name, self._kind, tuple(builder.given), healing.text, healing.tokens
-        )
+        healing = self.healing or Healing("", 0)
+        parts = Parts(self._kind, healed_text=healing.text, healed_tokens=healing.tokens)
+        thinking = [self.thinking.source(parts, self._unthinkable)] if self.thinking else []
+        source = Concatenation([Text(healing.text), *thinking, self._answer(parts)])
         if self.tools:
             dispensable = {t.param: t.name for t in self.tools.allowed if t.is_dispensable}
             parts = replace(parts, dispensable=dispensable)
@@ -143,7 +141,7 @@ class Composition:
         structure = self.content.structure
         return structure.kind if structure else kind_of(self.content.source)
 
-    def _answer(self, parts: PartsBuilder) -> Source:
+    def _answer(self, parts: Parts) -> Source:
         if self.tools is None:
             return self._framed(self._content(parts))
         if structure := self.content.structure:
@@ -172,7 +170,7 @@ class Composition:
         closing = self.thinking and self.thinking.format.answer_closing
         return (closing,) if closing else ()
 
-    def _content(self, parts: PartsBuilder) -> Source:
+    def _content(self, parts: Parts) -> Source:
         content = self.content
         if content.structure:
             return content.structure.source(parts)
@@ -183,7 +181,7 @@ class Composition:
 
     def _free(
         self,
-        parts: PartsBuilder,
+        parts: Parts,
         without: tuple[str, ...] = (),
         not_starting_with: tuple[str, ...] = (),
     ) -> Source:

@@ -22,7 +22,7 @@ from logitgate.prompts.reasoning import (
 from logitgate.prompts.schema_outline import outline
 from logitgate.prompts.style import DROPS_TEXT, ChatStyle
 from logitgate.prompts.tools import ToolUse
-from logitgate.prompts.turns import Turn
+from logitgate.prompts.turns import PlacedImage, Turn
 from logitgate_grammar import Choice, JsonSchema, Regex, Vocabulary
 from logitgate_grammar.json_schema.reading.repairs import repair
 
@@ -71,12 +71,12 @@ class Conversation:
 
     def compose(
         self, prompter: Prompter, vocabulary: Vocabulary, style: ChatStyle
-    ) -> tuple[tuple[int, ...], Composition]:
-        """Raises RequestError. Blocks."""
+    ) -> tuple[tuple[int, ...], Composition, list[PlacedImage]]:
+        """Images are in the prompt's order: results change places. Raises RequestError. Blocks."""
         if style.fault == DROPS_TEXT:
             raise RequestError(f"{DROPS_TEXT} Use /v1/completions.", param="messages")
         budget = self._thinking_budget(style)
-        rendered = self._render(prompter, style, budget)
+        rendered, images = self._render(prompter, style, budget)
         if budget.is_wanted is False and not (self.prefill or "").startswith(style.thoughts.tag):
             rendered += rest_of_empty_thought(rendered, style.thoughts, style.lacks_thinking_switch)
         if self.prefill is None:
@@ -87,11 +87,12 @@ class Conversation:
             prompt, thinking, opening = prompter.encode(rendered + begun), None, None
         prompt = prompter.framed(prompt) if self.add_special_tokens else prompt
         healing = heal(prompt, self.prefill, vocabulary) if self.prefill and self.heals else None
-        return prompt, Composition(
-            self.content, healing, thinking, self.tools, style.calls, opening
-        )
+        composition = Composition(self.content, healing, thinking, self.tools, style.calls, opening)
+        return prompt, composition, images
 
-    def _render(self, prompter: Prompter, style: ChatStyle, budget: ThinkingBudget) -> str:
+    def _render(
+        self, prompter: Prompter, style: ChatStyle, budget: ThinkingBudget
+    ) -> tuple[str, list[PlacedImage]]:
         tools = [tool.shown() for tool in self.tools.shown] if self.tools else []
         instructions = [self._schema_instruction(), _VERBOSITY[self.verbosity]]
         if tools and not style.caps.shows_tools:
@@ -100,12 +101,14 @@ class Conversation:
         turns = self._reminded(style)
         if instruction := "\n\n".join(filter(None, instructions)):
             turns = instructed(turns, instruction, style.caps)
-        return prompter.render(
+        turns = arranged(turns, style, prompter.vouch)
+        rendered = prompter.render(
             style.template,
-            [as_message(turn, style.caps) for turn in arranged(turns, style, prompter.vouch)],
+            [as_message(turn, style.caps) for turn in turns],
             as_listed(tools, style.caps),
             self._variables(budget, style),
         )
+        return rendered, [image for turn in turns for image in turn.images]
 
     def _variables(self, budget: ThinkingBudget, style: ChatStyle) -> dict[str, Any]:
         switch = self.variables.get("enable_thinking", budget.is_wanted)

@@ -12,7 +12,7 @@ from logitgate.prompts.families.formats import CallFormat, Vouch
 from logitgate.prompts.families.registry import GENERIC_CALLS
 from logitgate.prompts.prompter import Message
 from logitgate.prompts.style import ChatStyle, TemplateCaps
-from logitgate.prompts.turns import PastCall, PlacedImage, Turn
+from logitgate.prompts.turns import PastCall, Turn
 
 _OFTEN_LEFT_OUT = re.compile(r'"\$ref":|"(?:description|type|required|nullable)":\{')
 """A reference, or a parameter that is named like a keyword."""
@@ -119,11 +119,6 @@ def arranged(turns: Sequence[Turn], style: ChatStyle, vouch: Vouch = str) -> lis
     for turn in _system(fitted, caps):
         _add(shown, turn, caps)
     return shown
-
-
-def images_in_order(turns: Sequence[Turn], style: ChatStyle) -> list[PlacedImage]:
-    """As the prompt shows them. Results can change places."""
-    return [image for turn in arranged(turns, style) for image in turn.images]
 
 
 def _in_call_order(turns: Iterable[Turn]) -> Iterator[Turn]:

@@ -3,31 +3,19 @@
 import json
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from logitgate.core.generation import Call, Channel, Value
 from logitgate.core.parts import Part, Parts
-from logitgate_grammar import LarkGrammar, Piece, Vocabulary
+from logitgate_grammar import Piece, Vocabulary
 from logitgate_grammar.arguments.transcriber import Transcriber
 from logitgate_grammar.composed.parts import PartCutter, Span
 from logitgate_grammar.pointers import json_pointer
 
 _WHOLE_ESCAPES = re.compile(r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB])\w{4}|\\u\w{4}\\u\w{4})*')
 _MARKERS = re.compile("[\ud800-\udfff]")
-
-
-class Stretch(NamedTuple):
-    """Some of an answer that was written under a constraint of the caller's."""
-
-    pointer: str
-    start: int
-    """In bytes."""
-    text: str
-    is_json: bool
-    offsets: Sequence[int] | None = None
-    """Where each byte of the text came from, if the model wrote it in another syntax."""
 
 
 @dataclass(eq=False)
@@ -52,10 +40,6 @@ class WrittenPart:
     def value(self) -> str:
         """The text as the caller gets it."""
         return "".join(self.transcript) if self.transcriber else self.text
-
-    def stretch(self, pointer: str) -> Stretch:
-        offsets = self.transcriber.offsets if self.transcriber else None
-        return Stretch(pointer, self.start, self.value, bool(self.part and self.part.json), offsets)
 
 
 class Sorted(NamedTuple):
@@ -104,11 +88,6 @@ class OutputParser:
         return len(self._calls) - (self._is_cut_off and in_arguments)
 
     @property
-    def documents(self) -> list[tuple[Any, str]]:
-        """The schema and text of each JSON part that was written to its end."""
-        return [(w.part.json.schema, w.value) for w in self._ended if w.part and w.part.json]
-
-    @property
     def slots(self) -> dict[str, Any] | None:
         """A slot that was cut off, or never reached, has no value."""
         parts = [p for p in self._parts.by_name.values() if p.role == "content" and p.label]
@@ -122,23 +101,7 @@ class OutputParser:
                 values[part.label] = json.loads(written.text) if part.json else written.text
         return values if self._parts.kind == "template" else None
 
-    @property
-    def pointers(self) -> list[str]:
-        """Of each of the documents."""
-        return [pointer for pointer, w in self._with_pointers() if w.part and w.part.json]
-
-    @property
-    def stretches(self) -> list[Stretch]:
-        return [each.stretch(pointer) for pointer, each in self._with_pointers() if each.is_value]
-
-    @property
-    def grammars(self) -> list[tuple[LarkGrammar, str]]:
-        """The grammar and text of each finished part that has JSON within it."""
-        return [
-            (w.part.grammar, "".join(w.pieces)) for w in self._ended if w.part and w.part.grammar
-        ]
-
-    def _with_pointers(self) -> Iterator[tuple[str, WrittenPart]]:
+    def ended_parts(self) -> Iterator[tuple[str, WrittenPart]]:
         """Pointers go into `slots`, or with several calls into the list of their arguments."""
         calls = 0
         for written in self._ended:
@@ -173,10 +136,9 @@ class OutputParser:
             self._open(part)
         text = piece.text if piece.text.isascii() else _MARKERS.sub("", piece.text)
         (written := self._written[-1]).pieces.append(piece.text)
-        if part is None or part.role == "syntax":
-            return [*earlier, Sorted(None, text)]
-        if part.role == "call":
+        if part and part.role == "call":
             self._named_call = part
+        if part is None or part.role in ("call", "syntax"):
             return [*earlier, Sorted(None, text)]
         if part.role == "arguments":
             return [*earlier, Sorted(self._calls[-1], self._arguments(part, piece, text), written)]
@@ -191,15 +153,15 @@ class OutputParser:
 
     def _close(self, following: Part | None) -> list[Sorted]:
         """What is left to say of the part that has ended."""
-        named, announced = self._named_call, self._begin_call()
+        named, begun = self._named_call, self._begin_call()
         if named and not (following and following.role == "arguments"):  # they took no text
             self._open(self._parts.by_name[f"arguments:{named.label}"])
         elif named or not self._written:
-            return announced
+            return begun
         if (written := self._written[-1]).transcriber is None:
-            return announced
+            return begun
         written.transcript.append(written.transcriber.finish())
-        return [*announced, Sorted(self._calls[-1], written.transcript[-1], written)]
+        return [*begun, Sorted(self._calls[-1], written.transcript[-1], written)]
 
     def _arguments(self, part: Part, piece: Piece, text: str) -> str:
         if (written := self._written[-1]).transcriber:

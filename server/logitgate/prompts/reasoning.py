@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from logitgate.core.parts import Part, PartsBuilder
+from logitgate.core.parts import Part, Parts
 from logitgate.prompts.families.formats import ThoughtFormat, spell
 from logitgate.prompts.families.registry import GENERIC_THOUGHTS
 from logitgate_grammar import Concatenation, FreeText, Repetition, Source
@@ -43,7 +43,7 @@ class Thinking:
     """Whether the prompt ends with the opening tag."""
     format: ThoughtFormat = GENERIC_THOUGHTS
 
-    def source(self, parts: PartsBuilder, without: Sequence[str] = ()) -> Source:
+    def source(self, parts: Parts, without: Sequence[str] = ()) -> Source:
         format_, markers = self.format, self.format.markers
         closing = [spell([format_.closing], markers), spell(format_.gaps, markers)]
         if self.budget.is_wanted is False:

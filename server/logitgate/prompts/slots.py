@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from logitgate.core.parts import Part, PartsBuilder, as_json
+from logitgate.core.parts import Part, Parts, as_json
 from logitgate.errors import RequestError
 from logitgate_grammar import Choice, Concatenation, FreeText, Source, Text
 
@@ -21,7 +21,7 @@ class Slot:
 Template = tuple[str | Slot, ...]
 
 
-def template_source(template: Template, parts: PartsBuilder) -> Source:
+def template_source(template: Template, parts: Parts) -> Source:
     sources: list[Source] = []
     for index, item in enumerate(template):
         if isinstance(item, str):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from logitgate.core.generation import JsonStyle
-from logitgate.core.parts import Part, PartsBuilder, as_json
+from logitgate.core.parts import Part, Parts, as_json
 from logitgate.errors import RequestError
 from logitgate.prompts.families.formats import AsJson, CallFormat, spell
 from logitgate_grammar import (
@@ -108,7 +108,7 @@ class ToolUse:
 @dataclass(frozen=True)
 class Calls:
     format: CallFormat
-    parts: PartsBuilder
+    parts: Parts
     beside_json: bool
     """Whether a JSON answer could be written in their place."""
 

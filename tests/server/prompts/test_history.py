@@ -59,7 +59,7 @@ def prompter_of(name):
 def shown(vocabulary, name, *turns, content=None):
     prompter = prompter_of(name)
     style = chat_style(prompter, AnswerSettings(), with_tools=False)
-    prompt, _ = Conversation(turns, content or Content()).compose(prompter, vocabulary, style)
+    prompt, *_ = Conversation(turns, content or Content()).compose(prompter, vocabulary, style)
     return prompter.decode(prompt)
 
 

@@ -96,7 +96,7 @@ def test_smollm3_describes_its_calls_and_cannot_write_them(vocabulary):
     tools = (Tool.function("f", "x", {}, "f", JsonStyle()),)
     turns = (Turn("user", "Hi"), Turn("assistant", calls=(PastCall("c", "f", '{"a":1}'),)))
     conversation = Conversation(turns, Content(), ToolUse(tools, tools, "auto", True))
-    prompt, composition = conversation.compose(prompter, vocabulary, style)
+    prompt, composition, _ = conversation.compose(prompter, vocabulary, style)
     assert (style.calls.name, style.round_trips) == ("hermes", True) and composition.thinking
     text = prompter.decode(prompt)
     assert "<tools>" in text and hermes_call("f", json.dumps({"a": 1})) in text

@@ -3,10 +3,9 @@
 import re
 import time
 import uuid
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
-from opentelemetry.trace import INVALID_SPAN, Span
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -45,13 +44,9 @@ class AccessLog:
 
         token, started = logs.request_fields.set(fields), time.perf_counter()
         try:
-            with _span(fields, scope) as span:
-                try:
-                    return await self._app(scope, receive, tagged_send)
-                finally:
-                    if span.is_recording():
-                        traces.describe_request(span, fields)
-                        logs.note(trace_id=f"{span.get_span_context().trace_id:032x}")
+            is_polled = fields["route"] in _POLLED
+            with nullcontext() if is_polled else traces.request_span(fields, Headers(scope=scope)):
+                return await self._app(scope, receive, tagged_send)
         finally:
             self._record(fields, time.perf_counter() - started)
             logs.request_fields.reset(token)
@@ -67,12 +62,6 @@ class AccessLog:
         if self._enabled and not (route in _POLLED and status == 200):
             logs.note(seconds=round(seconds, 3))
             logs.access.info("request")
-
-
-def _span(fields: dict[str, Any], scope: Scope) -> AbstractContextManager[Span]:
-    if fields["route"] in _POLLED:
-        return nullcontext(INVALID_SPAN)
-    return traces.request_span(f"{fields['method']} {fields['route']}", Headers(scope=scope))
 
 
 def _request_id(scope: Scope) -> str:

@@ -85,7 +85,7 @@ async def _choices(
 async def decide(request: DecisionRequest, http: Request, pipeline: PipelineDep) -> Response:
     """Answer questions about an input, with a probability for every option."""
     scheduling = scheduling_of(request, pipeline.settings)
-    inquiry = await by_size(len(http.state.body), request.inquiry, scheduling)
-    scored = await pipeline.decide(inquiry, http.state.ticket)
+    task = await by_size(len(http.state.body), request.task, scheduling)
+    scored = await pipeline.decide(task, http.state.ticket)
     model = scheduling.adapter or pipeline.settings.model_name
     return whole_reply(decision_body(model, request.questions, scored))

@@ -28,13 +28,10 @@ from logitgate.pipeline.pipeline import Pipeline
 from logitgate.pipeline.planner import check_token_ids
 from logitgate.prompts.composition import Composition, Content, heal
 from logitgate.prompts.conversation import Conversation
-from logitgate.prompts.images.decoding import decode_images
-from logitgate.prompts.messages import images_in_order
 from logitgate.prompts.probing.chat_style import chat_style
 from logitgate.settings import Settings
 from logitgate_grammar import JsonSchema
 
-_NO_THINKING = {"enable_thinking": False}
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
@@ -68,12 +65,9 @@ async def translate(
         generation = await of_text(without := replace(without, no_thinking=True))
     if not files:
         return generation
-
-    def with_images() -> Generation:
-        pictures = decode_images(files, pipeline.settings.max_image_pixels)
-        return _converse(request, pictures, pipeline, param, without)
-
-    return await pipeline.images.offload(with_images)
+    return await pipeline.images.with_pictures(
+        files, lambda pictures: _converse(request, pictures, pipeline, param, without)
+    )
 
 
 async def prompt_of(request: ConversationRequest, pipeline: Pipeline) -> tuple[int, ...]:
@@ -122,11 +116,11 @@ def _compose(
 ) -> _Composed:
     model = pipeline.engine.model
     style = chat_style(pipeline.prompter, pipeline.settings, conversation.tools is not None)
-    prompt, composition = conversation.compose(pipeline.prompter, model.vocabulary, style)
-    images = images_in_order(conversation.turns, style) if pictures else ()
-    if not (shown := [pictures[image.param] for image in images]):
+    prompt, composition, images = conversation.compose(pipeline.prompter, model.vocabulary, style)
+    if not (pictures and images):
         return _Composed(prompt, (), composition)
     assert model.vision is not None
+    shown = [pictures[image.param] for image in images]
     return _Composed(*model.vision.expand(prompt, shown), composition)
 
 
@@ -152,10 +146,8 @@ def _conversation(
         warnings.append(
             f"{thinking.param} is not used: {request.budget()[0]} leaves no room to think."
         )
-        thinking, variables = (
-            replace(thinking, effort="none", tokens=None),
-            variables | _NO_THINKING,
-        )
+        thinking = replace(thinking, effort="none", tokens=None)
+        variables = variables | {"enable_thinking": False}
     conversation = Conversation(
         turns=turns[:-1] if continues else turns,
         content=content,

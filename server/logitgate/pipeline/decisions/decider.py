@@ -1,10 +1,11 @@
-"""Has the engine score an inquiry's options, and divides out what it would say of any input."""
+"""Has the engine score a task's options, and divides out what it would say of any input."""
 
 import asyncio
 import math
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 from typing import NamedTuple
@@ -29,7 +30,6 @@ from logitgate.pipeline.decisions.prompts import (
 )
 from logitgate.pipeline.decisions.questions import DecisionTask, OptionScores
 from logitgate.pipeline.planner import check_priority
-from logitgate.prompts.images.decoding import decode_images
 from logitgate.prompts.images.loader import ImageLoader
 from logitgate.prompts.prompter import Prompter
 from logitgate.settings import Settings
@@ -67,7 +67,7 @@ class _Reading(NamedTuple):
 
 
 class Scorer:
-    """Of one inquiry's questions."""
+    """Of one task's questions."""
 
     def __init__(
         self, engine: Engine, priors: Priors, scheduling: Scheduling, at_once: int
@@ -114,7 +114,7 @@ class Scorer:
 
     async def _read(self, answers: Answers, prompt: QuestionPrompt) -> _Reading:
         """Whole labels count. Their later words say as much about the input as their first."""
-        score = partial(self._score, (*prompt.tokens, *answers.opening), prompt.images)
+        score = partial(self._score, (*prompt.tokens, *answers.prefix), prompt.images)
         logprobs, cached = zip(*await each_of(score, answers.rests, self._at_once), strict=True)
         return _Reading(logprobs, min(*cached, len(prompt.tokens)), sum(map(len, answers.rests)))
 
@@ -153,47 +153,38 @@ def _mean_logprobs(readings: Sequence[_Reading]) -> list[float]:
     return list(map(fmean, zip(*(reading.logprobs for reading in readings), strict=True)))
 
 
+@dataclass(frozen=True)
 class Decider:
-    def __init__(
-        self,
-        settings: Settings,
-        engine: Engine,
-        prompter: Prompter,
-        images: ImageLoader,
-        accounts: Accounts,
-    ) -> None:
-        self._settings = settings
-        self._engine = engine
-        self._prompter = prompter
-        self._images = images
-        self._accounts = accounts
-        self._priors = Priors()
+    settings: Settings
+    engine: Engine
+    prompter: Prompter
+    images: ImageLoader
+    accounts: Accounts
+    priors: Priors = field(default_factory=Priors)
 
-    async def decide(self, inquiry: DecisionTask, ticket: Ticket | None) -> list[OptionScores]:
-        began, count = time.perf_counter(), len(inquiry.questions)
-        self._check(inquiry)
-        if ticket:
-            ticket.reserve(count, "questions")
-        questions = await self._prepare(inquiry, ticket)
-        most = _AT_ONCE_WITH_IMAGES if inquiry.images else _AT_ONCE
+    async def decide(self, task: DecisionTask, ticket: Ticket) -> list[OptionScores]:
+        began, count = time.perf_counter(), len(task.questions)
+        self._check(task)
+        ticket.reserve(count, "questions")
+        questions = await self._prepare(task, ticket)
+        most = _AT_ONCE_WITH_IMAGES if task.images else _AT_ONCE
         jobs = sum(len(each.answers.rests) * len(each.wordings) for each in questions)
-        at_once = min(jobs, most, self._settings.max_open_answers)
-        if ticket:
-            ticket.reserve(max(count, at_once), "questions")
-        scorer = Scorer(self._engine, self._priors, inquiry.scheduling, at_once)
+        at_once = min(jobs, most, self.settings.max_open_answers)
+        ticket.reserve(max(count, at_once), "questions")
+        scorer = Scorer(self.engine, self.priors, task.scheduling, at_once)
 
         async def answer(question: Prepared) -> OptionScores:
             scores = await scorer.score_all(question)
             finish = Finish(0, "stop", scores.passes)
-            self._accounts.add_prompt(scores.prompt_tokens)
-            self._accounts.add_answer("decision", finish, time.perf_counter() - began)
+            self.accounts.add_prompt(scores.prompt_tokens)
+            self.accounts.add_answer("decision", finish, time.perf_counter() - began)
             return scores
 
         return await each_of(answer, questions, at_once)
 
-    def _check(self, inquiry: DecisionTask) -> None:
-        check_priority(inquiry.scheduling, self._engine.model)
-        count, limit = inquiry.option_count, self._settings.max_decision_options
+    def _check(self, task: DecisionTask) -> None:
+        check_priority(task.scheduling, self.engine.model)
+        count, limit = task.option_count, self.settings.max_decision_options
         if count > limit:
             raise RequestError(
                 f"The questions have {count:,} options in all, above the limit of {limit:,} "
@@ -202,18 +193,17 @@ class Decider:
                 code="limit_exceeded",
             )
 
-    async def _prepare(self, inquiry: DecisionTask, ticket: Ticket | None) -> list[Prepared]:
+    async def _prepare(self, task: DecisionTask, ticket: Ticket) -> list[Prepared]:
         def prepare(pictures: Mapping[str, Image]) -> list[Prepared]:
-            model = self._engine.model
-            prepared = Preparer(inquiry, pictures, self._prompter, model, self._settings).prepare()
-            return ticket.collect(prepared) if ticket else list(prepared)
+            model = self.engine.model
+            prepared = Preparer(task, pictures, self.prompter, model, self.settings).prepare()
+            return ticket.collect(prepared)
 
-        if not inquiry.images:
-            return await by_size(_work_of(inquiry), prepare, {})
-        files, pixels = await self._images.gather(inquiry.images), self._settings.max_image_pixels
-        return await self._images.offload(lambda: prepare(decode_images(files, pixels)))
+        if not task.images:
+            return await by_size(_work_of(task), prepare, {})
+        return await self.images.with_pictures(await self.images.gather(task.images), prepare)
 
 
-def _work_of(inquiry: DecisionTask) -> int:
+def _work_of(task: DecisionTask) -> int:
     """In bytes of a prompt. Rendering a question's eight prompts takes as long as 8,000."""
-    return len(inquiry.questions) * (len(repr(inquiry.turns)) + 8000) + len(repr(inquiry.questions))
+    return len(task.questions) * (len(repr(task.turns)) + 8000) + len(repr(task.questions))

@@ -17,7 +17,6 @@ from logitgate.pipeline.decisions import questions
 from logitgate.pipeline.decisions.questions import DecisionTask, Question
 from logitgate.prompts.composition import Content
 from logitgate.prompts.conversation import Conversation
-from logitgate.prompts.messages import images_in_order
 from logitgate.prompts.probing.chat_style import chat_style
 from logitgate.prompts.prompter import Prompter
 from logitgate.prompts.turns import Turn
@@ -30,7 +29,7 @@ Tokens = tuple[int, ...]
 class Answers(NamedTuple):
     """A question's options, as the model would write them."""
 
-    opening: Tokens
+    prefix: Tokens
     """What all begin with."""
     rests: list[Tokens]
 
@@ -58,79 +57,74 @@ class Prepared:
     correction: float
 
 
+@dataclass
 class Preparer:
-    """Of one inquiry. Its methods block, and raise RequestError."""
+    """Of one task. Its methods block, and raise RequestError."""
 
-    def __init__(
-        self,
-        inquiry: DecisionTask,
-        pictures: Mapping[str, Image],
-        prompter: Prompter,
-        model: ModelInfo,
-        settings: Settings,
-    ) -> None:
-        self._inquiry = inquiry
-        self._pictures = pictures
-        self._prompter = prompter
-        self._model = model
-        self._settings = settings
-        self._passes = inquiry.option_count
+    task: DecisionTask
+    pictures: Mapping[str, Image]
+    prompter: Prompter
+    model: ModelInfo
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        self._passes = self.task.option_count
         """One for each token of each option. An option that is yet to be spelled counts as one."""
         self._expanded: tuple[Tokens, QuestionPrompt] | None = None
         """A prompt with the input's images alone, before and after they got their tokens."""
 
     def prepare(self) -> Iterator[Prepared]:
         try:
-            for index, question in enumerate(self._inquiry.questions):
+            for index, question in enumerate(self.task.questions):
                 yield self._question(question, f"questions[{index}]")
         except RequestError as error:
             error.param = "input" if error.param == "messages" else error.param
             raise
 
     def _question(self, question: Question, param: str) -> Prepared:
-        inquiry, settings = self._inquiry, self._settings
-        correction = _or(inquiry.prior_correction, settings.prior_correction)
-        shows_options = _or(inquiry.show_options, settings.show_options)
+        task, settings = self.task, self.settings
+        correction = _or(task.prior_correction, settings.prior_correction)
+        shows_options = _or(task.show_options, settings.show_options)
         answers, wordings = self._answers(question, param), []
         self._passes += sum(len(rest) - 1 for rest in answers.rests)
-        askings = questions.askings(question, shows_options, self._model.parameters)
-        inputs = questions.inputs(inquiry.turns, question, self._model.parameters)
-        for turns, (asking, tells_options) in product(
-            inputs[: 1 if self._pictures else None], askings
+        phrasings = questions.phrasings(question, shows_options, self.model.parameters)
+        inputs = questions.inputs(task.turns, question, self.model.parameters)
+        for turns, (phrasing, tells_options) in product(
+            inputs[: 1 if self.pictures else None], phrasings
         ):
-            prompt = self._prompt(turns, asking)
+            prompt = self._prompt(turns, phrasing)
             same = [replace(turn, images=()) for turn in questions.preamble(turns, question)]
             blanks = [
-                self._prompt([*same, blank], asking) for blank in questions.BLANKS if correction
+                self._prompt([*same, blank], phrasing) for blank in questions.BLANKS if correction
             ]
             self._check_size([prompt, *blanks], answers, param)
-            key = self._prior_key(asking, blanks, answers)
+            key = self._prior_key(phrasing, blanks, answers)
             wordings.append(Wording(prompt, tells_options, blanks, key))
         return Prepared(wordings, answers, correction)
 
     def _answers(self, question: Question, param: str) -> Answers:
         values: dict[Tokens, str | bool] = {}
         for option, text in zip(question.options, questions.answers(question), strict=True):
-            if (tokens := self._prompter.encode("", text)) in values:
+            if (tokens := self.prompter.encode("", text)) in values:
                 pair = f"{values[tokens]!a:.80} from {option.value!a:.80}"
                 raise RequestError(f"The model's tokenizer cannot tell {pair}.", param=param)
             values[tokens] = option.value
         shared = _shared_length([tokens[:-1] for tokens in values])
         return Answers(next(iter(values))[:shared], [tokens[shared:] for tokens in values])
 
-    def _prompt(self, turns: Sequence[Turn], asking: Turn) -> QuestionPrompt:
-        style = chat_style(self._prompter, self._settings, with_tools=False)
+    def _prompt(self, turns: Sequence[Turn], phrasing: Turn) -> QuestionPrompt:
+        style = chat_style(self.prompter, self.settings, with_tools=False)
         # An answer that has begun leaves no room for thinking.
-        conversation = Conversation(questions.followed(turns, asking), Content(), prefill="")
-        tokens, _ = conversation.compose(self._prompter, self._model.vocabulary, style)
-        images = images_in_order(conversation.turns, style) if self._pictures else ()
-        if not (shown := [self._pictures[image.param] for image in images]):
+        conversation = Conversation(questions.followed(turns, phrasing), Content(), prefill="")
+        tokens, _, images = conversation.compose(self.prompter, self.model.vocabulary, style)
+        if not images:
             return QuestionPrompt(array("i", tokens))
-        return self._expand(tokens, shown) if asking.images else self._reuse(tokens, shown)
+        shown = [self.pictures[image.param] for image in images]
+        return self._expand(tokens, shown) if phrasing.images else self._reuse(tokens, shown)
 
     def _expand(self, tokens: Tokens, shown: list[Image]) -> QuestionPrompt:
-        assert self._model.vision is not None
-        expanded, images = self._model.vision.expand(tokens, shown)
+        assert self.model.vision is not None
+        expanded, images = self.model.vision.expand(tokens, shown)
         return QuestionPrompt(array("i", expanded), images)
 
     def _reuse(self, tokens: Tokens, shown: list[Image]) -> QuestionPrompt:
@@ -143,15 +137,15 @@ class Preparer:
 
     def _check_size(self, prompts: list[QuestionPrompt], answers: Answers, param: str) -> None:
         length = max(len(prompt.tokens) for prompt in prompts)
-        answer = len(answers.opening) + max(map(len, answers.rests))
-        if length + answer > self._model.context_length:
+        answer = len(answers.prefix) + max(map(len, answers.rests))
+        if length + answer > self.model.context_length:
             raise RequestError(
                 f"The input and {param} take {length} tokens and its options need {answer}, but "
-                f"the model's maximum context length is {self._model.context_length}.",
+                f"the model's maximum context length is {self.model.context_length}.",
                 param="input",
                 code="context_length_exceeded",
             )
-        count, limit = self._passes, self._settings.max_decision_tokens
+        count, limit = self._passes, self.settings.max_decision_tokens
         if count * (length + answer) > limit:
             raise RequestError(
                 f"The options take at least {count:,} tokens, each of which reads "
@@ -161,10 +155,10 @@ class Preparer:
                 code="limit_exceeded",
             )
 
-    def _prior_key(self, asking: Turn, blanks: list[QuestionPrompt], answers: Answers) -> bytes:
+    def _prior_key(self, phrasing: Turn, blanks: list[QuestionPrompt], answers: Answers) -> bytes:
         """With the salt, or the time that a request takes would tell what others have asked."""
-        scheduling = self._inquiry.scheduling
-        pictures = [self._pictures[image.param] for image in asking.images]
+        scheduling = self.task.scheduling
+        pictures = [self.pictures[image.param] for image in phrasing.images]
         seen = [(each.size, hashlib.sha256(each.tobytes()).digest()) for each in pictures]
         prompts = [blank.tokens for blank in blanks]
         given = scheduling.adapter, scheduling.cache_salt, prompts, answers, seen

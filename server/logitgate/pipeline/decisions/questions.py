@@ -65,17 +65,19 @@ class OptionScores(NamedTuple):
     """One for each token of each option. The prior's count only if it was not yet known."""
 
 
-class Asking(NamedTuple):
+class Phrasing(NamedTuple):
     turn: Turn
     tells_options: bool
 
 
-def askings(question: Question, shows_options: bool | None, parameters: int | None) -> list[Asking]:
+def phrasings(
+    question: Question, shows_options: bool | None, parameters: int | None
+) -> list[Phrasing]:
     """Their answers are averaged: a model errs differently with a list and without one."""
     given, names = question.instructions, _names(question)
 
-    def telling(how: str) -> Asking:
-        return Asking(replace(given, content=given.content + how), tells_options=True)
+    def telling(how: str) -> Phrasing:
+        return Phrasing(replace(given, content=given.content + how), tells_options=True)
 
     if any(option.description for option in question.options):
         pairs = zip(names, question.options, strict=True)
@@ -83,7 +85,7 @@ def askings(question: Question, shows_options: bool | None, parameters: int | No
         return [telling(" Answer with one of these:\n" + "\n".join(f"- {line}" for line in lines))]
     if question.is_yes_or_no:
         return [telling("\nAnswer yes or no.")]
-    bare = Asking(given, tells_options=False)
+    bare = Phrasing(given, tells_options=False)
     listing = telling(f" Answer with one of these: {', '.join(names)}.")
     if shows_options is None and _can_read_a_list(parameters):
         return [bare, listing]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain, groupby
 from typing import Any
 
-from logitgate.core.generation import Call, Delta, Finish, FinishReason, Logprob, Overruled
+from logitgate.core.generation import Call, Delta, Finish, FinishReason, Logprob
 from logitgate.core.parts import Part, as_json
 from logitgate.engine.base import Step
 from logitgate.pipeline.output.detokenizer import Detokenizer, Tracer
@@ -15,7 +15,7 @@ from logitgate.pipeline.output.overruled import Overrulings
 from logitgate.pipeline.output.quotes import QuoteFinder
 from logitgate.pipeline.output.values import Confidence, ValueStream
 from logitgate.pipeline.planner import Plan
-from logitgate.prompts.output_parser import OutputParser, Sorted, Stretch, WrittenPart
+from logitgate.prompts.output_parser import OutputParser, Sorted, WrittenPart
 from logitgate_grammar import LarkGrammar, Outcome, Vocabulary
 from logitgate_grammar.decoding.interface import Origin
 
@@ -30,70 +30,49 @@ class Answer:
         # Thinking is counted in tokens too.
         self._tracer = Tracer() if generation.trace or generation.thinks else None
         self._parser = OutputParser(generation.parts, vocabulary) if generation.parts else None
-        self._overrulings = Overrulings(generation.parts)
+        self.overrulings = Overrulings(generation.parts)
         self._reviser = Reviser(vocabulary, len(plan.forced_prefix), generation.sampling.logprobs)
         self._confidence = Confidence() if generation.confidence else None
         self.quote_finder = QuoteFinder(generation.index_passages) if plan.has_quotes else None
-        self._values = ValueStream(self._confidence, self._overrulings.found, self.quote_finder)
+        self._values = ValueStream(self._confidence, self.overrulings.found, self.quote_finder)
         self._whole = WrittenPart(Part("content", json=as_json(generation.source)))
         self._origins: deque[Origin] = deque()
         self._markers: deque[tuple[int, bytes]] = deque()  # special tokens, after their offsets
         self._added_bytes = self._read_bytes = 0
         self._healed_bytes = len(generation.parts.healed_text.encode()) if generation.parts else 0
         self._is_over_limit = False
-        self._pieces: list[str] = []
+        self._has_content = False
         self._tokens = self._reasoning_tokens = self._repeated_tokens = 0
         self.finish: Finish | None = None
         self.outcome: Outcome | None = None
         """How a constrained answer ended."""
 
-    @property
-    def text(self) -> str:
-        """The content."""
-        return "".join(self._pieces)
-
-    @property
-    def documents(self) -> list[tuple[Any, str]]:
-        """The schema and text of each finished piece of JSON."""
+    def ended_parts(self) -> list[tuple[str, WrittenPart]]:
+        """Each that was written to its end, after what comes before a pointer into it."""
         if self._parser:
-            return self._parser.documents
-        source = as_json(self._generation.source)
-        is_cut_off = self.outcome and self.outcome.truncated
-        return [(source.schema, self.text)] if source and not is_cut_off else []
+            return list(self._parser.ended_parts())
+        return [] if self.outcome and self.outcome.truncated else [("", self._whole)]
 
-    @property
+    def documents(self) -> list[tuple[str, Any, str]]:
+        """The pointer, schema and text of each finished piece of JSON."""
+        ended = self.ended_parts()
+        return [(at, w.part.json.schema, w.value) for at, w in ended if w.part and w.part.json]
+
     def grammars(self) -> list[tuple[LarkGrammar, str]]:
-        return self._parser.grammars if self._parser else []
+        """The grammar and text of each finished part that has JSON within it."""
+        ended = (written for _, written in self.ended_parts())
+        return [(w.part.grammar, "".join(w.pieces)) for w in ended if w.part and w.part.grammar]
 
     @property
     def tokens(self) -> int:
         return self.finish.tokens if self.finish else self._tokens
-
-    @property
-    def pointers(self) -> list[str]:
-        """What comes before a pointer into each of the documents."""
-        return self._parser.pointers if self._parser else [""] * len(self.documents)
-
-    @property
-    def overruled(self) -> tuple[Overruled, ...]:
-        return tuple(self._overrulings.found)
-
-    @property
-    def declined(self) -> list[Overruled]:
-        """Values of the input that the constraint can neither hold nor leave out."""
-        return self._overrulings.declined
-
-    @property
-    def tools(self) -> list[str]:
-        """The name in each call so far."""
-        return self._overrulings.tools
 
     def add(self, step: Step) -> list[Delta]:
         asked = self._generation
         if asked.source is None:
             deltas = self._add_free(step)
         else:
-            self._overrulings.add(step.notes)
+            self.overrulings.add(step.notes)
             deltas = self._add_constrained(self._within_limit(self._reviser.revise(step)))
         if step.end_logprobs and asked.echo is not None:
             # Whoever scores a prompt cuts the answer's one token off the list, whichever it is.
@@ -154,9 +133,9 @@ class Answer:
         deltas = self._deltas(
             pieces if outcome.truncated else pieces + self._values.end(), logprobs
         )
-        self.finish = replace(
-            self._finish(outcome), overruled=self.overruled, confidence=self._confidences(outcome)
-        )
+        confidence = (self._confidence and self._confidence.of(self.ended_parts())) or None
+        overruled = tuple(self.overrulings.found)
+        self.finish = replace(self._finish(outcome), overruled=overruled, confidence=confidence)
         return deltas
 
     def _note(self, tokens: Sequence[int]) -> bytes:
@@ -189,6 +168,7 @@ class Answer:
 
     def _sort(self, text: str) -> list[Sorted]:
         if self._parser is None:
+            self._whole.pieces.append(text)
             return [Sorted("content", text, self._whole)]
         return self._parser.read(self._with_markers(text.encode()))
 
@@ -215,7 +195,7 @@ class Answer:
             # Nothing follows a call but calls, so it does no harm that an input is unquoted.
             trace = self._tracer.take(len(text)) if self._tracer else ()
             if channel == "content" and (text or values):
-                self._pieces.append(text)
+                self._has_content = True
                 deltas.append(
                     Delta(self._index, text, trace=trace * self._generation.trace, values=values)
                 )
@@ -233,19 +213,11 @@ class Answer:
         finish = Finish(self._index, reason, self._tokens, outcome.closed_at)
         return self._with_parts(finish, outcome, self._parser) if self._parser else finish
 
-    def _confidences(self, outcome: Outcome) -> dict[str, float] | None:
-        if self._confidence is None:
-            return None
-        if self._parser:
-            return self._confidence.of(self._parser.stretches) or None
-        whole = Stretch("", 0, self.text, as_json(self._generation.source) is not None)
-        return None if outcome.truncated else self._confidence.of([whole])
-
     def _with_parts(self, finish: Finish, outcome: Outcome, parser: OutputParser) -> Finish:
         assert self._generation.parts is not None
         limited = [self._generation.parts.by_name[name] for name in outcome.limited_parts]
         reason, closed_at = finish.reason, finish.closed_at
-        tokens = max(self._tokens - self._generation.regenerated, bool(self._pieces))
+        tokens = max(self._tokens - self._generation.regenerated, self._has_content)
         if self._generation.kind == "none" or (parser.part and parser.part.is_free):
             reason, closed_at = "length" if _met_budget(outcome) else "stop", None
             tokens = self._tokens - self._repeated_tokens

@@ -70,8 +70,7 @@ class FlatSchema:
 
         if isinstance(schema, bool):
             return {} if schema else {"enum": []}
-        flat = _in_latest_draft(schema, draft)
-        flat |= {name: held(name, flat[name], index) for name in flat if name in _HOLDING}
+        flat = with_held(_in_latest_draft(schema, draft), index)
         for name in filter(flat.__contains__, _REFERENCES):
             uri, is_recursive = flat.pop(name), name == "$recursiveRef"
             target = lookup_recursive_ref(resolver) if is_recursive else resolver.lookup(uri)
@@ -104,7 +103,7 @@ class FlatSchema:
         return [self.subschemas[at] for at in seen]
 
 
-def held(name: str, value: Any, change: Any) -> Any:
+def _held(name: str, value: Any, change: Any) -> Any:
     """A keyword's value, with each subschema in it changed."""
     if name in _BY_NAME:
         return {key: change(inner) for key, inner in value.items()}
@@ -112,7 +111,9 @@ def held(name: str, value: Any, change: Any) -> Any:
 
 
 def with_held(subschema: Subschema, change: Any) -> Subschema:
-    return {n: held(n, value, change) if n in _HOLDING else value for n, value in subschema.items()}
+    return {
+        n: _held(n, value, change) if n in _HOLDING else value for n, value in subschema.items()
+    }
 
 
 def _in_place(subschema: Subschema) -> Iterator[int]:
@@ -141,20 +142,15 @@ def _in_latest_draft(schema: Subschema, draft: Draft) -> Subschema:
         return {"$ref": schema["$ref"]}
     known = {k: v for k, v in schema.items() if _READ_BY.get(k, k) in KEYWORDS[draft]}
     if isinstance(known.get("items"), list):  # a tuple, in every draft
-        known |= {"prefixItems": known["items"], "items": schema.get("additionalItems", True)}
-        known = known if "additionalItems" in schema else _without(known, "items")
-    for limit in ("minimum", "maximum"):
-        if isinstance(flag := known.get(exclusive := f"exclusive{limit.title()}"), bool):
-            known = _without(known, exclusive) | (
-                {exclusive: known[limit]} if flag and limit in known else {}
-            )
+        known["prefixItems"] = known.pop("items")
+        if "additionalItems" in schema:
+            known["items"] = schema["additionalItems"]
+    for limit, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(known.get(exclusive), bool) and known.pop(exclusive) and limit in known:
+            known[exclusive] = known[limit]
     for key, needed in known.pop("dependencies", {}).items():
         name = "dependentRequired" if isinstance(needed, list) else "dependentSchemas"
         known[name] = known.get(name, {}) | {key: needed}
     return {
         name: value for name, value in known.items() if value != [] or name in ("const", "enum")
     }
-
-
-def _without(subschema: Subschema, name: str) -> Subschema:
-    return {key: value for key, value in subschema.items() if key != name}

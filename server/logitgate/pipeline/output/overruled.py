@@ -19,8 +19,10 @@ class Overrulings:
         self._divided = 0
         self._call_starts: list[int] = []
         self.tools: list[str] = []
+        """The name in each call so far."""
         self.found: list[Overruled] = []
         self.declined: list[Overruled] = []
+        """Values of the input that the constraint can neither hold nor leave out."""
 
     def add(self, notes: Notes) -> None:
         for span in notes.spans:
@@ -48,11 +50,8 @@ def as_error(overruled: Overruled, is_declined: bool) -> OverruledError:
         overruled.slot and f"the slot {overruled.slot!r}",
         None if overruled.tool_call is None else f"tool call {overruled.tool_call}",
     ]
-    place, keyword, wanted = (
-        " in ".join(filter(None, places)) or "the answer",
-        overruled.keyword,
-        overruled.wanted,
-    )
+    place = " in ".join(filter(None, places)) or "the answer"
+    keyword, wanted = overruled.keyword, overruled.wanted
     shown = wanted if len(wanted) <= _LONGEST_SHOWN else f"…{wanted[-_LONGEST_SHOWN:]}"
     message = f"The model wanted {shown!r} for {place}, which {keyword} forbids."
     if is_declined:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from logitgate.core.generation import Call, Overruled, Value
 from logitgate.pipeline.output.json_scanner import JsonScanner, JsonValue, leaves
 from logitgate.pipeline.output.quotes import QuoteFinder
-from logitgate.prompts.output_parser import Sorted, Stretch
+from logitgate.prompts.output_parser import Sorted, WrittenPart
 from logitgate_grammar.decoding.interface import Origin
 
 
@@ -30,11 +30,26 @@ class Confidence:
         self._chances.update(chances)
         self._origins += origins
 
-    def of(self, stretches: Iterable[Stretch]) -> dict[str, float]:
-        places = (place for stretch in stretches for place in _places(stretch))
-        return {pointer: self.between(start, end) for pointer, start, end in places}
+    def of(self, parts: Iterable[tuple[str, WrittenPart]]) -> dict[str, float]:
+        """Only the next byte says that a number or a plain text ends, so that counts too."""
+        found: dict[str, float] = {}
+        for pointer, written in parts:
+            if not (written.part and written.is_value):
+                continue
+            start, text = written.start, written.value.encode()
+            if written.part.json:
+                found |= {pointer + at.pointer: self.of_leaf(at, written) for at in leaves(text)}
+            else:
+                found[pointer] = self._between(start, start + len(text) + 1)
+        return found
 
-    def between(self, start: int, end: int) -> float:
+    def of_leaf(self, leaf: JsonValue, written: WrittenPart) -> float:
+        """Of the bytes in the answer that say what it is."""
+        offsets = (written.transcriber and written.transcriber.offsets) or range(leaf.end)
+        end = offsets[leaf.end - 1] + 1 + leaf.text[-1:].isdigit()
+        return self._between(written.start + offsets[leaf.start], written.start + end)
+
+    def _between(self, start: int, end: int) -> float:
         """Past the last byte comes the end token. What the budget chose, the model did not mean."""
         # A special token has no bytes, and ends a number as well as the next byte does.
         last = min(bisect_left(self._ends, end), bisect_left(self._ends, end - 1) + 1)
@@ -42,22 +57,6 @@ class Confidence:
         if "budget" in self._origins[tokens.start : tokens.stop]:
             return 0.0
         return float(f"{math.prod(self._chances.get(token, 1) for token in tokens):.4g}")
-
-
-def _places(stretch: Stretch) -> Iterator[tuple[str, int, int]]:
-    """Only the next byte says that a number or a plain text ends, so that counts too."""
-    pointer, start, text = stretch.pointer, stretch.start, stretch.text.encode()
-    if not stretch.is_json:
-        yield pointer, start, start + len(text) + 1
-        return
-    for leaf in leaves(text):
-        yield pointer + leaf.pointer, *bounds(leaf, start, stretch.offsets)
-
-
-def bounds(leaf: JsonValue, start: int, offsets: Sequence[int] | None) -> tuple[int, int]:
-    """Of the bytes in the answer that say what a leaf of a `Stretch` is."""
-    offsets = offsets or range(leaf.end)
-    return start + offsets[leaf.start], start + offsets[leaf.end - 1] + 1 + leaf.text[-1:].isdigit()
 
 
 class ValueStream:
@@ -99,10 +98,10 @@ class ValueStream:
         reports = (o for o in self._overruled if (o.pointer, o.slot, o.tool_call) == place)
         parsed = json.loads(found.text) if opened.schema else found.text.decode()
         value = Value(found.pointer, parsed, slot, call, overruled=next(reports, None))
-        if self._confidence and found.is_leaf:
-            offsets = written.transcriber.offsets if written.transcriber else None
-            span = bounds(found, written.start, offsets) if opened.schema else opened.plain_bounds
-            value = replace(value, confidence=self._confidence.between(*span))
+        if self._confidence and not opened.schema:
+            value = replace(value, confidence=self._confidence.of([("", written)])[""])
+        elif self._confidence and found.is_leaf:
+            value = replace(value, confidence=self._confidence.of_leaf(found, written))
         if self._quotes and opened.schema and found.is_leaf:
             value = replace(value, quote=self._quotes.find(opened.schema.schema, found, written))
         return value
@@ -133,7 +132,3 @@ class _OpenValue:
         if self.schema is None:
             return JsonValue("", self._plain, 0, len(self._plain), is_leaf=True)
         return self._root or next(self._scanner.read(b"", is_last=True))
-
-    @property
-    def plain_bounds(self) -> tuple[int, int]:
-        return self.written.start, self.written.start + len(self._plain) + 1

@@ -10,9 +10,12 @@ from typing import TypeVar
 from urllib.parse import unquote_to_bytes
 
 import httpx
+from PIL.Image import Image
 
+from logitgate.core.tasks import each_of
 from logitgate.engine.base import Vision
 from logitgate.errors import ImageError
+from logitgate.prompts.images.decoding import decode_images
 from logitgate.prompts.images.fetching import Fetcher
 from logitgate.prompts.turns import PlacedImage
 from logitgate.settings import Settings
@@ -69,8 +72,13 @@ class ImageLoader:
         # Text never waits behind these, and only these hold decoded pixels.
         self._threads = ThreadPoolExecutor(_THREADS, "images")
 
-    async def offload(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._threads.submit(copy_context().run, work))
+    async def with_pictures(self, files: Files, work: Callable[[dict[str, Image]], T]) -> T:
+        """Decodes the files, and does the work on them, off the event loop."""
+
+        def run() -> T:
+            return work(decode_images(files, self._settings.max_image_pixels))
+
+        return await asyncio.wrap_future(self._threads.submit(copy_context().run, run))
 
     async def gather(self, images: Sequence[PlacedImage]) -> Files:
         """Raises ImageError. Nothing is fetched for a request that can be refused without."""
@@ -79,7 +87,10 @@ class ImageLoader:
         urls = {image: self._fetcher.check(image.url, image.param) for image in remote}
         allowance = _Allowance(self._settings.max_image_bytes)
         files = await asyncio.to_thread(_read_inline, images, allowance)
-        return files | await self._fetch_all(urls, allowance)
+        fetched = await each_of(
+            lambda image: self._fetch(urls[image], image.param, allowance), remote, len(remote)
+        )
+        return files | dict(zip(remote, fetched, strict=True))
 
     def _check_count(self, images: Sequence[PlacedImage]) -> None:
         if len(images) <= self._most:
@@ -91,17 +102,6 @@ class ImageLoader:
         whose = "max_images" if self._most == self._settings.max_images else "the model's own"
         reason = f"takes the request above the limit of {self._most} images ({whose})."
         raise ImageError(param, reason, code="limit_exceeded")
-
-    async def _fetch_all(self, urls: dict[PlacedImage, httpx.URL], allowance: _Allowance) -> Files:
-        tasks = [
-            asyncio.create_task(self._fetch(url, image.param, allowance))
-            for image, url in urls.items()
-        ]
-        try:
-            return dict(zip(urls, await asyncio.gather(*tasks), strict=True))
-        finally:
-            for task in tasks:
-                task.cancel()
 
     async def _fetch(self, url: httpx.URL, param: str, allowance: _Allowance) -> bytes:
         seconds = self._settings.image_fetch_timeout

@@ -109,16 +109,14 @@ class DecisionRequest(ModelFields):
     """Whether the prompt lists the options of a question that describes none of them. By default it
     is asked both ways, but a model under 500M parameters only without."""
 
-    def inquiry(self, scheduling: Scheduling) -> DecisionTask:
+    def task(self, scheduling: Scheduling) -> DecisionTask:
         """Raises RequestError."""
         questions = tuple(q.question(f"questions[{i}]") for i, q in enumerate(self.questions))
         turns = turns_of(self.input)
-        inquiry = DecisionTask(
-            turns, questions, self.prior_correction, self.show_options, scheduling
-        )
-        if inquiry.images:
+        task = DecisionTask(turns, questions, self.prior_correction, self.show_options, scheduling)
+        if task.images:
             self.check_image_tuning()
-        return inquiry
+        return task
 
 
 def _check_distinct(values: Sequence[str | bool]) -> None:

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from logitgate.api.openai.requests.wire import ClosedModel, SchemaOrText
 from logitgate.core.generation import JsonStyle
-from logitgate.core.parts import Part, PartsBuilder, as_json
+from logitgate.core.parts import Part, Parts, as_json
 from logitgate.errors import RequestError
 from logitgate.prompts.composition import Content, Structure
 from logitgate_grammar import (
@@ -32,7 +32,7 @@ class _Place:
 
     param: str
     style: JsonStyle
-    parts: PartsBuilder
+    parts: Parts
     ends: tuple[str, ...] = ()
     """Of the tag around it. Free text stops at these."""
     is_delimited: bool = True
@@ -302,7 +302,7 @@ class StructuralTag(ClosedModel):
         return self.format or older(tags=tags)
 
     def content(self, param: str, style: JsonStyle) -> Content:
-        def source(parts: PartsBuilder) -> Source:
+        def source(parts: Parts) -> Source:
             return self._format().source(_Place(param, style, parts))
 
         return Content(param, structure=Structure("structural_tag", source))

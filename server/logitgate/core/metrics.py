@@ -26,11 +26,7 @@ class Metrics:
         self.is_shared = is_shared
         disable_created_metrics()  # type: ignore[no-untyped-call]  # they would double the series
         self._registry = CollectorRegistry()
-        self._add_requests()
-        self._add_answers()
-        self._add_constraints()
 
-    def _add_requests(self) -> None:
         self.requests = self.counter("requests", "Ended HTTP requests", "route", "status")
         self.request_seconds = self._histogram(
             "request_seconds", "Time from a request's arrival to its reply's end", "route"
@@ -41,7 +37,6 @@ class Metrics:
         self.open_answers = self._gauge("open_answers", "Answers that are running or queued")
         self.max_open_answers = self._gauge("max_open_answers", "Open answers before a 429", "max")
 
-    def _add_answers(self) -> None:
         self.answers = self.counter("answers", "Finished answers", "constraint", "finish_reason")
         self.answer_seconds = self._histogram("answer_seconds", "Time to generate an answer")
         self.first_token_seconds = self._histogram(
@@ -67,7 +62,6 @@ class Metrics:
             "safety_net_skips", "Answers on which the final validation reached no verdict"
         )
 
-    def _add_constraints(self) -> None:
         self.constraint_lookups = self.counter(
             "constraint_lookups", "Uses of the constraint cache", "result"
         )

@@ -7,6 +7,7 @@ import random
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 from logitgate.core.generation import Generation, OnLength, Sampling, Scheduling
 from logitgate.engine.base import Job, ModelInfo
@@ -80,8 +81,7 @@ class _Planner:
         _check_values(self._generation)
         if summary is None:
             return self._free()
-        plan = self._constrained(summary, needed)
-        return replace(plan, has_quotes=True) if summary.has_quotes else plan
+        return self._constrained(summary, needed)
 
     def _free(self) -> Plan:
         asked = self._generation
@@ -109,15 +109,10 @@ class _Planner:
             if _begins_with(summary.forced_prefix, spec.options)
             else ForcedPrefix()
         )
+        plan = partial(Plan, asked, self._on_length, has_quotes=summary.has_quotes)
         forced_prefix = known.tokens
         if known.is_whole:
-            return Plan(
-                asked,
-                self._on_length,
-                forced_prefix,
-                Outcome(jumped=len(forced_prefix)),
-                known.spans,
-            )
+            return plan(forced_prefix, Outcome(jumped=len(forced_prefix)), known.spans)
         if self._model.vocabulary.decode(forced_prefix[-1:]) == " ":
             forced_prefix = forced_prefix[:-1]  # to see the model's first choice there
         job = Job(
@@ -130,7 +125,7 @@ class _Planner:
             scheduling=asked.scheduling,
             images=asked.images,
         )
-        return Plan(asked, self._on_length, forced_prefix, job)
+        return plan(forced_prefix, job)
 
     def _spec(self, summary: Summary, needed: int) -> ProcessorSpec:
         asked, parts = self._generation, self._generation.parts

@@ -41,7 +41,9 @@ async def merge(
     """Events as they come. An error in one choice, or closing the stream, ends them all."""
     backlog = _Backlog()
     tasks = [asyncio.create_task(backlog.fill(events)) for events in choices]
-    tasks.append(asyncio.create_task(backlog.watch(interruption)))
+    tasks.append(asyncio.create_task(interruption.wait()))
+    for task in tasks:
+        task.add_done_callback(backlog.pass_on_error)
     try:
         unfinished = len(choices)
         while unfinished:
@@ -58,20 +60,15 @@ class _Backlog:
         self._weight = 0
 
     async def fill(self, events: AsyncGenerator[Event, None]) -> None:
-        try:
-            async with aclosing(events):
-                async for event in events:
-                    if self._weight > MAX_BACKLOG:
-                        raise SlowClientError("The client fell too far behind the stream.")
-                    self._weight += _weight(event)
-                    self._queue.put_nowait(event)
-        except Exception as error:
-            self._queue.put_nowait(error)
+        async with aclosing(events):
+            async for event in events:
+                if self._weight > MAX_BACKLOG:
+                    raise SlowClientError("The client fell too far behind the stream.")
+                self._weight += _weight(event)
+                self._queue.put_nowait(event)
 
-    async def watch(self, interruption: Interruption) -> None:
-        try:
-            await interruption.wait()
-        except Exception as error:
+    def pass_on_error(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
             self._queue.put_nowait(error)
 
     async def take(self) -> Event:

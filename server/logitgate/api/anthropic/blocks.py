@@ -3,15 +3,14 @@
 import hashlib
 import json
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from logitgate.api.openai.requests.parts import Readable, Visible, images_of, text_of
 from logitgate.api.openai.requests.wire import ByType, WireModel
-from logitgate.errors import ImageError
 from logitgate.prompts.turns import PastCall, PlacedImage, Turn
 
 _HOLDS_THOUGHT = "thought1."
@@ -25,7 +24,7 @@ def signature_of(thought: str, is_omitted: bool) -> str:
     return b64encode(hashlib.sha256(thought.encode()).digest()).decode()
 
 
-class TextBlock(WireModel):
+class TextBlock(Readable):
     type: Literal["text"]
     """Marks the block as text."""
     text: str
@@ -41,7 +40,7 @@ class ImageSource(WireModel):
     """An HTTP(S) URL on a host that `--allowed-media-domains` lists."""
 
 
-class ImageBlock(WireModel):
+class ImageBlock(Visible):
     type: Literal["image"]
     """Marks the block as an image, which needs a vision model."""
     source: ImageSource
@@ -69,7 +68,7 @@ class DocumentSource(WireModel):
         return data
 
 
-class DocumentBlock(WireModel):
+class DocumentBlock(Readable):
     type: Literal["document", "search_result"]
     """Marks a text with a title. It gets no citations: `x-quote` gives offsets instead."""
     source: DocumentSource | str
@@ -84,11 +83,11 @@ class DocumentBlock(WireModel):
     @property
     def text(self) -> str:
         source = self.source
-        given = source if isinstance(source, str) else source.data or joined(source.content)
-        return "\n".join(filter(None, [self.title, self.context, given, joined(self.content)]))
+        given = source if isinstance(source, str) else source.data or text_of(source.content)
+        return "\n".join(filter(None, [self.title, self.context, given, text_of(self.content)]))
 
 
-class ToolReferenceBlock(WireModel):
+class ToolReferenceBlock(Readable):
     type: Literal["tool_reference"]
     """Marks a tool that a search has found. The model sees every tool anyway."""
     text: str = Field(alias="tool_name")
@@ -151,7 +150,8 @@ class ToolResultBlock(WireModel):
     """`failed` is the same as `is_error`."""
 
     def turn(self, param: str) -> Turn:
-        turn = _read(self.content, Turn("tool", call_id=self.tool_use_id), param)
+        images = images_of(self.content, "tool", f"{param}.content")
+        turn = Turn("tool", text_of(self.content), call_id=self.tool_use_id, images=images)
         has_failed = self.is_error or self.status == "failed"
         return Turn("tool", "Error:").followed_by(turn) if has_failed else turn
 
@@ -181,33 +181,11 @@ class Message(WireModel):
         yield from (block.turn(f"{param}.content[{index}]") for index, block in results)
         thought = "\n".join(b.thought for b in self.content if isinstance(b, ThinkingBlock))
         calls = tuple(block.past() for block in self.content if isinstance(block, ToolUseBlock))
-        turn = _read(self.content, Turn(self.role, reasoning=thought or None, calls=calls), param)
-        if turn.images and self.role != "user":
-            raise ImageError(turn.images[0].param, f"is in a message of the role {self.role}.")
-        if turn.content or turn.images or not results:
-            yield turn
+        text, images = text_of(self.content), images_of(self.content, self.role, f"{param}.content")
+        if text or images or not results:
+            yield Turn(self.role, text, reasoning=thought or None, calls=calls, images=images)
 
     def blocks(self) -> Iterator[Block]:
         """With those within results."""
         for block in self.content:
             yield from block.content if isinstance(block, ToolResultBlock) else [block]
-
-
-_Text = TextBlock | DocumentBlock | ToolReferenceBlock
-
-
-def joined(blocks: str | Sequence[Block]) -> str:
-    if isinstance(blocks, str):
-        return blocks
-    return "\n".join(block.text for block in blocks if isinstance(block, _Text))
-
-
-def _read(blocks: Sequence[Block], turn: Turn, param: str) -> Turn:
-    """The turn with their text and images."""
-    images, end = [], -1
-    for index, block in enumerate(blocks):
-        if isinstance(block, _Text):
-            end += len(block.text) + 1
-        elif isinstance(block, ImageBlock):
-            images.append(block.placed(max(end, 0), f"{param}.content[{index}]"))
-    return replace(turn, content=joined(blocks), images=tuple(images))

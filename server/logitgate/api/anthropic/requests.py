@@ -8,10 +8,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AliasChoices, Field
 
-from logitgate.api.anthropic.blocks import ImageBlock, Message, TextBlock, UnknownBlock, joined
+from logitgate.api.anthropic.blocks import Message, TextBlock, UnknownBlock
 from logitgate.api.openai.requests import other_fields
 from logitgate.api.openai.requests.constraints import Catalogue
 from logitgate.api.openai.requests.conversation import ConversationRequest, ThinkingSwitch
+from logitgate.api.openai.requests.parts import Parts
 from logitgate.api.openai.requests.responses import SchemaFormat
 from logitgate.api.openai.requests.tools import (
     MAX_TOOLS,
@@ -131,16 +132,12 @@ class MessagesRequest(_Lenient, ConversationRequest):
         turns = (t for i, each in enumerate(self.messages) for t in each.turns(f"messages[{i}]"))
         return *([Turn("system", system)] if system else []), *turns
 
-    def texts(self) -> list[tuple[str, str]]:
+    def message_parts(self) -> list[tuple[str, Parts]]:
         def role(message: Message) -> str:
             is_result = any(block.type == "tool_result" for block in message.content)
             return "tool" if is_result else message.role
 
-        return [(role(message), joined(list(message.blocks()))) for message in self.messages]
-
-    @property
-    def has_images(self) -> bool:
-        return any(isinstance(b, ImageBlock) for message in self.messages for b in message.blocks())
+        return [(role(message), list(message.blocks())) for message in self.messages]
 
     def offer(self) -> Offer:
         asked, choices = self.tool_choice, dict[str, Any](any="required")

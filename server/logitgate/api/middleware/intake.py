@@ -123,7 +123,7 @@ class Intake:
             raise BodyTooLargeError(self._max_bytes)
         tenant = b"" if self._settings.share_prefix_cache else scope.get("auth", b"")
         with self._admission.enter(tenant) as ticket:
-            if (body := await self._read_in_time(receive)) is not None:
+            if (body := await self._read(receive)) is not None:
                 serving = self._serve(scope, receive, send, body, ticket)
                 await first_of(serving, _disconnect(receive))
         return None
@@ -135,23 +135,19 @@ class Intake:
         state = {"ticket": ticket, "body": body, "json": parsed}
         await self._app({**scope, "state": state}, receive, self._impatient(send))
 
-    async def _read_in_time(self, receive: Receive) -> bytes | None:
-        seconds = self._settings.client_timeout
-        try:
-            async with asyncio.timeout(seconds):
-                return await self._read(receive)
-        except TimeoutError:
-            raise SlowClientError.of("body", seconds) from None
-
     async def _read(self, receive: Receive) -> bytes | None:
         """None if the client left."""
-        body = bytearray()
-        while (message := await receive())["type"] == "http.request":
-            body += message.get("body", b"")
-            if len(body) > self._max_bytes:
-                raise BodyTooLargeError(self._max_bytes)
-            if not message.get("more_body"):
-                return bytes(body)
+        body, seconds = bytearray(), self._settings.client_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                while (message := await receive())["type"] == "http.request":
+                    body += message.get("body", b"")
+                    if len(body) > self._max_bytes:
+                        raise BodyTooLargeError(self._max_bytes)
+                    if not message.get("more_body"):
+                        return bytes(body)
+        except TimeoutError:
+            raise SlowClientError.of("body", seconds) from None
         return None
 
     def _impatient(self, send: Send) -> Send:

@@ -4,7 +4,7 @@ import json
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from logitgate.core.generation import Call, Overruled, Value
 from logitgate.pipeline.output.json_scanner import JsonScanner, JsonValue, leaves
@@ -59,20 +59,15 @@ class Confidence:
         return float(f"{math.prod(self._chances.get(token, 1) for token in tokens):.4g}")
 
 
+@dataclass
 class ValueStream:
     """Follows one answer's text, which is never taken back."""
 
-    def __init__(
-        self,
-        confidence: Confidence | None,
-        overruled: Sequence[Overruled],
-        quotes: QuoteFinder | None,
-    ) -> None:
-        """`confidence` and `overruled` grow with the answer."""
-        self._confidence = confidence
-        self._overruled = overruled
-        self._quotes = quotes
-        self._open: _OpenValue | None = None
+    confidence: Confidence | None
+    overruled: Sequence[Overruled]
+    """It and `confidence` grow with the answer."""
+    quotes: QuoteFinder | None
+    _open: "_OpenValue | None" = None
 
     def read(self, piece: Sorted) -> list[Sorted]:
         """The piece with the values that it completes, after the end of an earlier part."""
@@ -95,15 +90,15 @@ class ValueStream:
         call = channel.number if isinstance(channel, Call) else None
         slot = None if call is not None else opened.part.label
         place = found.pointer, slot, call
-        reports = (o for o in self._overruled if (o.pointer, o.slot, o.tool_call) == place)
+        reports = (o for o in self.overruled if (o.pointer, o.slot, o.tool_call) == place)
         parsed = json.loads(found.text) if opened.schema else found.text.decode()
         value = Value(found.pointer, parsed, slot, call, overruled=next(reports, None))
-        if self._confidence and not opened.schema:
-            value = replace(value, confidence=self._confidence.of([("", written)])[""])
-        elif self._confidence and found.is_leaf:
-            value = replace(value, confidence=self._confidence.of_leaf(found, written))
-        if self._quotes and opened.schema and found.is_leaf:
-            value = replace(value, quote=self._quotes.find(opened.schema.schema, found, written))
+        if self.confidence and not opened.schema:
+            value = replace(value, confidence=self.confidence.of([("", written)])[""])
+        elif self.confidence and found.is_leaf:
+            value = replace(value, confidence=self.confidence.of_leaf(found, written))
+        if self.quotes and opened.schema and found.is_leaf:
+            value = replace(value, quote=self.quotes.find(opened.schema.schema, found, written))
         return value
 
 

@@ -10,7 +10,7 @@ import pytest
 from pydantic import ValidationError
 
 from logitgate.errors import ImageError
-from logitgate.prompts.images.fetching import Fetcher
+from logitgate.prompts.images.loader import Fetcher
 from logitgate.settings import Settings
 from tests.server.pictures import image_part, plain, saved, showing
 

@@ -52,11 +52,6 @@ class ResponseUsage(ReplyModel):
         )
 
 
-class CompletionDetails(ReplyModel):
-    reasoning_tokens: int
-    """How many of the completion's tokens were thinking."""
-
-
 class PromptDetails(ReplyModel):
     cached_tokens: int
     """How many of the prompt's tokens came from the prefix cache."""
@@ -71,7 +66,7 @@ class Usage(ReplyModel):
     """The sum of `prompt_tokens` and `completion_tokens`."""
     prompt_tokens_details: PromptDetails
     """How much of the prompt was cached."""
-    completion_tokens_details: CompletionDetails
+    completion_tokens_details: OutputDetails
     """How much of the completion was thinking."""
 
 
@@ -269,5 +264,5 @@ class ChoicesWriter:
             completion_tokens=completion,
             total_tokens=prompt + completion,
             prompt_tokens_details=PromptDetails(cached_tokens=cached),
-            completion_tokens_details=CompletionDetails(reasoning_tokens=reasoning),
+            completion_tokens_details=OutputDetails(reasoning_tokens=reasoning),
         )

@@ -6,14 +6,7 @@ from pydantic import AliasChoices, Field, field_validator, model_validator
 
 from logitgate.api.openai.requests.conversation import ConversationRequest
 from logitgate.api.openai.requests.generation import TokenLimit
-from logitgate.api.openai.requests.parts import (
-    ChatPart,
-    Parts,
-    ThinkingPart,
-    holds_images,
-    images_of,
-    text_of,
-)
+from logitgate.api.openai.requests.parts import ChatPart, Parts, ThinkingPart, images_of, text_of
 from logitgate.api.openai.requests.tools import (
     MAX_TOOLS,
     ChatTool,
@@ -196,14 +189,8 @@ class ChatRequest(ConversationRequest):
     def turns(self) -> tuple[Turn, ...]:
         return tuple(each.turn(f"messages[{index}]") for index, each in enumerate(self.messages))
 
-    def texts(self) -> list[tuple[str, str]]:
-        return [
-            (m.role.replace("function", "tool"), text_of(m.divided()[0])) for m in self.messages
-        ]
-
-    @property
-    def has_images(self) -> bool:
-        return any(holds_images(message.content) for message in self.messages)
+    def message_parts(self) -> list[tuple[str, Parts]]:
+        return [(m.role.replace("function", "tool"), m.divided()[0]) for m in self.messages]
 
     def continues(self, turns: tuple[Turn, ...], content: Content) -> bool:
         can = len(turns) > 1 and turns[-1].role == "assistant" and not turns[-1].calls

@@ -6,6 +6,7 @@ from pydantic import AliasChoices, Field, StrictInt
 
 from logitgate.api.openai.requests.generation import UNLIMITED, GenerationRequest
 from logitgate.api.openai.requests.other_fields import Unsupported
+from logitgate.api.openai.requests.parts import Parts, Visible, text_of
 from logitgate.api.openai.requests.tools import Offer, ToolChoice
 from logitgate.api.openai.requests.wire import Body
 from logitgate.errors import RequestError
@@ -99,29 +100,28 @@ class ConversationRequest(GenerationRequest):
     def turns(self) -> tuple[Turn, ...]:
         raise NotImplementedError
 
-    def texts(self) -> list[tuple[str, str]]:
-        """The role and the text of each message, as the caller counts them."""
+    def message_parts(self) -> list[tuple[str, Parts]]:
+        """The role and the content of each message, as the caller counts them."""
         raise NotImplementedError
 
     def passages(self) -> tuple[str, ...]:
         """Raises RequestError."""
-        texts, named = self.texts(), set(self.quote_from)
+        contents, named = self.message_parts(), set(self.quote_from)
         for index in named:
-            if isinstance(index, int) and not -len(texts) <= index < len(texts):
-                message = f"quote_from names the message {index}, but there are only {len(texts)}."
+            if isinstance(index, int) and not -len(contents) <= index < len(contents):
+                message = (
+                    f"quote_from names the message {index}, but there are only {len(contents)}."
+                )
                 raise RequestError(message, param="quote_from")
         return tuple(
-            "" if named.isdisjoint((role, index, index - len(texts))) else text
-            for index, (role, text) in enumerate(texts)
+            "" if named.isdisjoint((role, index, index - len(contents))) else text_of(content)
+            for index, (role, content) in enumerate(contents)
         )
-
-    @property
-    def has_images(self) -> bool:
-        raise NotImplementedError
 
     def images(self) -> list[PlacedImage]:
         """Raises RequestError."""
-        if not self.has_images:
+        listed = (content for _, content in self.message_parts() if not isinstance(content, str))
+        if not any(isinstance(part, Visible) for parts in listed for part in parts):
             return []
         self.check_image_tuning()
         return [image for turn in self.turns() for image in turn.images]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AliasChoices, Field, field_validator, model_validator
 
@@ -12,6 +12,20 @@ from logitgate.errors import ImageError
 from logitgate.prompts.turns import Detail, PlacedImage
 
 _ATTACHMENTS = ("audio", "file", "video")
+
+
+class Readable(WireModel):
+    """A part that the model reads. Its `text` is a field or a property."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def text(self) -> str: ...
+
+
+class Visible(WireModel):
+    def placed(self, offset: int, param: str) -> PlacedImage:
+        raise NotImplementedError
 
 
 class _Image(WireModel):
@@ -28,7 +42,7 @@ class _Image(WireModel):
         return data
 
 
-class TextPart(WireModel):
+class TextPart(Readable):
     type: Literal["text", "refusal"]
     """`refusal` is read as `text`. Audio, video and files are refused."""
     text: str = Field(validation_alias=AliasChoices("text", "refusal"))
@@ -40,7 +54,7 @@ class TextPart(WireModel):
         return _no_attachment(value, "text or image_url")
 
 
-class ThinkingPart(WireModel):
+class ThinkingPart(Readable):
     type: Literal["thinking"]
     """Marks the part as earlier thinking, as Mistral's and Anthropic's APIs have it."""
     thinking: str | list[TextPart]
@@ -56,7 +70,7 @@ class ImageUrl(_Image):
     """A data URL, or an HTTP(S) URL on a host that `--allowed-media-domains` lists."""
 
 
-class ImagePart(_Image):
+class ImagePart(_Image, Visible):
     type: Literal["image_url"]
     """Marks the part as an image, which needs a vision model and a user or tool message."""
     image_url: ImageUrl
@@ -72,7 +86,7 @@ class ImagePart(_Image):
         return PlacedImage(offset, self.image_url.url, f"{param}.image_url.url", detail)
 
 
-class ItemText(WireModel):
+class ItemText(Readable):
     type: Literal["input_text", "output_text", "reasoning_text", "summary_text", "text", "refusal"]
     """All of these are read as plain text. Audio, video and files are refused."""
     text: str = Field(validation_alias=AliasChoices("text", "refusal"))
@@ -84,7 +98,7 @@ class ItemText(WireModel):
         return _no_attachment(value, "input_text or input_image")
 
 
-class ItemJson(WireModel):
+class ItemJson(Readable):
     type: Literal["input_json"]
     """Marks the part as structured data."""
     data: dict[str, Any] | list[dict[str, Any]]
@@ -95,7 +109,7 @@ class ItemJson(WireModel):
         return json.dumps(self.data, ensure_ascii=False)
 
 
-class ItemImage(_Image):
+class ItemImage(_Image, Visible):
     type: Literal["input_image"]
     """Marks the part as an image, which needs a vision model and a user or tool message."""
     image_url: str
@@ -119,27 +133,22 @@ ItemPart = Annotated[
     ItemText | ItemJson | ItemImage,
     ByType(lambda kind: ItemImage if "image" in str(kind) else ItemText),
 ]
-_Text = TextPart | ThinkingPart | ItemText | ItemJson
-Parts = str | Sequence[_Text | ImagePart | ItemImage]
-
-
-def holds_images(content: Parts) -> bool:
-    return not isinstance(content, str) and any(isinstance(part, _Image) for part in content)
+Parts = str | Sequence[WireModel]
 
 
 def text_of(content: Parts) -> str:
     if isinstance(content, str):
         return content
-    return "\n".join(part.text for part in content if isinstance(part, _Text))
+    return "\n".join(part.text for part in content if isinstance(part, Readable))
 
 
 def images_of(content: Parts, role: str, param: str) -> tuple[PlacedImage, ...]:
     """`param` is the content's field. Each image follows the text of the parts before it."""
     images, end = [], -1
     for index, part in enumerate(() if isinstance(content, str) else content):
-        if isinstance(part, _Text):
+        if isinstance(part, Readable):
             end += len(part.text) + 1
-        else:
+        elif isinstance(part, Visible):
             images.append(part.placed(max(end, 0), f"{param}[{index}]"))
     if images and role not in ("user", "tool", "function"):
         reason = f"is in a message of the role {role}. Only a user or a tool can show an image."

@@ -9,7 +9,7 @@ from logitgate.api.openai.requests.constraints import Catalogue, NamedSchema
 from logitgate.api.openai.requests.conversation import ConversationRequest
 from logitgate.api.openai.requests.generation import TokenLimit
 from logitgate.api.openai.requests.items import CallOutputItem, Input, Item, MessageItem, turns_of
-from logitgate.api.openai.requests.parts import holds_images, text_of
+from logitgate.api.openai.requests.parts import Parts
 from logitgate.api.openai.requests.tools import (
     MAX_TOOLS,
     FlatTool,
@@ -88,14 +88,8 @@ class ResponsesRequest(ConversationRequest):
     def turns(self) -> tuple[Turn, ...]:
         return turns_of(self.input, self.instructions)
 
-    def texts(self) -> list[tuple[str, str]]:
-        return list(map(_role_and_text, self.input))
-
-    @property
-    def has_images(self) -> bool:
-        contents = [item.content for item in self.input if isinstance(item, MessageItem)]
-        contents += [item.output for item in self.input if isinstance(item, CallOutputItem)]
-        return any(map(holds_images, contents))
+    def message_parts(self) -> list[tuple[str, Parts]]:
+        return list(map(_role_and_content, self.input))
 
     def asked_verbosity(self) -> Verbosity:
         return self.text.verbosity or self.verbosity
@@ -123,7 +117,7 @@ class ResponsesRequest(ConversationRequest):
         yield from super()._all_contents(style, named)
 
 
-def _role_and_text(item: Item) -> tuple[str, str]:
+def _role_and_content(item: Item) -> tuple[str, Parts]:
     if isinstance(item, MessageItem):
-        return item.role, text_of(item.content)
-    return ("tool", text_of(item.output)) if isinstance(item, CallOutputItem) else ("", "")
+        return item.role, item.content
+    return ("tool", item.output) if isinstance(item, CallOutputItem) else ("", "")

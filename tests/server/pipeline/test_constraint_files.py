@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from ruamel.yaml import YAML
 
-from logitgate.pipeline.named_constraints import read_constraint
-from logitgate.pipeline.yaml_schemas import parse_yaml_schema
+from logitgate.pipeline.named_constraints import parse_yaml_schema, read_constraint
 from logitgate_grammar import Regex
 from tests.grammar import strategies
 

@@ -12,10 +12,9 @@ from logitgate.core.generation import Call, Generation, JsonStyle
 from logitgate.engine.base import Step
 from logitgate.pipeline.output.answer import Answer
 from logitgate.pipeline.planner import Plan
-from logitgate.prompts.composition import Composition, Content, Structure
+from logitgate.prompts.composition import Composition, Content, Slot, Structure, template_source
 from logitgate.prompts.families.registry import CALL_FORMATS
 from logitgate.prompts.reasoning import Thinking, ThinkingBudget
-from logitgate.prompts.slots import Slot, template_source
 from logitgate.prompts.tools import Tool, ToolUse
 from logitgate.workers.messages import Notes
 from logitgate_grammar import JsonSchema, Outcome, Regex, Vocabulary, compile_constraint

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from logitgate.api.anthropic.blocks import signature_of
+from logitgate.api.anthropic.requests import signature_of
 from logitgate.api.openai.replies.choices import Findings, StreamedValue, findings, streamed_values
 from logitgate.api.transport import ReplyModel, optional
 from logitgate.core.generation import Call, Delta, Finish, Value
@@ -83,7 +83,7 @@ class MessageWriter:
 
     async def events(self) -> AsyncGenerator[BaseModel, None]:
         async with aclosing(self._run.events) as events:
-            yield _event("message_start", message=self._message)
+            yield MessageEvent(type="message_start", message=self._message)
             async for event in events:
                 for each in self._add(event) if isinstance(event, Delta) else self._finish(event):
                     yield each
@@ -116,7 +116,7 @@ class MessageWriter:
             yield self._delta(type="signature_delta", signature=signature)
             shown = "" if self._omits_thinking else text
             block = {"type": "thinking", "thinking": shown, "signature": signature}
-        yield _event("content_block_stop", index=len(self._blocks))
+        yield MessageEvent(type="content_block_stop", index=len(self._blocks))
         self._blocks.append(block)
 
     def _finish(self, finish: Finish) -> Iterator[MessageEvent]:
@@ -135,8 +135,10 @@ class MessageWriter:
         found, usage = findings(finish), self._usage(finish)
         update = ending | found | {"content": self._blocks, "usage": usage}
         self._message = self._message.model_copy(update=update)
-        yield _event("message_delta", delta=ending, usage=usage, **Findings(**found).model_dump())
-        yield _event("message_stop")
+        yield MessageEvent(
+            type="message_delta", delta=ending, usage=usage, **Findings(**found).model_dump()
+        )
+        yield MessageEvent(type="message_stop")
 
     def _usage(self, finish: Finish) -> MessageUsage:
         return MessageUsage(
@@ -147,12 +149,10 @@ class MessageWriter:
         )
 
     def _start(self, **block: Any) -> MessageEvent:
-        return _event("content_block_start", index=len(self._blocks), content_block=block)
+        return MessageEvent(
+            type="content_block_start", index=len(self._blocks), content_block=block
+        )
 
     def _delta(self, values: tuple[Value, ...] = (), **delta: Any) -> MessageEvent:
         index, streamed = len(self._blocks), streamed_values(values)
-        return _event("content_block_delta", index=index, delta=delta, values=streamed)
-
-
-def _event(kind: str, **fields: Any) -> MessageEvent:
-    return MessageEvent(type=kind, **fields)
+        return MessageEvent(type="content_block_delta", index=index, delta=delta, values=streamed)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from os.path import commonprefix
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from PIL.Image import Image
 
@@ -22,7 +22,6 @@ from logitgate.prompts.prompter import Prompter
 from logitgate.prompts.turns import Turn
 from logitgate.settings import Settings
 
-T = TypeVar("T")
 Tokens = tuple[int, ...]
 
 
@@ -83,8 +82,9 @@ class Preparer:
 
     def _question(self, question: Question, param: str) -> Prepared:
         task, settings = self.task, self.settings
-        correction = _or(task.prior_correction, settings.prior_correction)
-        shows_options = _or(task.show_options, settings.show_options)
+        asked = task.prior_correction
+        correction = settings.prior_correction if asked is None else asked
+        shows_options = settings.show_options if task.show_options is None else task.show_options
         answers, wordings = self._answers(question, param), []
         self._passes += sum(len(rest) - 1 for rest in answers.rests)
         phrasings = questions.phrasings(question, shows_options, self.model.parameters)
@@ -167,7 +167,3 @@ class Preparer:
 
 def _shared_length(sequences: Sequence[Tokens]) -> int:
     return len(commonprefix(sequences))  # noqa: RUF071  # of tokens, not of paths
-
-
-def _or(asked: T | None, default: T) -> T:
-    return default if asked is None else asked

@@ -23,8 +23,7 @@ from logitgate.core.generation import JsonStyle
 from logitgate.core.parts import as_json
 from logitgate.errors import RequestError
 from logitgate.pipeline.named_constraints import NamedConstraint
-from logitgate.prompts.composition import Content, Structure
-from logitgate.prompts.slots import Slot, Template, template_source
+from logitgate.prompts.composition import Content, Slot, Structure, Template, template_source
 from logitgate_grammar import Choice, Gbnf, JsonSchema, LarkGrammar, Regex, Source, SqlQuery
 from logitgate_grammar.sources import JsonLayout, KeyOrder
 

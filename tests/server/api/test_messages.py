@@ -130,6 +130,12 @@ def test_a_model_thinks_only_if_asked_and_adaptive_forces_none(client_with, engi
         assert [block.text for block in client.message(**adaptive).content] == ["Hi"]
 
 
+def test_a_warning_about_the_effort_names_the_field_that_was_sent(client_with):
+    adaptive = {"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}}
+    [warning] = client_with(reasoning_format="think").message(max_tokens=1, **adaptive).warnings
+    assert warning.startswith("output_config.effort is not used")
+
+
 def agents_request(messages, attribution):
     cached = {"cache_control": {"type": "ephemeral"}}
     return {

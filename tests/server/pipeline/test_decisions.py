@@ -375,3 +375,23 @@ def test_an_input_that_makes_no_option_likelier_is_out_of_scope(client, engine):
         fitting.confidence == pytest.approx(other.confidence)
         and fitting.in_scope > 0.5 > other.in_scope
     )
+
+
+def test_options_without_words_are_not_taken_for_examples(client, engine, monkeypatch):
+    monkeypatch.setattr(engine, "model", replace(engine.model, parameters=1))
+    client.decide("Good", one_of("+", "-"), prior_correction=0)
+    assert len(engine.jobs) == 2
+
+
+def test_a_keys_tokens_include_those_of_decisions(client_with, engine):
+    client = client_with(api_keys="k", public_metrics=True)
+    engine.tamper = lambda step: replace(step, cached_tokens=4)
+    body, key = {"input": "x", "questions": [PETS]}, {"x-api-key": "k"}
+    usage = client.http.post(PATH, json=body, headers=key).json()["usage"]
+    wait_until(lambda: 'kind="completion"' in client.http.get("/metrics").text)
+    metrics, cached = (
+        client.http.get("/metrics").text,
+        usage["input_tokens_details"]["cached_tokens"],
+    )
+    assert cached and f'key="key-1",kind="cached"}} {cached}.0' in metrics
+    assert f'key="key-1",kind="completion"}} {usage["output_tokens"]}.0' in metrics

@@ -335,7 +335,9 @@ class MessagesRequest(_Lenient, ConversationRequest):
         budget = super().thinking_budget()
         if budget.effort or budget.tokens == 0:
             return budget
-        return replace(budget, effort=self.output_config.effort, is_optional=not budget.tokens)
+        effort = self.output_config.effort
+        param = "output_config.effort" if effort and not budget.tokens else budget.param
+        return replace(budget, effort=effort, param=param, is_optional=not budget.tokens)
 
     def unused(self) -> list[str]:
         bodies = filter(None, [self, self.output_config, self.thinking])

@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 from PIL.Image import Image
 
+from logitgate.core import logs
 from logitgate.core.generation import Finish, PromptImage, Sampling, Scheduling
 from logitgate.core.tasks import by_size, each_of
 from logitgate.engine.base import Engine, Job
@@ -83,10 +84,10 @@ class Scorer:
         """Raises EngineError."""
         wordings = question.wordings
         readings = await each_of(partial(self._corrected, question), wordings, len(wordings))
-        logs = _mean_logprobs(readings)
+        logprobs = _mean_logprobs(readings)
         return OptionScores(
-            list(map(math.exp, _normalised(logs))),
-            math.exp(_normalised([_log_total(logs), 0])[0]),
+            list(map(math.exp, _normalised(logprobs))),
+            math.exp(_normalised([_log_total(logprobs), 0])[0]),
             sum(len(wording.prompt.tokens) for wording in wordings),
             sum(reading.cached_tokens for reading in readings),
             sum(reading.passes for reading in readings),
@@ -139,14 +140,14 @@ class Scorer:
         return sum(math.log(max(each, _LEAST_CHANCE)) for each in chances), taken[-1].cached_tokens
 
 
-def _log_total(logs: Sequence[float]) -> float:
-    most = max(logs)
-    return most + math.log(math.fsum(math.exp(log - most) for log in logs))
+def _log_total(logprobs: Sequence[float]) -> float:
+    most = max(logprobs)
+    return most + math.log(math.fsum(math.exp(log - most) for log in logprobs))
 
 
-def _normalised(logs: Sequence[float]) -> list[float]:
-    total = _log_total(logs)
-    return [log - total for log in logs]
+def _normalised(logprobs: Sequence[float]) -> list[float]:
+    total = _log_total(logprobs)
+    return [log - total for log in logprobs]
 
 
 def _mean_logprobs(readings: Sequence[_Reading]) -> list[float]:
@@ -175,7 +176,8 @@ class Decider:
 
         async def answer(question: Prepared) -> OptionScores:
             scores = await scorer.score_all(question)
-            finish = Finish(0, "stop", scores.passes)
+            finish = Finish(0, "stop", scores.passes, cached_tokens=scores.cached_tokens)
+            logs.tally(completion_tokens=scores.passes)
             self.accounts.add_prompt(scores.prompt_tokens)
             self.accounts.add_answer("decision", finish, time.perf_counter() - began)
             return scores

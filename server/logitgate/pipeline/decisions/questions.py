@@ -128,7 +128,7 @@ def inputs(
     """Examples distract a small model more than they teach it, so it also gets the input alone."""
     size = len(preamble(turns, question))
     said = _words(" ".join(turn.content for turn in turns[:size]))
-    named = sum(f" {_words(name)} " in f" {said} " for name in _names(question))
+    named = sum(f" {words} " in f" {said} " for words in map(_words, _names(question)) if words)
     is_distracted = named > 1 and not question.is_yes_or_no and not _can_read_a_list(parameters)
     return [turns, turns[size:]] if is_distracted else [turns]
 

@@ -127,3 +127,14 @@ def test_responses_and_messages_have_them_too(client, engine, is_call):
 
 def test_free_text_has_none(client):
     assert client.refusal(stream=True, **OPTIONS)["param"] == "stream_options.include_values"
+
+
+def test_a_custom_tools_input_has_one_confidence_whatever_it_escapes(client, engine):
+    engine.script = generic_call("f", json.dumps({"input": 'a\n"b"\n\\ c d e'}))
+    tool = {"type": "custom", "custom": {"name": "f"}}
+    fields = {"tools": [tool], "tool_choice": "required", "confidence": True}
+    body = {"messages": HELLO, "stream": True, **fields, **OPTIONS}
+    lines = client.http.post("/v1/chat/completions", json=body).text.split("\n\n")[:-2]
+    chunks = [json.loads(line.removeprefix("data: ")) for line in lines]
+    [sent] = [value for chunk in chunks for value in chunk.get("values", ())]
+    assert {"": sent["confidence"]} == chunks[-1]["choices"][0]["confidence"]

@@ -74,6 +74,7 @@ def test_inline_json_has_the_final_check(client, engine, vocabulary, field):
     grammar = 'start: <file_sep> (%json {"type": "integer", "maximum": 5} ";")+'
     asked = {"lark": grammar, "template": ["n=", {"name": "n", "lark": grammar}]}[field]
     body = {"messages": HELLO, field: asked, "logit_bias": {"2": 100}, "jump_forward": False}
+    body["seed"] = 0  # an answer of only negative numbers would stay valid
     assert client.http.post("/v1/chat/completions", json=body).is_success
     digits, (nine,) = set(vocabulary.encode("012345")), vocabulary.encode("9")
     engine.tamper = lambda step: replace(

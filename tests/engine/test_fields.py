@@ -110,3 +110,12 @@ def test_a_decisions_input_is_read_once_for_all_its_options(client):
     length = reply.usage.input_tokens / 2
     wait_until(lambda: computed() - before >= length)
     assert computed() - before < length + 4 * 32 < 2 * length
+
+
+def test_a_message_that_fits_an_option_is_in_scope(client):
+    question = one_of("passcode forgotten", "exchange rate", instructions="What is the intent?")
+    fitting, other = (
+        client.decide(text, question).answers[0].in_scope
+        for text in ("I have forgotten my passcode.", "Which birds fly south in winter?")
+    )
+    assert fitting > 0.5 > other

@@ -1,6 +1,6 @@
-"""The output file, and a watch on any file that must not change while the job runs.
+"""A job's output, and the SQLite file beside it from which it is written.
 
-The answers so far are in an SQLite file beside the output. The output is written from it.
+Both it and the input are watched, since they must not change while the job runs.
 """
 
 import hashlib

@@ -1,4 +1,4 @@
-"""The bounded queue of all front ends. Each answer takes a place until its request ends.
+"""The bounded queue of all front ends.
 
 Each answer that a request asks for takes a place until the request ends.
 """

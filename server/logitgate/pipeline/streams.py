@@ -1,6 +1,6 @@
 """Joins a request's choices into one stream, which a dead engine or a drain can end.
 
-They run on, however slowly it is read.
+The choices run on, however slowly it is read.
 """
 
 import asyncio

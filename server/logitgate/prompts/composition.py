@@ -1,6 +1,6 @@
 """Puts an answer's one constraint together: healed text or thinking, then content or calls.
 
-A prompt that ends in `http:` must not rule out the token `://`.
+Healing is so that a prompt that ends in `http:` does not rule out the token `://`.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,6 +1,6 @@
 """Turns a conversation into a prompt, and the composition of the answer that follows it.
 
-Every token of it costs prefill and attention.
+What it adds is brief, since every token costs prefill and attention.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,6 +1,6 @@
 """Which worker has which constraint, and whole messages over the socket to it.
 
-Every process works that out alike, and so asks none.
+Every process works out a constraint's worker alike, and so need not ask.
 """
 
 import json

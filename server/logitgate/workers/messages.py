@@ -1,6 +1,6 @@
 """What the engine and the front ends ask of a worker, and what it replies.
 
-Only workers compile one.
+A constraint travels as text, since only workers compile.
 """
 
 from collections.abc import Sequence

@@ -362,12 +362,13 @@ def test_a_small_model_also_gets_the_input_without_its_examples(
         assert {"Purr" in prompt for prompt in prompts(engine, vocabulary)} == seen
 
 
-def test_an_input_that_makes_no_option_likelier_is_out_of_scope(client, engine):
-    engine.chance = lambda before, token: (
-        1
-        if token != "cat" and token != "dog"
-        else (0.5 if "Purr" in before else 1e-5 if "Tax" in before else 1e-3)
-    )
+@pytest.mark.parametrize("usual", [1e-3, 1e-6])
+def test_an_input_that_makes_no_option_likelier_is_out_of_scope(client, engine, usual):
+    def chance(before, token):
+        factor = 500 if "Purr" in before else 0.01 if "Tax" in before else 1
+        return usual * factor if token in ("cat", "dog") else 1
+
+    engine.chance = chance
     fitting, other = (
         client.decide(text, one_of("cat", "dog")).answers[0] for text in ("Purr", "Tax")
     )

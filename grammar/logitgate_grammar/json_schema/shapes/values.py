@@ -1,6 +1,6 @@
 """JSON values as the recogniser holds them, and the one way in which it spells strings.
 
-It reads the inside of a string in pieces that may end within a character or an escape.
+The inside of a string is read in pieces, which may end within a character or an escape.
 """
 
 import codecs

@@ -1,6 +1,5 @@
-"""A Lark grammar as it is written: its tokens, its literals and its tree.
+"""A Lark grammar as it is written: its tokens, its literals, its tree and their parser.
 
-It parses the grammar's definitions and directives.
 The JSON after a directive is part of its token.
 """
 

@@ -98,19 +98,20 @@ class Scorer:
         if not question.correction:
             return own
         prior, passes = await self._prior(question.answers, wording)
-        least = math.log(_LEAST_PRIOR / len(prior)) if wording.tells_options else -math.inf
+        share = math.log(_LEAST_PRIOR / len(prior)) if wording.tells_options else -math.inf
+        least = _log_total(prior) + share
         pairs = zip(own.logprobs, prior, strict=True)
         logprobs = [mine - question.correction * max(usual, least) for mine, usual in pairs]
         return _Reading(logprobs, own.cached_tokens, own.passes + passes)
 
     async def _prior(self, answers: Answers, wording: Wording) -> tuple[list[float], int]:
-        """With the passes that it took."""
+        """With the passes that it took. It is not scaled, since `in_scope` compares with it."""
         key, blanks = wording.prior_key, wording.blanks
         async with self._priors.lock(key):
             if prior := self._priors.known.get(key):
                 return prior, 0
             readings = await each_of(partial(self._read, answers), blanks, len(blanks))
-            self._priors.known[key] = prior = _normalised(_mean_logprobs(readings))
+            self._priors.known[key] = prior = _mean_logprobs(readings)
         return prior, sum(reading.passes for reading in readings)
 
     async def _read(self, answers: Answers, prompt: QuestionPrompt) -> _Reading:

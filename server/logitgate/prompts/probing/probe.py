@@ -1,6 +1,6 @@
 """Finds what a chat template can do, from what it leaves out of sample turns, or refuses.
 
-Each holds a word that no template would write.
+Each turn holds a word that no template would write.
 """
 
 import json

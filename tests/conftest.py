@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -26,3 +27,10 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         shares_engine = "server" in item.fixturenames and "server" not in vars(item.module)
         item.add_marker(pytest.mark.xdist_group("engine" if shares_engine else item.path.stem))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def spare_the_collector():
+    """Or each full collection would walk torch, vLLM and every tokenizer again."""
+    gc.collect()
+    gc.freeze()

@@ -49,6 +49,7 @@ def test_the_python_example_runs_as_a_plain_script_with_no_noise(tmp_path):
     assert [line for line in ran.stderr.splitlines() if not re.fullmatch(OUR_LINES, line)] == []
 
 
+@pytest.mark.extra
 def test_a_killed_job_leaves_no_process_and_is_finished_elsewhere(server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_words(60)

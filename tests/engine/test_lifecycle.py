@@ -14,7 +14,7 @@ from tests.server.helpers import HELLO, Client, wait_until
 from tests.server.scripted import MODEL
 from tests.server.workers.test_pool import has_ended
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.extra]
 
 FLAGS = [f"--model={MODEL}", "--max-model-len=8192", "--kv-cache-memory-bytes=1G"]
 ENDLESS = {"max_tokens": 8000, "ignore_eos": True}

@@ -14,7 +14,7 @@ from logitgate_grammar import JsonSchema, Regex
 from tests.engine.setups import SETUPS, compare, complete, prompt, serving
 from tests.server.helpers import STORY, Client, as_format, chances, one_of
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.extra]
 
 JUMPY = r"([a-z]\d and then comes ){4}[a-z]"
 VETOING = r"((x{200}|[a-w])\d){2}, and after that ((x{200}|[a-w])\d){2}"

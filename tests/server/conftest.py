@@ -1,5 +1,7 @@
+import asyncio
 import socket
 import threading
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
@@ -36,9 +38,29 @@ def engine(shared_engine):
     return shared_engine
 
 
+class PromptServer(uvicorn.Server):
+    """uvicorn's own polls and sleeps as it stops, which would take most of a test's time."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.stop = Future()
+
+    async def main_loop(self):
+        await self.on_tick(0)
+        await asyncio.wrap_future(self.stop)
+
+    async def shutdown(self, sockets=None):
+        for listener in self.servers:
+            listener.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+        await asyncio.gather(*self.server_state.tasks, return_exceptions=True)
+        await self.lifespan.shutdown()
+
+
 @contextmanager
 def serving(pipeline, is_private=False):
-    server = uvicorn.Server(
+    server = PromptServer(
         uvicorn.Config(
             create_app(pipeline, is_private),
             http=http_protocol(pipeline.settings, pipeline.metrics),
@@ -54,7 +76,7 @@ def serving(pipeline, is_private=False):
             with closing(Client(url)) as client:
                 yield client
         finally:
-            server.should_exit = True
+            server.stop.set_result(None)
             thread.join()
 
 

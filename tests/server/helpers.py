@@ -1,5 +1,6 @@
 """Shorthand for driving a server, scripted or real, through the OpenAI SDK."""
 
+import ssl
 import time
 from collections.abc import Callable
 from functools import cached_property
@@ -62,15 +63,19 @@ def wait_until(condition: Callable[[], object], seconds: float = 120) -> None:
         time.sleep(0.02)
 
 
+_PLAIN = {"trust_env": False, "verify": ssl.create_default_context()}
+"""Each client would otherwise load the system's certificates again."""
+
+
 class Client:
     def __init__(self, url: str) -> None:
         self.url = url
-        self.http = httpx.Client(base_url=url, timeout=300, trust_env=False)
+        self.http = httpx.Client(base_url=url, timeout=300, **_PLAIN)
         self.sdk = OpenAI(
             base_url=f"{url}/v1",
             api_key="unused",
             max_retries=0,
-            http_client=DefaultHttpxClient(trust_env=False),
+            http_client=DefaultHttpxClient(**_PLAIN),
             _strict_response_validation=True,
         )
 
@@ -83,7 +88,7 @@ class Client:
             api_key="unused",
             max_retries=0,
             timeout=300,
-            http_client=anthropic.DefaultHttpxClient(trust_env=False),
+            http_client=anthropic.DefaultHttpxClient(**_PLAIN),
             _strict_response_validation=True,
         )
 

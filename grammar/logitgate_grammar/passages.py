@@ -3,7 +3,7 @@
 A quote in progress is the set of places where its text so far occurs. The index is a few numbers
 for each character, and each character written can only thin the set out.
 
-Finding a value in the input tells one that was read from one that was made up.
+`Input` looks for a value in those texts, which tells one that was read from one that was made up.
 """
 
 import re

@@ -3,7 +3,8 @@
 It does just what `plain.py` would. Wherever the budget, a limit, a stop string or a veto could
 have a say, the plain path takes the step.
 
-Stop tokens, like stop strings, count only where the answer may end.
+`FastPathWithStopTokens` adds stop tokens. Like stop strings, they count only where the answer may
+end.
 """
 
 from collections.abc import Callable

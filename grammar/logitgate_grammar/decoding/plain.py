@@ -1,7 +1,8 @@
 """A step worked out in full, with its mask, veto and jump. `fast.py` remembers such steps.
 
-A jump stops where it would hide a conflict: only a step shows what the model wanted there.
 This module is the specification of the fast path.
+
+A jump stops where it would hide a conflict: only a step shows what the model wanted there.
 """
 
 import re

@@ -1,10 +1,11 @@
 """Says which tokens may come next, and which are forced. This is llguidance's part.
 
 Within a string, a mask takes a walk over most of the vocabulary, and depends on little: the place
-in the schema and the room that is left. A batch comes by the same few hundred of them.
+in the schema and the room that is left. A batch comes by the same few hundred masks, so `MaskCache`
+keeps them.
 
 Forced bytes are not always forced tokens: five `)` are `))` and `)))` to a tokenizer, but with a
-sixth they begin with `))))`.
+sixth they begin with `))))`. `other_splits` finds such cases.
 """
 
 import re

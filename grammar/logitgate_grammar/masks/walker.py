@@ -1,6 +1,6 @@
 """Masks from a walk over the vocabulary: within a quote, and where llguidance is slow.
 
-llguidance knows nothing of the passages, so its masks are cut down.
+llguidance knows nothing of the passages, so within a quote its masks are cut down.
 
 An ambiguous grammar costs llguidance's parser more at every step. Our states merge where parses
 converge, so they recur, and their masks can be kept.

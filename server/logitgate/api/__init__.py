@@ -1,1 +1,1 @@
-"""The HTTP front end: OpenAI's wire formats in, generations out, and back."""
+"""The HTTP front end: OpenAI's and Anthropic's wire formats in, generations out, and back."""

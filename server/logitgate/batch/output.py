@@ -1,6 +1,6 @@
 """A job's output, and the SQLite file beside it from which it is written.
 
-Both it and the input are watched, since they must not change while the job runs.
+The output and the input are watched, since nothing else may change them while the job runs.
 """
 
 import hashlib

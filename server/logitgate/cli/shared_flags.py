@@ -1,6 +1,6 @@
 """The flags of the commands that can use running servers, or that name a constraint.
 
-That is a file, a name, or a class as `models.py:Ticket`.
+A constraint is given as a file, a name, or a class as `models.py:Ticket`.
 """
 
 import argparse

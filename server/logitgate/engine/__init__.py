@@ -1,1 +1,1 @@
-"""The interface to an engine, and what hosts a processor in one. It loads without vLLM."""
+"""The interface to an engine, and its exchange with the workers. It loads without vLLM."""

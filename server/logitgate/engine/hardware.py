@@ -1,6 +1,6 @@
 """The machine: engine defaults that depend on it, and the engine's end with its parent.
 
-`docs/performance.md` has the measurements.
+`docs/performance.md` has the measurements behind the defaults.
 """
 
 import math

@@ -1,6 +1,7 @@
 """Puts an answer's one constraint together: healed text or thinking, then content or calls.
 
-Healing is so that a prompt that ends in `http:` does not rule out the token `://`.
+The content may be a template with slots. Healing has the model write the prompt's end again, so
+that a prompt that ends in `http:` does not rule out the token `://`.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,6 +1,6 @@
 """Starts the server: its logs, its port, the engine and the front ends.
 
-A loaded front end then proves the engine, listens, and drains.
+Once loaded, a front end proves the engine with one answer, listens, and drains at a signal.
 """
 
 import asyncio

@@ -1,6 +1,6 @@
 """Starts the workers, and keeps the sockets on which they listen for as long as the server runs.
 
-So whoever connects to a worker that has just died only waits for the next one.
+A socket outlives its worker, so whoever connects to one that has just died only waits for the next.
 """
 
 import logging

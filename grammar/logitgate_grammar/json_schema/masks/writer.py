@@ -1,10 +1,9 @@
 """Writes the grammar for masks. It leaves out conditions, and counts that would be unrolled.
 
-It writes an object's members in any order, and whatever their syntax.
-
-llguidance's rules can carry a number of 64 bits. Here it has a bit for each tracked key that is
-written, and above those a count of the keys that keep their order. So the grammar is exact, and
-still grows only with the number of keys.
+`MemberWriter` lets an object's members come in any order, whatever their syntax. llguidance's rules
+can carry a number of 64 bits, which here has a bit for each tracked key that is written, and above
+those a count of the keys that keep their order. So the rules for keys are exact, and still grow
+only with the number of keys.
 """
 
 import math

@@ -1,7 +1,8 @@
 """The keywords of each draft, and the same again for `extra_keys=False`.
 
-The marks change no node's values. They meet as shapes do, so they can be judged once `allOf`,
-`$ref` and the like have brought together all that is said of an object.
+The second set marks each object with what its schema says of undeclared keys. The marks change no
+node's values. They meet as shapes do, so they can be judged once `allOf`, `$ref` and the like have
+brought together all that is said of an object.
 """
 
 from functools import partial

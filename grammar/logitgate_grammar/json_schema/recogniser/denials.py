@@ -1,6 +1,6 @@
 """What it does to a value that some text is refused, at each kind of place in a JSON answer.
 
-It names the keyword that stands in a value's way, and finds the value in the answer.
+This module names the keyword that stands in a value's way, and finds the value in the answer.
 """
 
 import math

@@ -1,6 +1,6 @@
 """A position in an object, and how to close it from there.
 
-A table holds the keys that it may have: its named ones, the order that they keep, and others.
+`KeyTable` holds the keys that an object may have: named ones, the order that they keep, and others.
 """
 
 import math

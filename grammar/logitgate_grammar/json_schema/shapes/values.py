@@ -1,6 +1,6 @@
-"""JSON values as the recogniser holds them, and the one way in which it spells strings.
+"""JSON values as the recogniser holds them, and how it spells and reads strings.
 
-The inside of a string is read in pieces, which may end within a character or an escape.
+A string has one spelling, and is read in pieces, which may end within a character or an escape.
 """
 
 import codecs

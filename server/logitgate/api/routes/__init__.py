@@ -1,1 +1,1 @@
-"""The endpoints. Each hands its parsed request to the pipeline, and picks a writer."""
+"""The endpoints beside OpenAI's and Anthropic's: constraints, tokens, status and documentation."""

@@ -1,7 +1,7 @@
 """Excel's xlsx.
 
-It reads a workbook's rows without keeping them, which takes some of openpyxl's inner parts.
-Its own read-only mode holds every text of the workbook, and an entry for every row that it passed.
+`Sheets` reads a workbook's rows without keeping them, which takes some of openpyxl's inner parts.
+openpyxl's read-only mode holds every text of the workbook, and an entry for every row it passed.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Gathers a request's image files within the limits, and lends threads for the work on them."""
+"""Reads or fetches a request's image files within the limits, and lends threads to work on them."""
 
 import asyncio
 import ssl

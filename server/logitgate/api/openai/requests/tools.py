@@ -1,6 +1,6 @@
 """`tools` and `tool_choice`, and which tools the model then sees and may call.
 
-Chat nests what Responses lays flat.
+Each has two forms, since chat nests what Responses lays flat.
 """
 
 from collections.abc import Mapping, Sequence

@@ -113,7 +113,12 @@ def kind(request):
     return request.param
 
 
-@pytest.fixture(params=[150, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.fixture(
+    params=[
+        pytest.param(150, marks=pytest.mark.extra),
+        pytest.param(10_000, marks=pytest.mark.slow),
+    ]
+)
 def fuzz(request, model, monkeypatch, kind):
     """It checks that each of `events` was common, or the traffic would show little."""
     steady(monkeypatch, model.vocabulary)

@@ -12,7 +12,7 @@ NO_BARE_KEY = re.compile("^$|^}|:")
 
 
 @dataclass(frozen=True, slots=True)
-class Structure(Reader):
+class BetweenValues(Reader):
     quote: bytes
     brackets: bytes = b""
     """Those that are open."""
@@ -31,11 +31,11 @@ class Structure(Reader):
         elif byte != b'"' and not self.quote.startswith(byte):
             yield Reading(self._after(byte), byte)
 
-    def _after(self, byte: bytes) -> "Structure":
+    def _after(self, byte: bytes) -> "BetweenValues":
         if byte in b"[{":
-            return Structure(self.quote, self.brackets + byte, byte == b"{")
+            return BetweenValues(self.quote, self.brackets + byte, byte == b"{")
         if byte in b"]}":
-            return Structure(self.quote, self.brackets[:-1], is_over=len(self.brackets) < 2)
+            return BetweenValues(self.quote, self.brackets[:-1], is_over=len(self.brackets) < 2)
         return replace(self, is_key_next=self.brackets.endswith(b"{")) if byte == b"," else self
 
     def write(self, json: bytes) -> Writing | None:

@@ -44,7 +44,7 @@ from ..terms.algebra import (
 from ..terms.chars import SPECIAL, UNICODE, CharSet
 from ..terms.state import TextState, encode
 from ..tokens.vocabulary import Vocabulary
-from .bare import NO_BARE_KEY, Structure
+from .bare import NO_BARE_KEY, BetweenValues
 from .reader import Reading
 from .state import ArgumentsState
 from .tagged import PYTHON_CONSTANTS, Tags
@@ -187,7 +187,7 @@ def syntax_of(source: Arguments, vocabulary: Vocabulary) -> Syntax:
     if isinstance(source, BareJson):
         quote = encode(vocabulary.with_markers(source.quote, [source.quote]))
         delimiters = Delimiters(quote, (quote,), False, b",")
-        start, masks = Reading(Structure(quote), b""), partial(BareMasks, quote, vocabulary)
+        start, masks = Reading(BetweenValues(quote), b""), partial(BareMasks, quote, vocabulary)
         return Syntax(start, b"{", "compact", delimiters, masks)
     tags = Tags(source, vocabulary)
     heads = tags.before_string, tags.before_other

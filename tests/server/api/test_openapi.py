@@ -39,6 +39,7 @@ def test_every_property_parameter_and_operation_is_described(client):
 
 
 @pytest.mark.parametrize("path", ["/docs", "/redoc"])
+@pytest.mark.extra
 def test_a_page_shows_the_routes_without_a_key_or_another_host(client_with, browser, path):
     http, faults = client_with(api_keys="k").http, []
     home = str(http.base_url.join("/"))
@@ -86,6 +87,7 @@ def test_the_pages_are_counted_by_their_routes(client):
     wait_until(lambda: lines <= set(client.http.get("/metrics").text.splitlines()))
 
 
+@pytest.mark.extra
 def test_no_generated_request_is_a_server_error(client, engine, tmp_path):
     url = str(client.http.base_url.join("/openapi.json"))
     flags = ["--checks=not_a_server_error", "--phases=fuzzing", "--max-examples=25", "--seed=1"]
@@ -120,6 +122,7 @@ def test_every_body_has_examples_that_are_answered(client):
         assert {client.http.post(path, json=each).status_code for each in examples} == {200}, path
 
 
+@pytest.mark.extra
 def test_try_it_out_works_as_it_is_filled_in(client, browser):
     paths = client.http.get("/openapi.json").json()["paths"]
     with browser.new_context() as context:

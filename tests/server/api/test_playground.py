@@ -15,6 +15,8 @@ from logitgate_grammar import Regex
 from logitgate_grammar.sources import load_source
 from tests.server.helpers import STORY, wait_until
 
+pytestmark = pytest.mark.extra
+
 AWKWARD = "it's \"$HOME\" `id` \\n \\ !! ''' ü🦉 {x} %s\n\tnext"
 STALE = "The constraint has changed since this run. Run it again."
 STORAGE_KEY = "logitgate.playground"

@@ -61,8 +61,9 @@ def read(tokenizer, planned, text, data):
     (plan, constraint), vocabulary = planned, vocabulary_of(tokenizer)
     answer, tokens, deltas = Answer(0, plan, vocabulary), tokenizer.encode(text).ids, []
     processor = constraint.processor(10_000, jump=False)
-    assert all(processor.advance(token) for token in [*tokens, vocabulary.eos_token]), text
-    spans = processor.spans
+    steps = [processor.step(token) for token in [*tokens, vocabulary.eos_token]]
+    assert all(step.tokens for step in steps), text
+    spans = [span for step in steps for span in step.spans]
     while tokens or spans:
         size, count = data.draw(st.integers(1, 9)), data.draw(st.integers(1, 9))
         deltas += answer.add(Step(tuple(tokens[:size]), notes=Notes(spans=spans[:count])))
